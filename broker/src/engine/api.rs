@@ -1,0 +1,155 @@
+//! What clients ask of the engine and what it tells them. It is the same wherever a queue lives and however it is kept.
+//!
+//! One client's requests take effect in the order sent, and its events arrive in order. A change of leader shows only
+//! as a pause.
+
+use serde::{Deserialize, Serialize};
+
+use crate::id_set::IdList;
+use crate::ids::{ClientId, ConsumerId, NodeId, QueueId};
+use crate::message::{Batch, Run};
+
+#[derive(Debug)]
+pub enum Request {
+    /// Always answered with [`Event::Published`], in order per queue. The client bounds its unanswered bytes.
+    Publish { queue: QueueId, ticket: u64, batch: Batch },
+    /// Answered with [`Event::Consuming`] before any delivery, or with [`Event::ConsumerEnded`].
+    Consume { queue: QueueId, consumer: u64, options: ConsumerOptions, credit: Credit },
+    /// Adds to what a consumer may be sent.
+    Grant { queue: QueueId, consumer: u64, credit: Credit },
+    /// Answered at once with [`Event::ConsumerEnded`], unless that is already on its way. What the consumer was sent
+    /// stays with the client until it is settled.
+    Cancel { queue: QueueId, consumer: u64 },
+    /// Answered with [`Event::Got`], after this client's earlier publishes to the queue have been answered.
+    Get { queue: QueueId, ticket: u64 },
+    /// Every id that a client was sent must be settled exactly once, also with automatic acknowledgement.
+    Settle { queue: QueueId, how: Settlement, ids: IdList },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Settlement {
+    Ack,
+    /// Rejected without requeueing.
+    Discard,
+    /// Back to its place in the queue, marked as redelivered.
+    Requeue,
+    /// Back to its place without that mark: the application never saw it.
+    Unseen,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ConsumerOptions {
+    pub exclusive: bool,
+    pub priority: i64,
+}
+
+/// A consumer is sent messages while both numbers are positive, so one message may overdraw `bytes`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credit {
+    /// The prefetch window.
+    pub messages: i64,
+    /// The room in the client's buffers, counted in `Run::bytes`.
+    pub bytes: i64,
+}
+
+impl Credit {
+    /// For `messages`, when there is no prefetch limit.
+    pub const UNLIMITED: i64 = i64::MAX / 2;
+
+    pub fn is_open(self) -> bool {
+        self.messages > 0 && self.bytes > 0
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.messages = self.messages.saturating_add(more.messages);
+        self.bytes = self.bytes.saturating_add(more.bytes);
+    }
+
+    pub fn spend(&mut self, run: &Run) {
+        self.messages -= i64::from(run.count);
+        self.bytes -= run.bytes.len() as i64;
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// `stored` is false when the batch cannot be promised and must be nacked.
+    Published { ticket: u64, stored: bool },
+    Consuming { consumer: u64 },
+    Deliver { queue: QueueId, consumer: u64, delivery: Delivery },
+    /// The consumer's last event. `cause` is `None` when the client cancelled it.
+    ConsumerEnded { consumer: u64, cause: Option<QueueError> },
+    /// One message and the number still ready, or `None` from an empty queue.
+    Got { queue: QueueId, ticket: u64, result: Result<Option<(Delivery, u64)>, QueueError> },
+}
+
+/// Messages with consecutive ids.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub run: Run,
+    pub redelivered: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QueueError {
+    /// The queue was deleted, and this node's topology already shows it.
+    Gone,
+    /// The only node that has the queue is down.
+    HomeDown(NodeId),
+    /// No leader answered in time.
+    NoLeader,
+    /// An exclusive consumer would not be alone.
+    ExclusiveUse,
+    NotEmpty,
+    InUse,
+}
+
+/// A question for a queue's leader. With a client, it waits for that client's earlier publishes to the queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Query {
+    pub queue: QueueId,
+    pub client: Option<ClientId>,
+    pub kind: QueryKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QueryKind {
+    Status,
+    /// Answers with the status from before.
+    Purge,
+    /// Answers with the status from before, once the queue is gone from every reachable node's topology.
+    Delete { if_empty: bool, if_unused: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueStatus {
+    pub ready: u64,
+    pub unacknowledged: u64,
+    pub consumers: u32,
+    pub leader: NodeId,
+    /// The nodes whose copies count towards a majority, the leader included.
+    pub members: Vec<NodeId>,
+    /// The members that the leader can reach.
+    pub online: Vec<NodeId>,
+    /// The online members that hold all that was committed a moment ago.
+    pub synchronised: Vec<NodeId>,
+}
+
+impl Request {
+    pub(crate) fn queue(&self) -> QueueId {
+        match *self {
+            Self::Publish { queue, .. }
+            | Self::Consume { queue, .. }
+            | Self::Grant { queue, .. }
+            | Self::Cancel { queue, .. }
+            | Self::Get { queue, .. }
+            | Self::Settle { queue, .. } => queue,
+        }
+    }
+}
+
+impl ClientId {
+    pub(crate) fn consumer(self, number: u64) -> ConsumerId {
+        ConsumerId { client: self, number }
+    }
+}

@@ -1,0 +1,1 @@
+//! Leveret's HTTP management API.
