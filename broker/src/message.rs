@@ -8,15 +8,17 @@ use std::ops::Range;
 
 use bytes::Bytes;
 pub use leveret_storage::Block as Run;
+use serde::{Deserialize, Serialize};
 
 const LENGTHS: usize = 12;
 
 /// Messages back to back, on their way into one queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
     pub count: u32,
     /// Holds for all of them: a publisher starts a new batch when the delivery mode changes.
     pub persistent: bool,
+    #[serde(skip)]
     pub bytes: Bytes,
 }
 

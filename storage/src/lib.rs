@@ -1,7 +1,22 @@
-//! The journal and the segment files of a Leveret node.
+//! The journal and the segment files of a Leveret node. `docs/storage.md` describes the formats.
+//!
+//! This crate knows nothing of AMQP or Raft: it keeps opaque records for numbered logs, and blocks of records with ids.
 
 mod block;
+mod disk;
+mod error;
+pub mod journal;
 mod parcel;
+pub mod segment;
+#[cfg(feature = "simulation")]
+mod simulated;
 
 pub use block::Block;
-pub use parcel::{Malformed, Parcel, decode, encode};
+pub use disk::{Disk, DiskFile, Folder};
+pub use error::Error;
+pub use parcel::{Malformed, Packed, Parcel, decode, encode};
+#[cfg(feature = "simulation")]
+pub use simulated::SimulatedDisk;
+
+/// Stands in every file's header. A node refuses files of a later version.
+pub const FORMAT_VERSION: u32 = 1;

@@ -50,7 +50,30 @@ impl Parcel {
         let (head_len, blob_count) = (counts.get_u32_le() as usize, counts.get_u32_le() as usize);
         let mut lengths = take(&mut flat, blob_count.saturating_mul(4))?;
         let head = take(&mut flat, head_len)?;
-        let blobs = (0..blob_count).map(|_| take(&mut flat, lengths.get_u32_le() as usize)).collect::<Result<_, _>>()?;
+        let blobs =
+            (0..blob_count).map(|_| take(&mut flat, lengths.get_u32_le() as usize)).collect::<Result<_, _>>()?;
         if flat.is_empty() { Ok(Self { head, blobs }) } else { Err(Malformed) }
+    }
+}
+
+/// A value whose large byte strings are marked `#[serde(skip)]` and travel as a parcel's blobs.
+pub trait Packed: Serialize + DeserializeOwned {
+    /// Visits every skipped field, always in the same order.
+    fn blobs(&mut self, visit: &mut dyn FnMut(&mut Bytes));
+
+    fn pack(mut self) -> Parcel {
+        let mut blobs = Vec::new();
+        self.blobs(&mut |blob| blobs.push(std::mem::take(blob)));
+        Parcel::new(&self, blobs)
+    }
+
+    fn unpack(parcel: Parcel) -> Result<Self, Malformed> {
+        let mut value: Self = decode(&parcel.head)?;
+        let (mut blobs, mut enough) = (parcel.blobs.into_iter(), true);
+        value.blobs(&mut |place| match blobs.next() {
+            Some(blob) => *place = blob,
+            None => enough = false,
+        });
+        if enough && blobs.next().is_none() { Ok(value) } else { Err(Malformed) }
     }
 }

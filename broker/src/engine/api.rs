@@ -84,7 +84,7 @@ pub enum Event {
 }
 
 /// Messages with consecutive ids.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivery {
     pub run: Run,
     pub redelivered: bool,

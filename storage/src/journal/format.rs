@@ -1,0 +1,117 @@
+//! The bytes of a journal file: one header, then records. Numbers are little-endian.
+
+use bytes::{Buf, BufMut, Bytes};
+
+use super::{Kind, LogId, Position, Record};
+use crate::{Error, FORMAT_VERSION, Parcel};
+
+pub(super) const PREFIX: &str = "journal-";
+const MAGIC: &[u8; 8] = b"LEVERETJ";
+pub(super) const FILE_HEADER: usize = 40;
+const RECORD_HEADER: usize = 53;
+
+pub(super) fn file_name(slot: u64) -> String {
+    format!("{PREFIX}{slot}")
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FileHeader {
+    /// Drawn anew for each use of the file, and the first field of each record. So neither a record from an earlier use
+    /// nor a message body can pass for a record.
+    pub salt: u64,
+    pub first: Position,
+    pub keep_from: Position,
+}
+
+impl FileHeader {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.put_slice(MAGIC);
+        out.put_u32_le(FORMAT_VERSION);
+        [self.salt, self.first.0, self.keep_from.0].into_iter().for_each(|field| out.put_u64_le(field));
+        out.put_u32_le(crc32fast::hash(&out[start..]));
+    }
+
+    /// `None` for a file that was never used. A header lies within one sector, so it cannot be torn.
+    pub fn read(slot: u64, bytes: &[u8]) -> Result<Option<Self>, Error> {
+        if bytes.iter().all(|&byte| byte == 0) {
+            return Ok(None);
+        }
+        let Some(mut fields) = crate::block::checked(bytes, FILE_HEADER).and_then(|it| it.strip_prefix(MAGIC)) else {
+            return Err(Error::Damaged { file: file_name(slot), offset: 0, detail: "its header is unreadable" });
+        };
+        match fields.get_u32_le() {
+            FORMAT_VERSION => {
+                let [salt, first, keep_from] = [(); 3].map(|()| fields.get_u64_le());
+                Ok(Some(Self { salt, first: Position(first), keep_from: Position(keep_from) }))
+            }
+            version => Err(Error::Version { file: file_name(slot), version }),
+        }
+    }
+}
+
+impl Record {
+    pub(super) fn stored_len(&self) -> u64 {
+        (RECORD_HEADER + self.parcel.flat_len()) as u64
+    }
+
+    /// Writes all of the record but its blobs, which follow it in the file.
+    pub(super) fn write_front(&self, salt: u64, synced: Position, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.put_bytes(0, RECORD_HEADER);
+        self.parcel.write_prefix(out);
+        let (header, prefix) = out[start..].split_at_mut(RECORD_HEADER);
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(prefix);
+        self.parcel.blobs.iter().for_each(|blob| checksum.update(blob));
+
+        let (covered, mut trailer) = header.split_at_mut(RECORD_HEADER - 4);
+        let mut fields = &mut *covered;
+        [salt, self.position.0, synced.0, self.keep_from.0, self.log.0]
+            .into_iter()
+            .for_each(|it| fields.put_u64_le(it));
+        fields.put_u8(self.kind as u8);
+        fields.put_u32_le(self.parcel.flat_len() as u32);
+        fields.put_u32_le(checksum.finalize());
+        trailer.put_u32_le(crc32fast::hash(covered));
+    }
+}
+
+pub(super) struct RecordHeader {
+    pub position: Position,
+    /// How far the journal had been synced when the record was written.
+    pub synced: Position,
+    pub keep_from: Position,
+    pub log: LogId,
+    pub kind: Kind,
+    length: usize,
+    checksum: u32,
+}
+
+impl RecordHeader {
+    pub fn read(bytes: &[u8], salt: u64) -> Option<Self> {
+        if *bytes.first_chunk()? != salt.to_le_bytes() {
+            return None;
+        }
+        let mut fields = &crate::block::checked(bytes, RECORD_HEADER)?[8..];
+        let [position, synced, keep_from] = [(); 3].map(|()| Position(fields.get_u64_le()));
+        let (log, kind) = (LogId(fields.get_u64_le()), fields.get_u8());
+        let kind = [Kind::Base, Kind::Entry, Kind::Witness].into_iter().find(|known| *known as u8 == kind)?;
+        let (length, checksum) = (fields.get_u32_le() as usize, fields.get_u32_le());
+        Some(Self { position, synced, keep_from, log, kind, length, checksum })
+    }
+
+    pub fn stored_len(&self) -> usize {
+        RECORD_HEADER + self.length
+    }
+
+    /// The payload of the record that `bytes` begins with, if it is whole.
+    pub fn payload<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        bytes.get(RECORD_HEADER..self.stored_len()).filter(|payload| crc32fast::hash(payload) == self.checksum)
+    }
+}
+
+/// Copies the payload, so that one record that stays in memory does not hold a whole file there.
+pub(super) fn parcel(payload: &[u8]) -> Option<Parcel> {
+    Parcel::from_flat(Bytes::copy_from_slice(payload)).ok()
+}

@@ -1,0 +1,179 @@
+//! Segment files: the blocks of one queue in the order of their ids, with gaps where records are gone.
+//!
+//! A segment has no index. It is small enough to scan, and whoever reads it in order is told where to go on.
+
+use std::io::{self, IoSlice};
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::block::checked;
+use crate::{Block, Disk, DiskFile, Error, FORMAT_VERSION, disk};
+
+const PREFIX: &str = "segment-";
+const MAGIC: &[u8; 8] = b"LEVERETS";
+const FILE_HEADER: u64 = 12;
+const BLOCK_HEADER: usize = 33;
+/// How a block's bytes are compressed.
+const CODEC_NONE: u8 = 0;
+
+fn file_name(number: u64) -> String {
+    format!("{PREFIX}{number}")
+}
+
+pub fn list(disk: &dyn Disk) -> io::Result<Vec<u64>> {
+    disk::numbered(disk, PREFIX)
+}
+
+pub fn remove(disk: &dyn Disk, number: u64) -> io::Result<()> {
+    match disk.remove(&file_name(number)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// Adds blocks to a segment of `size` bytes, or makes one if that is 0. Returns its new size once they are synced.
+pub fn append(disk: &dyn Disk, number: u64, size: u64, blocks: &[Block]) -> Result<u64, Error> {
+    let name = file_name(number);
+    let mut file = if size == 0 { disk.create(&name)? } else { disk.open(&name)? };
+    let file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    let headers: Vec<_> = blocks.iter().map(BlockHeader::encode).collect();
+    let mut parts = Vec::from_iter((size == 0).then(|| IoSlice::new(&file_header)));
+    parts.extend(
+        headers.iter().zip(blocks).flat_map(|(header, block)| [IoSlice::new(header), IoSlice::new(&block.bytes)]),
+    );
+    let length: usize = parts.iter().map(|part| part.len()).sum();
+    if let Err(error) = file.write(size, &mut parts) {
+        file.truncate(size)?;
+        return Err(error.into());
+    }
+    file.sync().map_err(Error::Sync)?;
+    if size == 0 {
+        disk.sync_names()?;
+    }
+    Ok(size + length as u64)
+}
+
+struct BlockHeader {
+    first: u64,
+    time: u64,
+    count: u32,
+    length: usize,
+    checksum: u32,
+}
+
+impl BlockHeader {
+    fn encode(block: &Block) -> [u8; BLOCK_HEADER] {
+        let mut header = [0; BLOCK_HEADER];
+        let (covered, mut trailer) = header.split_at_mut(BLOCK_HEADER - 4);
+        let mut fields = &mut *covered;
+        fields.put_u64_le(block.first);
+        fields.put_u64_le(block.time);
+        fields.put_u32_le(block.count);
+        fields.put_u32_le(block.bytes.len() as u32);
+        fields.put_u32_le(crc32fast::hash(&block.bytes));
+        fields.put_u8(CODEC_NONE);
+        trailer.put_u32_le(crc32fast::hash(covered));
+        header
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut fields = checked(bytes, BLOCK_HEADER)?;
+        let (first, time) = (fields.get_u64_le(), fields.get_u64_le());
+        let [count, length, checksum] = [(); 3].map(|()| fields.get_u32_le());
+        let header = Self { first, time, count, length: length as usize, checksum };
+        (fields.get_u8() == CODEC_NONE && first.checked_add(count.into()).is_some()).then_some(header)
+    }
+}
+
+/// What to read: about `max_bytes` of blocks, from the one that holds `from_id` or else the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub number: u64,
+    /// The size that [`append`] last returned. What lies beyond was never promised.
+    pub size: u64,
+    /// 0, or the `next_offset` of a read that ended at or before `from_id`.
+    pub offset: u64,
+    pub from_id: u64,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Found {
+    /// Empty only at the end of the segment.
+    pub blocks: Vec<Block>,
+    pub next_offset: u64,
+}
+
+/// Passes over damage, which it logs and sets aside. The caller notices by the ids which records are missing.
+pub fn read(disk: &dyn Disk, wanted: Wanted) -> Result<Found, Error> {
+    let name = file_name(wanted.number);
+    let mut file = match disk.open(&name) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::default()),
+        other => other?,
+    };
+    if wanted.offset == 0
+        && let Some(mut version) = file.read(0, FILE_HEADER as usize)?.strip_prefix(MAGIC)
+        && let Ok(version) = version.try_get_u32_le()
+        && version != FORMAT_VERSION
+    {
+        return Err(Error::Version { file: name, version });
+    }
+    let mut reader = Reader { file, wanted, found: Found::default(), damaged_at: None };
+    reader.found.next_offset = wanted.offset.max(FILE_HEADER);
+    while reader.found.blocks.is_empty() && reader.found.next_offset < wanted.size {
+        reader.read_chunk()?;
+    }
+    if let Some(offset) = reader.damaged_at {
+        let kept = format!("damaged-{name}");
+        let is_kept =
+            disk.link(&name, &kept).map_or_else(|error| error.kind() == io::ErrorKind::AlreadyExists, |()| true);
+        tracing::error!(file = name, offset, kept_as = is_kept.then_some(kept), "a segment file is damaged");
+    }
+    Ok(reader.found)
+}
+
+struct Reader {
+    file: Box<dyn DiskFile>,
+    wanted: Wanted,
+    found: Found,
+    damaged_at: Option<u64>,
+}
+
+impl Reader {
+    fn read_chunk(&mut self) -> io::Result<()> {
+        let start = self.found.next_offset;
+        let length = (self.wanted.size - start).min(self.wanted.max_bytes.max(BLOCK_HEADER) as u64);
+        let chunk = self.file.read(start, length as usize)?;
+        if chunk.len() < BLOCK_HEADER {
+            self.damaged_at.get_or_insert(start);
+            self.found.next_offset = self.wanted.size;
+            return Ok(());
+        }
+        let mut at = 0;
+        while at + BLOCK_HEADER <= chunk.len() {
+            let offset = start + at as u64;
+            let fits = |header: &BlockHeader| offset + (BLOCK_HEADER + header.length) as u64 <= self.wanted.size;
+            let Some(header) = BlockHeader::decode(&chunk[at..]).filter(fits) else {
+                self.damaged_at.get_or_insert(offset);
+                at += 1;
+                continue;
+            };
+            let body = at + BLOCK_HEADER..at + BLOCK_HEADER + header.length;
+            at = body.end;
+            if header.first + u64::from(header.count) <= self.wanted.from_id {
+                continue;
+            }
+            let bytes: Bytes = match body.end <= chunk.len() {
+                true => chunk.slice(body),
+                false => self.file.read(start + body.start as u64, header.length)?,
+            };
+            if crc32fast::hash(&bytes) == header.checksum {
+                self.found.blocks.push(Block { first: header.first, count: header.count, time: header.time, bytes });
+            } else {
+                self.damaged_at.get_or_insert(offset);
+            }
+        }
+        self.found.next_offset = start + at as u64;
+        Ok(())
+    }
+}

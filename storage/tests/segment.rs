@@ -1,0 +1,57 @@
+//! Segment files: reading from any id, and around damage.
+
+use std::io::IoSlice;
+
+use leveret_storage::segment::{self, Wanted};
+use leveret_storage::{Block, Disk, SimulatedDisk};
+
+/// Three ids each, with a gap of two after every block.
+fn blocks() -> Vec<Block> {
+    (0..20)
+        .map(|n| Block { first: n * 5, count: 3, time: n, bytes: vec![n as u8; 1 + n as usize * 7].into() })
+        .collect()
+}
+
+fn written() -> (SimulatedDisk, u64) {
+    let (disk, blocks) = (SimulatedDisk::new(1 << 20), blocks());
+    let size = segment::append(&disk, 7, 0, &blocks[..8]).unwrap();
+    let size = segment::append(&disk, 7, size, &blocks[8..]).unwrap();
+    (disk, size)
+}
+
+fn read_all(disk: &SimulatedDisk, size: u64, from_id: u64, max_bytes: usize) -> Vec<Block> {
+    let (mut wanted, mut all) = (Wanted { number: 7, size, offset: 0, from_id, max_bytes }, Vec::new());
+    loop {
+        let found = segment::read(disk, wanted).unwrap();
+        if found.blocks.is_empty() {
+            return all;
+        }
+        wanted.offset = found.next_offset;
+        all.extend(found.blocks);
+    }
+}
+
+#[test]
+fn reads_from_any_id_in_chunks_of_any_size() {
+    let (disk, size) = written();
+    for from_id in 0..102 {
+        let expected: Vec<_> = blocks().into_iter().filter(|block| block.end() > from_id).collect();
+        for max_bytes in [1, 40, 100, 333, 1 << 20] {
+            assert_eq!(read_all(&disk, size, from_id, max_bytes), expected);
+        }
+    }
+}
+
+#[test]
+fn a_flipped_bit_costs_one_block_and_the_file_is_set_aside() {
+    for offset in 12..written().1 {
+        let (disk, size) = written();
+        let mut file = disk.open("segment-7").unwrap();
+        let flipped = [file.read(offset, 1).unwrap()[0] ^ 1];
+        file.write(offset, &mut [IoSlice::new(&flipped)]).unwrap();
+        let (read, all) = (read_all(&disk, size, 0, 300), blocks());
+        assert_eq!(read.len(), all.len() - 1);
+        assert!(read.iter().all(|block| all.contains(block)));
+        assert!(disk.open("damaged-segment-7").is_ok());
+    }
+}
