@@ -1,1 +1,3 @@
 //! The leveretctl command.
+
+pub mod perf;

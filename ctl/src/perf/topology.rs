@@ -1,0 +1,142 @@
+//! The queues, the exchange and the bindings of one run, under a name of their own.
+
+use std::hash::{BuildHasher, RandomState};
+
+use anyhow::Result;
+use leveret_protocol::{FieldTable, Method};
+
+use super::args::{Exchange, QueueType};
+use super::connection::Connection;
+use super::plan::Plan;
+
+/// All of one length, so that one can be patched over another.
+pub type TopicKey = [u8; 16];
+
+pub struct Topology<'a> {
+    plan: &'a Plan,
+    /// The exchange's name, and the start of each queue's.
+    name: String,
+    queues: Vec<String>,
+    keys: Vec<TopicKey>,
+}
+
+/// Where a publisher sends.
+pub struct Route<'a> {
+    pub exchange: &'a str,
+    pub key: &'a [u8],
+    /// If there are any, they take the place of `key` in turn.
+    pub rotating_keys: &'a [TopicKey],
+}
+
+impl<'a> Topology<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        let prefix = if plan.queue_type == QueueType::Mirrored { "ha." } else { "" };
+        let name = format!("{prefix}perf.{:08x}", RandomState::new().hash_one(()) as u32);
+        let queues = (0..plan.shape.queues).map(|queue| format!("{name}.{queue}")).collect();
+        let key_count = if plan.exchange == Exchange::Topic { plan.keys } else { 0 };
+        let keys = (0..key_count).map(|key| topic_key(key % plan.bindings, key / plan.bindings)).collect();
+        Self { plan, name, queues, keys }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn queue_of(&self, client: usize) -> &str {
+        &self.queues[self.plan.shape.queue_of(client)]
+    }
+
+    pub fn route(&self, publisher: usize) -> Route<'_> {
+        Route {
+            exchange: if self.exchange_kind().is_some() { &self.name } else { "" },
+            key: self.keys.first().map_or(self.queue_of(publisher).as_bytes(), |key| key),
+            rotating_keys: &self.keys,
+        }
+    }
+
+    fn exchange_kind(&self) -> Option<&'static str> {
+        match self.plan.exchange {
+            Exchange::Default => None,
+            Exchange::Direct => Some("direct"),
+            Exchange::Fanout => Some("fanout"),
+            Exchange::Topic => Some("topic"),
+        }
+    }
+
+    /// Closes the connection, so that its node is free to die. Everything is durable, as some brokers allow no less.
+    pub fn declare(&self, mut connection: Connection) -> Result<()> {
+        if let Some(kind) = self.exchange_kind() {
+            connection.call(&Method::ExchangeDeclare {
+                exchange: &self.name,
+                kind,
+                passive: false,
+                durable: true,
+                auto_delete: false,
+                internal: false,
+                no_wait: false,
+                arguments: FieldTable::new(),
+            })?;
+        }
+        for queue in &self.queues {
+            connection.call(&self.declaration(queue, false))?;
+            for routing_key in &self.binding_keys(queue) {
+                let (exchange, arguments) = (self.name(), FieldTable::new());
+                connection.call(&Method::QueueBind { queue, exchange, routing_key, no_wait: false, arguments })?;
+            }
+        }
+        connection.close()
+    }
+
+    fn declaration<'q>(&self, queue: &'q str, passive: bool) -> Method<'q> {
+        let arguments = match self.plan.queue_type {
+            QueueType::Classic => FieldTable::new(),
+            QueueType::Quorum => FieldTable::new().with("x-queue-type", "quorum"),
+            QueueType::Mirrored => FieldTable::new().with("x-ha-policy", "all"),
+        };
+        let (durable, exclusive, auto_delete, no_wait) = (true, false, false, false);
+        Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments }
+    }
+
+    fn binding_keys(&self, queue: &str) -> Vec<String> {
+        match self.plan.exchange {
+            Exchange::Default => Vec::new(),
+            Exchange::Direct | Exchange::Fanout => vec![queue.to_owned()],
+            Exchange::Topic => (0..self.plan.bindings).map(topic_pattern).collect(),
+        }
+    }
+
+    /// How many messages all the queues hold.
+    pub fn depth(&self, connection: &mut Connection) -> Result<u64> {
+        let message_count = |reply: &Method| match *reply {
+            Method::QueueDeclareOk { message_count, .. } => Some(u64::from(message_count)),
+            _ => None,
+        };
+        self.queues.iter().map(|queue| connection.ask(&self.declaration(queue, true), message_count)).sum()
+    }
+
+    /// Tries the clients' nodes first, as the one that declared may have been killed or frozen.
+    pub fn delete(&self) -> Result<()> {
+        let Plan { publish_on, consume_on, declare_on, timeout, .. } = self.plan;
+        let mut connection = Connection::open(publish_on, *timeout);
+        for other in [consume_on, declare_on].into_iter().filter(|other| *other != publish_on) {
+            connection = connection.or_else(|_| Connection::open(other, *timeout));
+        }
+        let mut connection = connection?;
+        if self.exchange_kind().is_some() {
+            connection.call(&Method::ExchangeDelete { exchange: &self.name, if_unused: false, no_wait: false })?;
+        }
+        for queue in &self.queues {
+            connection.call(&Method::QueueDelete { queue, if_unused: false, if_empty: false, no_wait: false })?;
+        }
+        connection.close()
+    }
+}
+
+fn topic_key(binding: u32, variant: u32) -> TopicKey {
+    format!("perf.{binding:05}.{variant:05}").into_bytes().try_into().expect("the flags allow five digits at most")
+}
+
+/// Matches the keys made for that binding, and no others.
+fn topic_pattern(binding: u32) -> String {
+    if binding.is_multiple_of(2) { format!("perf.{binding:05}.*") } else { format!("*.{binding:05}.#") }
+}
