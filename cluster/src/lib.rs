@@ -1,5 +1,9 @@
 //! Links between Leveret nodes, and the Raft groups that run over them.
 
+pub mod home;
 mod ids;
+pub mod link;
+pub mod raft;
 
 pub use ids::{NodeId, ReplicaId};
+pub use link::{ConnectError, connect_control};

@@ -1,0 +1,106 @@
+//! Elections follow the links: a replica campaigns when its leader's node is gone, not when its heartbeats are late.
+//!
+//! Raft's own timeout is long, and covers only a leader that has gone quiet on a link that works.
+
+use raft::StateRole;
+
+use super::{Group, Host, Millis};
+use crate::{NodeId, ReplicaId};
+
+/// Survivors campaign this far apart, so that they do not split the vote.
+const STAGGER: Millis = 8;
+/// How long a campaign gets at first. It doubles with each failure, so that slow disks and links finish one in the end.
+const FIRST_PATIENCE: Millis = 40;
+const MOST_DOUBLINGS: u32 = 5;
+/// The first founder is meant to lead, and the others give it time.
+const FOUNDERS_WAIT: Millis = 500;
+
+#[derive(Default)]
+pub(super) struct Election {
+    due: Option<Millis>,
+    attempts: u32,
+    /// The leader's node has just gone, so there is no point in waiting to hear from it.
+    is_urgent: bool,
+}
+
+impl Election {
+    pub fn for_founder(is_first: bool, now: Millis) -> Self {
+        Self { due: Some(if is_first { now } else { now + FOUNDERS_WAIT }), ..Self::default() }
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.due
+    }
+
+    fn patience(&self) -> Millis {
+        FIRST_PATIENCE << self.attempts.min(MOST_DOUBLINGS)
+    }
+
+    /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not.
+    pub fn on_candidate(&mut self, can_win: bool, now: Millis) {
+        if self.due.is_some() {
+            self.due = Some(if can_win { now + 2 * self.patience() } else { now });
+        }
+    }
+}
+
+impl Group {
+    /// To be called when a link goes up or down, after `host.peers` has changed.
+    pub fn on_liveness(&mut self, node: NodeId, host: &Host) {
+        let replica = self.followers().map(|(replica, _)| replica).find(|replica| replica.node() == node);
+        if replica.is_none() && self.leader() != Some(node) {
+            return;
+        }
+        self.pace.wake();
+        self.election.attempts = 0;
+        if host.reaches(node) {
+            self.node.ping();
+            return;
+        }
+        if let Some(replica) = replica {
+            self.node.report_unreachable(replica.0);
+        }
+        if self.leader() == Some(node) || (self.leads() && !self.has_majority(host)) {
+            // This also ends the leader's lease, during which votes are refused.
+            let term = self.term();
+            self.node.raft.become_follower(term, raft::INVALID_ID);
+            self.election.is_urgent = true;
+        }
+    }
+
+    pub(super) fn hold_election(&mut self, host: &Host) {
+        // Raft would let a learner campaign, and win.
+        if self.leader().is_some() || !self.node.raft.promotable() || !self.has_majority(host) {
+            self.election = Election::default();
+            return;
+        }
+        let turn = self.turn(host) * STAGGER;
+        let wait = if self.election.is_urgent || self.is_sole_voter() { turn } else { FIRST_PATIENCE + turn };
+        let due = *self.election.due.get_or_insert(host.now + wait);
+        if due > host.now {
+            return;
+        }
+        if self.is_stored() {
+            self.election.due = Some(host.now + self.election.patience() + turn);
+            self.election.attempts += 1;
+            self.pace.wake();
+            // It fails only for a message that does not fit the state, which a campaign always does.
+            let _ = self.node.campaign();
+        } else {
+            // Our vote is still on its way to the disk, or entries are, without which Raft cannot take the lead.
+            let is_campaigning = self.node.raft.state == StateRole::Candidate;
+            self.election.due = Some(host.now + if is_campaigning { self.election.patience() } else { 1 });
+        }
+    }
+
+    /// Our place among the reachable voters. It differs from group to group, which spreads the new leaders.
+    fn turn(&self, host: &Host) -> u64 {
+        let reachable = || self.voters().filter(|voter| host.reaches(voter.node()));
+        let before_us = reachable().filter(|voter: &ReplicaId| *voter < self.replica()).count() as u64;
+        (before_us + self.id.0) % reachable().count() as u64
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.unsynced.is_empty() && self.node.raft.raft_log.persisted == self.last_index()
+    }
+}

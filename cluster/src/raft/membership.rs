@@ -1,0 +1,137 @@
+//! Moves a group towards the replicas that are wanted, one safe step at a time.
+
+use raft::eraftpb::{ConfChange, ConfChangeType, Entry, EntryType};
+use raft::{Progress, ProgressState};
+use serde::{Deserialize, Serialize};
+
+use super::{Group, Host};
+use crate::{NodeId, ReplicaId};
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Step {
+    AddLearner(ReplicaId),
+    Promote(ReplicaId),
+    Remove(ReplicaId),
+}
+
+/// The voters as their leader sees them.
+pub struct Roster {
+    pub members: Vec<NodeId>,
+    pub online: Vec<NodeId>,
+    pub in_step: Vec<NodeId>,
+}
+
+impl Group {
+    pub(super) fn voters(&self) -> impl Iterator<Item = ReplicaId> + '_ {
+        self.node.store().members.voters.iter().map(|&id| ReplicaId(id))
+    }
+
+    /// Every member but this one, learners too.
+    pub(super) fn followers(&self) -> impl Iterator<Item = (ReplicaId, &Progress)> {
+        let all = self.node.raft.prs().iter().map(|(&id, progress)| (ReplicaId(id), progress));
+        all.filter(|(replica, _)| *replica != self.replica())
+    }
+
+    pub fn is_voter(&self) -> bool {
+        self.node.raft.promotable()
+    }
+
+    pub fn is_sole_voter(&self) -> bool {
+        self.voters().eq([self.replica()])
+    }
+
+    pub fn has_majority(&self, host: &Host) -> bool {
+        is_majority_up(self.voters(), host)
+    }
+
+    /// Whether the replica is out of the group for certain, so that its data may go.
+    pub fn is_rid_of(&self, replica: ReplicaId, host: &Host) -> bool {
+        self.is_settled()
+            && self.members_needed <= host.ledger.synced()
+            && self.node.raft.prs().get(replica.0).is_none()
+    }
+
+    fn is_settled(&self) -> bool {
+        self.is_established() && !self.node.raft.has_pending_conf()
+    }
+
+    /// It takes appends as they come, and is only a moment behind.
+    fn is_in_step(&self, replica: ReplicaId, host: &Host) -> bool {
+        const SLACK: u64 = 256;
+        let keeps_up = |it: &Progress| it.state == ProgressState::Replicate && it.matched + SLACK >= self.applied();
+        replica == self.replica()
+            || (host.reaches(replica.node()) && self.node.raft.prs().get(replica.0).is_some_and(keeps_up))
+    }
+
+    pub fn roster(&self, host: &Host) -> Roster {
+        let nodes = |test: &dyn Fn(ReplicaId) -> bool| {
+            let mut nodes: Vec<NodeId> = self.voters().filter(|&voter| test(voter)).map(ReplicaId::node).collect();
+            nodes.sort_unstable();
+            nodes
+        };
+        Roster {
+            members: nodes(&|_| true),
+            online: nodes(&|voter| host.reaches(voter.node())),
+            in_step: nodes(&|voter| self.is_in_step(voter, host)),
+        }
+    }
+
+    /// Takes the next step if this replica leads and the last step is done. Call it before [`Self::advance`].
+    pub fn steer(&mut self, wanted: &[ReplicaId], host: &Host) {
+        let members = &self.node.store().members;
+        let is_voter = |replica: &ReplicaId| members.voters.contains(&replica.0);
+        let has_all = wanted.iter().all(is_voter);
+        let is_there = has_all && members.voters.len() == wanted.len() && members.learners.is_empty();
+        if is_there || !self.is_settled() || !self.takes_proposals() {
+            return;
+        }
+        let learners = || members.learners.iter().map(|&id| ReplicaId(id));
+        let can_spare = |voter: &ReplicaId| is_majority_up(self.voters().filter(|other| other != voter), host);
+        let step = if let Some(unwanted) = learners().find(|learner| !wanted.contains(learner)) {
+            Step::Remove(unwanted)
+        } else if let Some(&absent) = wanted.iter().find(|it| !is_voter(it) && !members.learners.contains(&it.0)) {
+            Step::AddLearner(absent)
+        } else if let Some(ready) = learners().find(|&learner| self.is_in_step(learner, host)) {
+            Step::Promote(ready)
+        } else if !has_all {
+            return;
+        } else if !wanted.contains(&self.replica()) {
+            // A leader that removes itself goes on leading.
+            self.hand_over(|replica| wanted.contains(&replica), host);
+            return;
+        } else if let Some(extra) = self.voters().filter(|voter| !wanted.contains(voter)).find(can_spare) {
+            Step::Remove(extra)
+        } else {
+            return;
+        };
+        let context = leveret_storage::encode(&step);
+        self.propose_entries(vec![Entry { entry_type: EntryType::EntryConfChange, context, ..Entry::default() }]);
+    }
+
+    /// Passes the lead to the eligible voter that is furthest along. False if none is in step.
+    pub fn hand_over(&mut self, is_eligible: impl Fn(ReplicaId) -> bool, host: &Host) -> bool {
+        if !self.takes_proposals() {
+            return self.leads();
+        }
+        let voters = self.followers().filter(|(replica, _)| self.voters().any(|voter| voter == *replica));
+        let able = voters.filter(|(replica, _)| is_eligible(*replica) && self.is_in_step(*replica, host));
+        let Some((heir, _)) = able.max_by_key(|(replica, progress)| (progress.matched, *replica)) else { return false };
+        self.pace.wake();
+        self.node.transfer_leader(heir.0);
+        true
+    }
+
+    pub(super) fn apply_change(&mut self, step: &[u8]) {
+        let (change_type, ReplicaId(node_id)) = match leveret_storage::decode(step).expect("a leader wrote the step") {
+            Step::AddLearner(replica) => (ConfChangeType::AddLearnerNode, replica),
+            Step::Promote(replica) => (ConfChangeType::AddNode, replica),
+            Step::Remove(replica) => (ConfChangeType::RemoveNode, replica),
+        };
+        let change = ConfChange { change_type, node_id, ..ConfChange::default() };
+        self.node.mut_store().members = self.node.apply_conf_change(&change).expect("a leader never removes itself");
+    }
+}
+
+fn is_majority_up(voters: impl Iterator<Item = ReplicaId>, host: &Host) -> bool {
+    voters.map(|voter| if host.reaches(voter.node()) { 1 } else { -1 }).sum::<i32>() > 0
+}

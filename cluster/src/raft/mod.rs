@@ -1,0 +1,68 @@
+//! Raft groups that share one journal and one set of links. Nothing here does I/O or reads a clock.
+//!
+//! The owner of a [`Group`] feeds it messages, proposals and changes of liveness, then calls [`Group::advance`]; it calls
+//! that again when the journal has synced for the group, and at [`Group::deadline`].
+
+mod election;
+mod group;
+mod log;
+mod membership;
+mod pace;
+mod ready;
+mod stored;
+mod wire;
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use leveret_storage::Parcel;
+use leveret_storage::journal::{Ledger, LogId};
+
+use crate::NodeId;
+pub use group::Group;
+pub use membership::Roster;
+pub use stored::SavedGroup;
+pub use wire::Message;
+
+/// Milliseconds on a clock that never goes back.
+pub type Millis = u64;
+
+/// One log entry: what to do, and the message bytes to do it with. The head is never empty.
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub head: Bytes,
+    pub body: Bytes,
+}
+
+/// The deterministic state that a group keeps in step.
+pub trait Machine {
+    fn apply(&mut self, command: Command);
+    /// Takes over the state that the leader passed to [`Group::snapshot_for`].
+    fn restore(&mut self, state: &[u8]);
+    /// The journal's base record: `group` together with this machine's present state.
+    fn base(&mut self, group: SavedGroup) -> Parcel;
+}
+
+/// What all the groups of a node share.
+pub struct Host {
+    pub node: NodeId,
+    pub now: Millis,
+    pub ledger: Ledger,
+    /// The other nodes to which a link is up.
+    pub peers: BTreeSet<NodeId>,
+    pub outbox: Vec<(LogId, Message)>,
+    /// How many bytes of applied entries one group may keep for a reachable follower that is behind.
+    pub retention: usize,
+    logger: slog::Logger,
+}
+
+impl Host {
+    pub fn new(node: NodeId, now: Millis, ledger: Ledger) -> Self {
+        let logger = slog::Logger::root(tracing_slog::TracingSlogDrain, slog::o!());
+        Self { node, now, ledger, peers: BTreeSet::new(), outbox: Vec::new(), retention: 32 << 20, logger }
+    }
+
+    pub fn reaches(&self, node: NodeId) -> bool {
+        node == self.node || self.peers.contains(&node)
+    }
+}
