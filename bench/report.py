@@ -1,0 +1,159 @@
+"""Judges the figures against their targets, and writes them as Markdown or JSON."""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bench.measure import Series
+from bench.workloads import Metric, Target, Workload
+
+LEVERET = "Leveret"
+RABBITMQ = "RabbitMQ"
+
+_LABELS = {
+    Metric.DELIVERIES: ("deliveries a second", ""),
+    Metric.CONFIRMS: ("confirms a second", ""),
+    Metric.LATENCY: ("p99 latency", " µs"),
+    Metric.PAUSE: ("longest pause in confirms", " ms"),
+    Metric.MEMORY: ("memory", " MB"),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    workload: Workload
+    #: By broker; one that was not run is absent.
+    series: dict[str, Series]
+
+    def figure(self, broker: str, target: Target) -> float | None:
+        return self.series[broker].median(target.metric) if broker in self.series else None
+
+    def ratio(self, target: Target) -> float | None:
+        """How many times better Leveret is."""
+        ours, theirs = self.figure(LEVERET, target), self.figure(RABBITMQ, target)
+        if not ours or not theirs:
+            return None
+        return theirs / ours if target.metric.lower_is_better else ours / theirs
+
+    @property
+    def leveret_failed(self) -> bool:
+        return LEVERET in self.series and bool(self.series[LEVERET].failures)
+
+    def met(self, target: Target) -> bool | None:
+        """None when a figure that the verdict needs was not measured."""
+        if self.leveret_failed:
+            return False
+        ours, ratio = self.figure(LEVERET, target), self.ratio(target)
+        if target.times is not None:
+            return None if ratio is None else ratio >= target.times
+        return None if ours is None else target.at_most is None or ours <= target.at_most
+
+
+def as_json(results: Sequence[Result]) -> str:
+    return json.dumps([_json_result(result) for result in results], indent=2)
+
+
+def _json_result(result: Result) -> dict[str, object]:
+    targets = [
+        {
+            "metric": target.metric.value,
+            "medians": {broker: result.figure(broker, target) for broker in result.series},
+            "ratio": result.ratio(target),
+            "target_ratio": target.times,
+            "target_at_most": target.at_most,
+            "met": result.met(target),
+        }
+        for target in result.workload.targets
+    ]
+    runs = {
+        broker: [
+            {metric.value: figure for metric, figure in run.figures.items()}
+            | {"seconds": run.seconds, "cpu_seconds": run.cpu_seconds}
+            for run in series.runs
+        ]
+        for broker, series in result.series.items()
+    }
+    failures = {broker: series.failures for broker, series in result.series.items()}
+    return {"workload": result.workload.name, "targets": targets, "runs": runs, "failures": failures}
+
+
+def as_markdown(results: Sequence[Result], with_cpu: bool) -> str:
+    header = ["Workload", "Figure", RABBITMQ, LEVERET, "Ratio", "Target", "Met"]
+    rows = [_row(result, target) for result in results for target in result.workload.targets]
+    parts = [_table(header, rows, numeric=range(2, 6))]
+    if any(result.workload.mirrored and RABBITMQ in result.series for result in results):
+        parts.append("RabbitMQ is 3.13.7 in the mirrored workloads, and 4.2.5 elsewhere.")
+    if with_cpu:
+        rows = [
+            [result.workload.name, broker, describe_cpu(series)]
+            for result in results
+            for broker, series in result.series.items()
+        ]
+        parts.append(_table(["Workload", "Broker", "CPU seconds"], rows, numeric=range(0)))
+    failures = [
+        f"- {result.workload.name} on {broker}: {failure}"
+        for result in results
+        for broker, series in result.series.items()
+        for failure in series.failures
+    ]
+    parts.append("\n".join(["Failures:", "", *failures]) if failures else "Every run passed its checks.")
+    return "\n\n".join(parts)
+
+
+def describe(workload: Workload, series: Series) -> str:
+    """One line on a series that has just ended."""
+    figures = [
+        f"{_LABELS[target.metric][0]} {_amount(target.metric, series.median(target.metric))}"
+        for target in workload.targets
+    ]
+    parts = [*figures, f"CPU seconds: {describe_cpu(series)}"] if series.runs else []
+    return "; ".join([*parts, *(f"FAILED: {failure}" for failure in series.failures)])
+
+
+def describe_cpu(series: Series) -> str:
+    if not series.runs:
+        return "-"
+    spent: dict[str, list[float]] = {}
+    for run in series.runs:
+        for process, seconds in run.cpu_seconds.items():
+            spent.setdefault(process, []).append(seconds)
+    each = ", ".join(f"{process} {statistics.median(seconds):.2f}" for process, seconds in spent.items())
+    return f"{each} in {statistics.median(run.seconds for run in series.runs):.1f} s"
+
+
+def _row(result: Result, target: Target) -> list[str]:
+    lower = " lower" if target.metric.lower_is_better else ""
+    if target.times is not None:
+        goal = f"{target.times:g}x{lower}"
+    elif target.at_most is not None:
+        goal = _amount(target.metric, target.at_most)
+    else:
+        goal = "nothing lost"
+    ratio = result.ratio(target)
+    return [
+        result.workload.name,
+        _LABELS[target.metric][0],
+        _amount(target.metric, result.figure(RABBITMQ, target)),
+        _amount(target.metric, result.figure(LEVERET, target)),
+        "-" if ratio is None else f"{ratio:.1f}x{lower}",
+        goal,
+        "FAILED" if result.leveret_failed else {True: "yes", False: "no", None: "-"}[result.met(target)],
+    ]
+
+
+def _amount(metric: Metric, value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.{1 if value < 20 else 0}f}{_LABELS[metric][1]}"
+
+
+def _table(header: list[str], rows: list[list[str]], numeric: range) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(cells: Iterable[str]) -> str:
+        padded = (cell.rjust(widths[i]) if i in numeric else cell.ljust(widths[i]) for i, cell in enumerate(cells))
+        return f"| {' | '.join(padded)} |"
+
+    rule = ("-" * (width - 1) + (":" if i in numeric else "-") for i, width in enumerate(widths))
+    return "\n".join(map(line, [header, rule, *rows]))

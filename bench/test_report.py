@@ -1,0 +1,34 @@
+"""Run with `python3 -m unittest bench.test_report`."""
+
+import unittest
+
+from bench.measure import Run, Series
+from bench.report import LEVERET, RABBITMQ, Result
+from bench.workloads import Metric, Target, Workload
+
+
+def judge(
+    target: Target, leveret: list[float], rabbitmq: list[float], failures: tuple[str, ...] = ()
+) -> tuple[float | None, bool | None]:
+    series = {
+        broker: Series([Run({target.metric: figure}, {}, 5, list(failures)) for figure in figures])
+        for broker, figures in ((LEVERET, leveret), (RABBITMQ, rabbitmq))
+    }
+    result = Result(Workload("example", (target,)), series)
+    return result.ratio(target), result.met(target)
+
+
+class Verdicts(unittest.TestCase):
+    def test_a_rate_is_judged_by_the_ratio_of_medians(self) -> None:
+        self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [1, 150, 900], [10]), (15, True))
+        self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [140], [10]), (14, False))
+
+    def test_lower_latency_is_better(self) -> None:
+        self.assertEqual(judge(Target(Metric.LATENCY, 3), [100], [400]), (4, True))
+
+    def test_only_a_ratio_needs_rabbitmq(self) -> None:
+        self.assertEqual(judge(Target(Metric.PAUSE, at_most=60), [61], []), (None, False))
+        self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [150], []), (None, None))
+
+    def test_no_speed_makes_up_for_a_failed_check(self) -> None:
+        self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [900], [10], ("1 damaged",)), (90, False))
