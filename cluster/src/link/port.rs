@@ -1,0 +1,91 @@
+//! The listening side of the cluster port.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::net::{TcpListener, TcpStream};
+use tracing::warn;
+
+use super::note::{in_handshake_time, write_note};
+use super::tls::{Credentials, Purpose, Stream, is_wrong_cookie};
+
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const REPEAT_A_REFUSAL_AFTER: Duration = Duration::from_secs(60);
+const REFUSALS_REMEMBERED: usize = 32;
+
+/// Someone who has proved the cookie.
+pub struct Caller {
+    pub purpose: Purpose,
+    pub stream: Stream,
+}
+
+/// The next connection. Running out of file descriptors only delays it.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    let mut warned = false;
+    loop {
+        match listener.accept().await {
+            Ok(connection) => return connection,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                if !std::mem::replace(&mut warned, true) {
+                    warn!("cannot accept a connection for now: {error}");
+                }
+                tokio::time::sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+}
+
+/// Tells each caller who has the cookie this node's `name`, and runs `serve` for it in a task of its own.
+pub async fn serve_port<F>(
+    listener: TcpListener,
+    credentials: Credentials,
+    name: String,
+    serve: impl Fn(Caller) -> F + Send + Sync + 'static,
+) where
+    F: Future<Output = ()> + Send,
+{
+    let shared = Arc::new((credentials, name, serve, Refusals::default()));
+    loop {
+        let (socket, from) = accept(&listener).await;
+        let shared = shared.clone();
+        tokio::spawn(async move {
+            let (credentials, name, serve, refusals) = &*shared;
+            match in_handshake_time(greet(socket, credentials, name)).await {
+                Ok(caller) => serve(caller).await,
+                Err(error) => refusals.report(from.ip(), &error),
+            }
+        });
+    }
+}
+
+async fn greet(socket: TcpStream, credentials: &Credentials, name: &str) -> io::Result<Caller> {
+    let (purpose, mut stream) = credentials.accept(socket).await?;
+    write_note(&mut stream, &name).await?;
+    Ok(Caller { purpose, stream })
+}
+
+/// What was logged lately, since a node with the wrong cookie keeps calling.
+#[derive(Default)]
+struct Refusals(Mutex<Vec<(String, Instant)>>);
+
+impl Refusals {
+    fn report(&self, from: IpAddr, error: &io::Error) {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        let reason = match error.kind() {
+            _ if is_wrong_cookie(error) => "its cookie differs from this node's".to_owned(),
+            // A health check, or a node that found a better connection meanwhile.
+            BrokenPipe | ConnectionReset | UnexpectedEof => return,
+            _ => error.to_string(),
+        };
+        let line = format!("refused a connection to the cluster port from {from}: {reason}");
+        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.retain(|(_, at)| at.elapsed() < REPEAT_A_REFUSAL_AFTER);
+        if recent.len() < REFUSALS_REMEMBERED && recent.iter().all(|(logged, _)| *logged != line) {
+            warn!("{line}");
+            recent.push((line, Instant::now()));
+        }
+    }
+}
