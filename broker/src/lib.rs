@@ -1,6 +1,16 @@
 //! Leveret's connections, routing, queues and metadata.
 
+pub mod amqp;
 pub mod engine;
+mod error;
 pub mod id_set;
 pub mod ids;
 pub mod message;
+pub mod meta;
+pub mod ops;
+mod queue;
+pub mod routing;
+pub mod runtime;
+
+pub use error::Error;
+pub use runtime::Broker;

@@ -1,0 +1,210 @@
+//! A channel's consumers, gets and acknowledgements.
+
+use bytes::Buf;
+use leveret_protocol::hot::Route;
+use leveret_protocol::{FieldTable, Method, MethodId, ReplyCode};
+
+use super::{Channel, Waiting};
+use crate::amqp::connection::Shared;
+use crate::amqp::consume::{Consumer, Consumers, Held, consumer_number};
+use crate::amqp::fault::Fault;
+use crate::amqp::limits::CONSUMERS_PER_CHANNEL;
+use crate::amqp::operation::{queue_name, wire_count};
+use crate::engine::api::{ConsumerOptions, Delivery, QueueError, Request, Settlement};
+use crate::ids::QueueId;
+use crate::message::Message;
+use crate::meta::QueueDef;
+use crate::ops::generated_name;
+
+pub struct Subscription<'a> {
+    pub queue: &'a str,
+    pub tag: &'a str,
+    pub no_ack: bool,
+    pub exclusive: bool,
+    pub no_wait: bool,
+    pub arguments: FieldTable,
+}
+
+impl Channel {
+    pub(super) fn consume(
+        &mut self,
+        shared: &mut Shared,
+        method: MethodId,
+        request: Subscription,
+    ) -> Result<(), Fault> {
+        let Subscription { queue, tag, no_ack, exclusive, no_wait, arguments } = request;
+        if self.consumers.tagged(tag).is_some() {
+            return Err(Fault::new(ReplyCode::NotAllowed, format!("attempt to reuse consumer tag '{tag}'")));
+        }
+        if self.consumers.len() >= CONSUMERS_PER_CHANNEL {
+            let text = format!("reached maximum ({CONSUMERS_PER_CHANNEL}) of consumers per channel");
+            return Err(Fault::new(ReplyCode::NotAllowed, text));
+        }
+        let queue = shared.session.queue_to_read(&queue_name(queue, &self.last_queue)?)?;
+        let options = ConsumerOptions { exclusive, priority: priority(&arguments, &queue)? };
+        let tag = if tag.is_empty() { &generated_name("amq.ctag-") } else { tag };
+        let number = consumer_number(shared.next_serial(), self.id.channel);
+        shared.consumer_count += 1;
+        let consumer = Consumer::new(number, tag, queue.id, no_ack);
+        self.consumers.add(consumer, options, shared.consumer_count, &mut shared.requests);
+        self.waiting = Some(Waiting::Consume { method, queue, consumer: number, no_wait });
+        Ok(())
+    }
+
+    pub fn has_consumer(&self, number: u64) -> bool {
+        self.consumers.with_room(number).is_some()
+    }
+
+    fn stop_waiting_for(&mut self, number: u64) -> Option<Waiting> {
+        self.waiting.take_if(|waiting| matches!(waiting, Waiting::Consume { consumer, .. } if *consumer == number))
+    }
+
+    pub fn consumer_started(&mut self, shared: &mut Shared, number: u64) {
+        if let Some(Waiting::Consume { no_wait: false, .. }) = self.stop_waiting_for(number)
+            && let Some((consumer, _)) = self.consumers.with_room(number)
+        {
+            self.reply(shared, Method::BasicConsumeOk { consumer_tag: &consumer.tag });
+        }
+    }
+
+    /// Fails if the engine has refused the consumer that the channel is waiting for.
+    pub fn check_refusal(&mut self, shared: &mut Shared, number: u64, cause: QueueError) -> Result<(), Fault> {
+        match self.stop_waiting_for(number) {
+            Some(Waiting::Consume { method, queue, .. }) => {
+                self.forget_consumer(shared, number);
+                Err(Fault::from(shared.session.queue_error(&queue, cause)).during(method))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The engine has ended a consumer, and all that it was sent has been passed on.
+    pub fn consumer_ended(&mut self, shared: &mut Shared, number: u64) {
+        if let Some(consumer) = self.forget_consumer(shared, number)
+            && shared.abilities.hears_of_cancels
+        {
+            self.reply(shared, Method::BasicCancel { consumer_tag: &consumer.tag, no_wait: true });
+        }
+    }
+
+    fn forget_consumer(&mut self, shared: &mut Shared, number: u64) -> Option<Consumer> {
+        self.consumers.remove(number).inspect(|_| shared.consumer_count -= 1)
+    }
+
+    pub(super) fn cancel(&mut self, shared: &mut Shared, tag: &str) {
+        if let Some(consumer) = self.consumers.tagged(tag).and_then(|number| self.consumers.remove(number)) {
+            shared.cancel(&consumer);
+            shared.give_back_unsent(|number| number == consumer.number);
+        }
+    }
+
+    /// Turns messages from the front of `delivery` into frames, and removes them from it. Returns false if the rest
+    /// must go back to the queue, because the consumer is gone or its prefetch has shrunk since the engine sent them.
+    pub fn deliver(&mut self, shared: &mut Shared, number: u64, delivery: &mut Delivery) -> bool {
+        let Some((consumer, room)) = self.consumers.with_room(number) else { return false };
+        let Delivery { run, redelivered } = delivery;
+        let (first_tag, wanted) = (self.last_delivery_tag + 1, room.min(run.count.into()));
+        let (count, bytes) = shared.output.deliveries(|output| {
+            let (mut count, mut rest) = (0, &run.bytes[..]);
+            while count < wanted && output.has_room_for_deliveries() {
+                let (message, following) = Message::split(rest).expect("a run holds as many messages as it counts");
+                consumer.prefix.encode(first_tag + count, *redelivered, Route(message.head.route), output.frames());
+                output.content(self.id.channel, &message, Some(&run.bytes));
+                (count, rest) = (count + 1, following);
+            }
+            (count, run.bytes.len() - rest.len())
+        });
+        if count > 0 {
+            let held = Held { first_tag, first_id: run.first, count, queue: consumer.queue, consumer: Some(number) };
+            self.hand_over(shared, held, consumer.no_ack);
+            self.consumers.passed(number, count, bytes);
+            (run.first, run.count) = (run.first + count, run.count - count as u32);
+            run.bytes.advance(bytes);
+        }
+        run.count == 0 || count < room
+    }
+
+    pub fn gave_back(&mut self, number: u64, delivery: &Delivery) {
+        self.consumers.passed(number, delivery.run.count.into(), delivery.run.bytes.len());
+    }
+
+    fn hand_over(&mut self, shared: &mut Shared, held: Held, no_ack: bool) {
+        self.last_delivery_tag += held.count;
+        if no_ack {
+            return shared.acks_when_written.push((held.queue, held.ids()));
+        }
+        self.unacked.insert(held);
+        if let Some(number) = held.consumer {
+            self.consumers.awaits_acks(number, held.count, self.last_delivery_tag);
+        }
+    }
+
+    pub(super) fn get(
+        &mut self,
+        shared: &mut Shared,
+        method: MethodId,
+        queue: &str,
+        no_ack: bool,
+    ) -> Result<(), Fault> {
+        let queue = shared.session.queue_to_read(&queue_name(queue, &self.last_queue)?)?;
+        shared.requests.push(Request::Get { queue: queue.id, ticket: self.id.channel.into() });
+        self.waiting = Some(Waiting::Get { method, queue, no_ack });
+        Ok(())
+    }
+
+    pub fn got(
+        &mut self,
+        shared: &mut Shared,
+        from: QueueId,
+        result: Result<Option<(Delivery, u64)>, QueueError>,
+    ) -> Result<(), Fault> {
+        let Some(Waiting::Get { method, queue, no_ack }) = self.waiting.take() else { return Ok(()) };
+        let result = result.map_err(|cause| Fault::from(shared.session.queue_error(&queue, cause)).during(method))?;
+        let Some((Delivery { run, redelivered }, ready)) = result else {
+            self.reply(shared, Method::BasicGetEmpty);
+            return Ok(());
+        };
+        let (message, _) = Message::split(&run.bytes).expect("a run holds as many messages as it counts");
+        let (exchange, routing_key) = Route(message.head.route).parts();
+        let (delivery_tag, message_count) = (self.last_delivery_tag + 1, wire_count(ready));
+        self.reply(shared, Method::BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });
+        shared.output.content(self.id.channel, &message, Some(&run.bytes));
+        let held = Held { first_tag: delivery_tag, first_id: run.first, count: 1, queue: from, consumer: None };
+        self.hand_over(shared, held, no_ack);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn settle(&mut self, shared: &mut Shared, tag: u64, multiple: bool, how: Settlement) -> Result<(), Fault> {
+        let known = self.unacked.take(tag, multiple, |held| match &mut self.transaction {
+            Some(transaction) => transaction.settlements.push((held, how)),
+            None => apply(&mut self.consumers, shared, held, how),
+        });
+        if known {
+            Ok(())
+        } else {
+            Err(Fault::new(ReplyCode::PreconditionFailed, format!("unknown delivery tag {tag}")))
+        }
+    }
+
+    pub(super) fn requeue_all(&mut self, shared: &mut Shared) {
+        self.unacked.take_all(|held| apply(&mut self.consumers, shared, held, Settlement::Requeue));
+    }
+}
+
+#[inline]
+pub(super) fn apply(consumers: &mut Consumers, shared: &mut Shared, held: Held, how: Settlement) {
+    shared.requests.settle(held.queue, how, held.ids());
+    if let Some(number) = held.consumer {
+        consumers.settled(number, held.count);
+    }
+}
+
+fn priority(arguments: &FieldTable, queue: &QueueDef) -> Result<i64, Fault> {
+    let Some(value) = arguments.get("x-priority") else { return Ok(0) };
+    value.as_integer().ok_or_else(|| {
+        let (queue, found) = (queue.resource(), value.type_name());
+        let text = format!("invalid arg 'x-priority' for {queue}: \"expected integer, got {found}\"");
+        Fault::new(ReplyCode::PreconditionFailed, text)
+    })
+}

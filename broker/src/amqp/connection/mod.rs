@@ -1,0 +1,308 @@
+//! One connection after its handshake.
+//!
+//! In each wake-up its driver feeds it events and bytes, calls [`Connection::flush`], and sends the requests that it
+//! returns before writing the replies that they stand behind.
+
+mod channels;
+mod events;
+mod frames;
+mod shared;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use bytes::BytesMut;
+use leveret_protocol::{Method, ReplyCode, frame};
+pub use shared::Shared;
+use tracing::{info, warn};
+
+use self::channels::{Channels, Slot};
+use super::consume::channel_of;
+use super::fault::Fault;
+use super::handshake::Agreement;
+use super::heartbeat::Heartbeat;
+use super::limits::{CLOSE_OK_WAIT, PARKED_FRAMES, SETTLE_WAIT};
+use super::operation::Operation;
+use super::output::Output;
+use super::publish::Unanswered;
+use crate::engine::api::{Request, Settlement};
+use crate::ops::Session;
+
+pub struct Connection {
+    peer: SocketAddr,
+    shared: Shared,
+    state: State,
+    /// When a closing connection stops waiting.
+    closing_deadline: Option<Instant>,
+    heartbeat: Heartbeat,
+    channel_max: u16,
+    channels: Channels,
+    /// Whole frames, of the channels that were waiting when they came.
+    parked: BTreeMap<u16, BytesMut>,
+    parked_len: usize,
+    streamed: Option<frames::StreamedBody>,
+    unanswered: Unanswered,
+    disk_alarm: bool,
+    blocked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Open,
+    /// The client has said its last word, and what it asked for before is being finished.
+    Ending(Farewell),
+    /// The broker has sent `connection.close`, and waits for the answer.
+    Refusing,
+    /// What is left in the output is being written.
+    Leaving(Farewell),
+    Over(Farewell),
+}
+
+/// What remains to be done with the socket of a connection that is over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Farewell {
+    Nothing,
+    CloseOk,
+    /// The client may still be sending, and a reset could destroy the reason that it has yet to read.
+    Linger,
+}
+
+impl Connection {
+    pub fn new(peer: SocketAddr, agreement: Agreement, now: Instant) -> Self {
+        Self {
+            peer,
+            state: State::Open,
+            closing_deadline: None,
+            heartbeat: Heartbeat::new(agreement.tuning.heartbeat, now),
+            channel_max: agreement.tuning.channel_max,
+            channels: Channels::default(),
+            parked: BTreeMap::new(),
+            parked_len: 0,
+            streamed: None,
+            unanswered: Unanswered::default(),
+            disk_alarm: false,
+            blocked: false,
+            shared: Shared::new(agreement),
+        }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.shared.session
+    }
+
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.shared.output
+    }
+
+    pub fn set_conditions(&mut self, has_majority: bool, disk_alarm: bool) {
+        (self.shared.has_majority, self.disk_alarm) = (has_majority, disk_alarm);
+    }
+
+    pub fn wants_input(&self) -> bool {
+        match self.state {
+            State::Open => {
+                self.unanswered.has_room()
+                    && self.parked_len < PARKED_FRAMES
+                    && self.shared.output.has_room_for_replies()
+            }
+            State::Refusing | State::Ending(Farewell::CloseOk) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether another wake-up would get something done without any news.
+    pub fn has_work(&self) -> bool {
+        let Shared { output, unsent, acks_when_written, .. } = &self.shared;
+        (output.is_empty() && (!acks_when_written.is_empty() || matches!(self.state, State::Leaving(_))))
+            || (output.has_room_for_deliveries() && !unsent.is_empty())
+            || self.resumable_channel().is_some()
+    }
+
+    pub fn heard(&mut self, now: Instant) {
+        self.heartbeat.heard(now);
+    }
+
+    pub fn wrote(&mut self, count: usize, now: Instant) {
+        self.heartbeat.sent(now);
+        self.shared.output.advance(count);
+    }
+
+    /// Acts on all that this wake-up brought, and returns what the engine must be told.
+    pub fn flush(&mut self, now: Instant) -> Vec<Request> {
+        self.seal_batches();
+        self.flush_channels();
+        self.set_blocked(self.disk_alarm && self.unanswered.is_holding());
+        self.keep_time(now);
+        self.go_on_closing(now);
+        if self.shared.output.is_empty() {
+            self.shared.settle_written(Settlement::Ack);
+        } else if self.farewell().is_some() {
+            self.shared.settle_written(Settlement::Requeue);
+        }
+        // Publishes go first, so that a worker's result is queued before the task that it came from is acknowledged.
+        let mut requests = if self.disk_alarm { Vec::new() } else { self.unanswered.release() };
+        if requests.is_empty() {
+            return self.shared.requests.take();
+        }
+        requests.extend(self.shared.requests.take());
+        requests
+    }
+
+    /// To be started after the requests from [`Self::flush`] have been sent.
+    pub fn take_operations(&mut self) -> Vec<(u16, Operation)> {
+        std::mem::take(&mut self.shared.operations)
+    }
+
+    /// When [`Self::flush`] must be called at the latest.
+    pub fn deadline(&self) -> Option<Instant> {
+        [self.heartbeat.send_at(), self.heartbeat.give_up_at(), self.closing_deadline].into_iter().flatten().min()
+    }
+
+    /// `Some` once the connection is over. It holds nothing of the engine's after the next [`Self::flush`].
+    pub fn farewell(&self) -> Option<Farewell> {
+        if let State::Over(farewell) = self.state { Some(farewell) } else { None }
+    }
+
+    pub fn input_ended(&mut self) {
+        match self.state {
+            State::Open => self.enter(State::Ending(Farewell::Nothing)),
+            State::Ending(_) => self.state = State::Ending(Farewell::Nothing),
+            _ => self.abandon(),
+        }
+    }
+
+    /// For when nothing can be said to the client any more.
+    pub fn abandon(&mut self) {
+        self.end(Farewell::Nothing);
+    }
+
+    pub fn shut_down(&mut self) {
+        if self.state == State::Open {
+            let text = "broker forced connection closure with reason 'shutdown'";
+            self.refuse(&Fault::new(ReplyCode::ConnectionForced, text));
+        }
+    }
+
+    fn seal_batches(&mut self) {
+        if self.shared.batcher.is_empty() {
+            return;
+        }
+        for sealed in self.shared.batcher.seal() {
+            if let Some(channel) = self.channels.touch(sealed.sender.channel).filter(|it| it.id == sealed.sender) {
+                channel.batch_sealed(&sealed.tags);
+            }
+            self.unanswered.add(sealed);
+        }
+    }
+
+    fn flush_channels(&mut self) {
+        while let Some(channel) = self.channels.next_touched() {
+            let number = channel.id.channel;
+            if let Err(fault) = channel.flush(&mut self.shared) {
+                self.fail(number, &fault);
+            }
+        }
+    }
+
+    fn set_blocked(&mut self, blocked: bool) {
+        if std::mem::replace(&mut self.blocked, blocked) != blocked
+            && self.shared.abilities.hears_of_blocking
+            && self.state == State::Open
+        {
+            let notice =
+                if blocked { Method::ConnectionBlocked { reason: "low on disk" } } else { Method::ConnectionUnblocked };
+            self.shared.output.method(0, notice);
+        }
+    }
+
+    fn keep_time(&mut self, now: Instant) {
+        self.heartbeat.set_listening(self.wants_input(), now);
+        if self.heartbeat.give_up_at().is_some_and(|at| at <= now) {
+            warn!(peer = %self.peer, "closing an AMQP connection: missed heartbeats");
+            self.abandon();
+        } else if self.heartbeat.send_at().is_some_and(|at| at <= now) {
+            self.heartbeat.sent(now);
+            if self.shared.output.is_empty() {
+                self.shared.output.frames().extend_from_slice(&frame::HEARTBEAT);
+            }
+        }
+    }
+
+    fn go_on_closing(&mut self, now: Instant) {
+        let (farewell, wait) = match self.state {
+            State::Open | State::Over(_) => return,
+            State::Refusing => (Farewell::Nothing, CLOSE_OK_WAIT),
+            State::Leaving(farewell) => (farewell, SETTLE_WAIT),
+            State::Ending(farewell) => {
+                for number in self.channels.open_numbers() {
+                    if !self.is_parked(number) {
+                        self.close_channel(number, Slot::Closing);
+                    }
+                }
+                let idle = self.channels.open_numbers().is_empty();
+                // A client takes close-ok to mean that its publishes are in, so it waits out an alarm with them.
+                if self.blocked && farewell == Farewell::CloseOk {
+                    self.closing_deadline = None;
+                    return;
+                }
+                if idle && (self.unanswered.is_empty() || self.blocked) {
+                    self.state = State::Leaving(farewell);
+                }
+                (farewell, SETTLE_WAIT)
+            }
+        };
+        let deadline = *self.closing_deadline.get_or_insert(now + wait);
+        match (self.state, self.shared.output.is_empty()) {
+            (State::Leaving(_), true) => self.end(farewell),
+            (_, true) if deadline <= now => self.end(farewell),
+            (_, false) if deadline <= now => self.abandon(),
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, state: State) {
+        (self.state, self.closing_deadline) = (state, None);
+    }
+
+    fn end(&mut self, farewell: Farewell) {
+        self.close_all_channels();
+        self.enter(State::Over(farewell));
+    }
+
+    /// Closes the channel, or the connection if the code asks for that.
+    fn fail(&mut self, channel: u16, fault: &Fault) {
+        if channel == 0 || fault.error.code.closes_connection() {
+            warn!(peer = %self.peer, reason = ?fault.to_string(), "closing an AMQP connection");
+            return self.refuse(fault);
+        }
+        info!(peer = %self.peer, channel, reason = ?fault.to_string(), "closing an AMQP channel");
+        self.close_channel(channel, Slot::Closing);
+        fault.encode(channel, self.shared.output.frames());
+    }
+
+    fn refuse(&mut self, fault: &Fault) {
+        self.close_all_channels();
+        if self.state == State::Open {
+            fault.encode(0, self.shared.output.frames());
+            self.enter(State::Refusing);
+        }
+    }
+
+    fn close_channel(&mut self, number: u16, successor: Slot) {
+        if let Slot::Open(mut channel) = self.channels.replace(number, successor) {
+            channel.release(&mut self.shared);
+            self.shared.give_back_unsent(|consumer| channel_of(consumer) == number);
+        }
+    }
+
+    fn close_all_channels(&mut self) {
+        for number in self.channels.open_numbers() {
+            self.close_channel(number, Slot::Closing);
+        }
+        self.shared.give_back_unsent(|_| true);
+        self.shared.operations.clear();
+        self.parked.clear();
+        self.parked_len = 0;
+    }
+}

@@ -1,0 +1,96 @@
+//! The parts of a connection that its channels work on.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::amqp::consume::Consumer;
+use crate::amqp::handshake::{Abilities, Agreement};
+use crate::amqp::operation::Operation;
+use crate::amqp::output::Output;
+use crate::amqp::publish::Batcher;
+use crate::amqp::requests::Requests;
+use crate::engine::api::{Delivery, Request, Settlement};
+use crate::ids::QueueId;
+use crate::ops::Session;
+
+/// What the engine sent for a consumer, waiting for room in the output.
+pub enum Unsent {
+    Delivery { queue: QueueId, consumer: u64, delivery: Delivery },
+    End { consumer: u64 },
+}
+
+pub struct Shared {
+    pub session: Session,
+    pub abilities: Abilities,
+    /// All of `frame_max`: like RabbitMQ, forgive clients that forget a frame's overhead.
+    pub max_payload: usize,
+    pub has_majority: bool,
+    pub output: Output,
+    pub batcher: Batcher,
+    pub requests: Requests,
+    /// To be started, each for a channel.
+    pub operations: Vec<(u16, Operation)>,
+    pub unsent: VecDeque<Unsent>,
+    /// Messages in the output that need no acknowledgement from the client.
+    pub acks_when_written: Vec<(QueueId, Range<u64>)>,
+    pub consumer_count: usize,
+    pub partial_bodies: usize,
+    pub uncommitted: usize,
+    last_serial: u64,
+}
+
+impl Shared {
+    pub fn new(Agreement { session, abilities, tuning }: Agreement) -> Self {
+        Self {
+            session,
+            abilities,
+            max_payload: tuning.frame_max as usize,
+            has_majority: true,
+            output: Output::new(tuning.frame_max as usize),
+            batcher: Batcher::default(),
+            requests: Requests::default(),
+            operations: Vec::new(),
+            unsent: VecDeque::new(),
+            acks_when_written: Vec::new(),
+            consumer_count: 0,
+            partial_bodies: 0,
+            uncommitted: 0,
+            last_serial: 0,
+        }
+    }
+
+    pub fn next_serial(&mut self) -> u64 {
+        self.last_serial += 1;
+        self.last_serial
+    }
+
+    pub fn cancel(&mut self, consumer: &Consumer) {
+        self.consumer_count -= 1;
+        self.requests.push(Request::Cancel { queue: consumer.queue, consumer: consumer.number });
+    }
+
+    pub fn give_back(&mut self, queue: QueueId, delivery: &Delivery) {
+        self.requests.settle(queue, Settlement::Unseen, delivery.run.ids());
+    }
+
+    /// Returns to their queues, and to the caller, the waiting deliveries of the consumers that `chosen` picks.
+    pub fn give_back_unsent(&mut self, chosen: impl Fn(u64) -> bool) -> Vec<Delivery> {
+        let mut given_back = Vec::new();
+        for unsent in std::mem::take(&mut self.unsent) {
+            match unsent {
+                Unsent::Delivery { queue, consumer, delivery } if chosen(consumer) => {
+                    self.give_back(queue, &delivery);
+                    given_back.push(delivery);
+                }
+                other => self.unsent.push_back(other),
+            }
+        }
+        given_back
+    }
+
+    pub fn settle_written(&mut self, how: Settlement) {
+        for (queue, ids) in self.acks_when_written.drain(..) {
+            self.requests.settle(queue, how, ids);
+        }
+    }
+}

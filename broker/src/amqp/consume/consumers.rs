@@ -1,0 +1,205 @@
+//! A channel's consumers, and how much the engine may send each.
+//!
+//! Credit is reconciled, not counted out: whatever changed, a consumer is granted the difference between what it has
+//! room for and what it has been promised. That one rule serves acknowledgements, a changed prefetch and a prefetch
+//! that a whole channel shares.
+
+use std::num::NonZeroU16;
+
+use leveret_protocol::hot::DeliverPrefix;
+
+use crate::amqp::limits::{CONSUMER_WINDOW_MAX, CONSUMER_WINDOW_MIN, CONSUMER_WINDOWS};
+use crate::amqp::requests::Requests;
+use crate::engine::api::{ConsumerOptions, Credit, Request};
+use crate::ids::QueueId;
+
+/// The channel is part of the number, so that an event leads to it without a table.
+pub fn consumer_number(serial: u64, channel: u16) -> u64 {
+    serial << 16 | u64::from(channel)
+}
+
+pub fn channel_of(number: u64) -> u16 {
+    number as u16
+}
+
+pub struct Consumer {
+    pub number: u64,
+    pub tag: Box<str>,
+    pub queue: QueueId,
+    pub prefix: DeliverPrefix,
+    pub no_ack: bool,
+    prefetch: Option<NonZeroU16>,
+    unacked: i64,
+    /// Messages that it was granted and that have not been passed on or given back.
+    promised: i64,
+    /// The bytes that it may have on their way.
+    window: i64,
+    /// The part of the window that is free again and has not been granted.
+    freed: i64,
+    last_tag: u64,
+    changed: bool,
+}
+
+impl Consumer {
+    pub fn new(number: u64, tag: &str, queue: QueueId, no_ack: bool) -> Self {
+        Self {
+            number,
+            tag: tag.into(),
+            queue,
+            prefix: DeliverPrefix::new(channel_of(number), tag),
+            no_ack,
+            prefetch: None,
+            unacked: 0,
+            promised: 0,
+            window: 0,
+            freed: 0,
+            last_tag: 0,
+            changed: false,
+        }
+    }
+
+    fn room(&self, shared_room: Option<i64>) -> Option<i64> {
+        let own = self.prefetch.map(|limit| i64::from(limit.get()) - self.unacked);
+        own.into_iter().chain(shared_room).min().filter(|_| !self.no_ack).map(|room| room.max(0))
+    }
+
+    /// What is worth a request: any change to a limited count, or half a window of bytes.
+    fn due(&mut self, shared_room: Option<i64>, window: i64) -> Option<Credit> {
+        let messages = match self.room(shared_room) {
+            None if self.promised > Credit::UNLIMITED / 2 => 0,
+            room => room.unwrap_or(Credit::UNLIMITED) - self.promised,
+        };
+        (messages != 0 || self.freed >= self.window / 2).then(|| {
+            let bytes = self.freed + window - self.window;
+            (self.promised, self.window, self.freed) = (self.promised + messages, window, 0);
+            Credit { messages, bytes }
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Consumers {
+    /// In order of their numbers.
+    all: Vec<Consumer>,
+    changed: Vec<u64>,
+    prefetch_for_new: Option<NonZeroU16>,
+    shared_prefetch: Option<NonZeroU16>,
+    /// Of all consumers, cancelled ones included.
+    unacked: i64,
+    all_changed: bool,
+}
+
+impl Consumers {
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    #[inline]
+    fn position(&self, number: u64) -> Option<usize> {
+        self.all.binary_search_by_key(&number, |consumer| consumer.number).ok()
+    }
+
+    /// The consumer, and how many more deliveries its prefetch allows.
+    pub fn with_room(&self, number: u64) -> Option<(&Consumer, u64)> {
+        let consumer = &self.all[self.position(number)?];
+        Some((consumer, consumer.room(self.shared_room()).map_or(u64::MAX, i64::unsigned_abs)))
+    }
+
+    pub fn tagged(&self, tag: &str) -> Option<u64> {
+        self.all.iter().find(|consumer| *consumer.tag == *tag).map(|consumer| consumer.number)
+    }
+
+    /// `siblings` counts the consumers of the whole connection.
+    pub fn add(&mut self, mut consumer: Consumer, options: ConsumerOptions, siblings: usize, requests: &mut Requests) {
+        consumer.prefetch = self.prefetch_for_new;
+        let credit = consumer.due(self.shared_room(), window(siblings)).unwrap_or_default();
+        requests.push(Request::Consume { queue: consumer.queue, consumer: consumer.number, options, credit });
+        if self.all.is_empty() {
+            self.all.reserve_exact(1);
+        }
+        self.all.push(consumer);
+    }
+
+    pub fn remove(&mut self, number: u64) -> Option<Consumer> {
+        Some(self.all.remove(self.position(number)?))
+    }
+
+    pub fn remove_all(&mut self) -> Vec<Consumer> {
+        std::mem::take(&mut self.all)
+    }
+
+    pub fn set_prefetch(&mut self, count: u16, for_existing_too: bool) {
+        self.prefetch_for_new = NonZeroU16::new(count);
+        if for_existing_too {
+            self.all.iter_mut().for_each(|consumer| consumer.prefetch = self.prefetch_for_new);
+            self.all_changed = true;
+        }
+    }
+
+    pub fn set_shared_prefetch(&mut self, count: u16) {
+        self.shared_prefetch = NonZeroU16::new(count);
+        self.all_changed = true;
+    }
+
+    fn shared_room(&self) -> Option<i64> {
+        self.shared_prefetch.map(|limit| i64::from(limit.get()) - self.unacked)
+    }
+
+    /// Messages from the engine have left the connection's buffers, whether to the client or back to their queue.
+    pub fn passed(&mut self, number: u64, count: u64, bytes: usize) {
+        if let Some(consumer) = self.change(number) {
+            consumer.promised -= count as i64;
+            consumer.freed += bytes as i64;
+        }
+    }
+
+    pub fn awaits_acks(&mut self, number: u64, count: u64, last_tag: u64) {
+        self.unacked += count as i64;
+        if let Some(consumer) = self.change(number) {
+            consumer.unacked += count as i64;
+            consumer.last_tag = last_tag;
+        }
+    }
+
+    #[inline]
+    pub fn settled(&mut self, number: u64, count: u64) {
+        self.unacked -= count as i64;
+        if let Some(consumer) = self.change(number) {
+            consumer.unacked -= count as i64;
+        }
+    }
+
+    #[inline]
+    fn change(&mut self, number: u64) -> Option<&mut Consumer> {
+        self.all_changed |= self.shared_prefetch.is_some();
+        let position = self.position(number)?;
+        let consumer = &mut self.all[position];
+        if !std::mem::replace(&mut consumer.changed, true) {
+            self.changed.push(number);
+        }
+        Some(consumer)
+    }
+
+    pub fn grant(&mut self, siblings: usize, requests: &mut Requests) {
+        if std::mem::take(&mut self.all_changed) {
+            // They compete for a shared prefetch, so the one that has waited longest asks first.
+            let mut waiting: Vec<_> = self.all.iter().map(|consumer| (consumer.last_tag, consumer.number)).collect();
+            waiting.sort_unstable();
+            self.changed = waiting.into_iter().map(|(_, number)| number).collect();
+        }
+        let (shared_room, window) = (self.shared_room(), window(siblings));
+        for &number in &self.changed {
+            let Some(position) = self.position(number) else { continue };
+            let consumer = &mut self.all[position];
+            consumer.changed = false;
+            if let Some(credit) = consumer.due(shared_room, window) {
+                requests.push(Request::Grant { queue: consumer.queue, consumer: number, credit });
+            }
+        }
+        self.changed.clear();
+    }
+}
+
+fn window(consumers: usize) -> i64 {
+    (CONSUMER_WINDOWS / consumers.max(1)).clamp(CONSUMER_WINDOW_MIN, CONSUMER_WINDOW_MAX) as i64
+}

@@ -1,0 +1,7 @@
+//! A message's way out: the consumers of a channel, their credit, and what they have not acknowledged.
+
+mod consumers;
+mod unacked;
+
+pub use consumers::{Consumer, Consumers, channel_of, consumer_number};
+pub use unacked::{Held, Unacked};

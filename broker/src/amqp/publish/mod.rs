@@ -1,0 +1,13 @@
+//! A message's way in: assembled from frames, routed, batched per queue, handed to the engine and confirmed.
+
+mod assembly;
+mod batcher;
+mod confirms;
+mod routes;
+mod unanswered;
+
+pub use assembly::{Assembly, body_len, whole_content};
+pub use batcher::{Batcher, Incoming, Sender};
+pub use confirms::Confirms;
+pub use routes::Routes;
+pub use unanswered::Unanswered;

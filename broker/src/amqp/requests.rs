@@ -1,0 +1,30 @@
+//! What a connection has to tell the engine at the end of this wake-up, publishes apart.
+
+use std::ops::Range;
+
+use crate::engine::api::{Request, Settlement};
+use crate::ids::QueueId;
+
+#[derive(Default)]
+pub struct Requests(Vec<Request>);
+
+impl Requests {
+    pub fn push(&mut self, request: Request) {
+        self.0.push(request);
+    }
+
+    /// Joins the request before it where it can, so that a read full of acknowledgements becomes one range.
+    #[inline]
+    pub fn settle(&mut self, queue: QueueId, how: Settlement, ids: Range<u64>) {
+        match self.0.last_mut() {
+            Some(Request::Settle { queue: last, how: same, ids: list }) if (*last, *same) == (queue, how) => {
+                list.push(ids)
+            }
+            _ => self.0.push(Request::Settle { queue, how, ids: ids.into() }),
+        }
+    }
+
+    pub fn take(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.0)
+    }
+}
