@@ -78,6 +78,11 @@ impl IdSet {
         self.starts_by_end.first_key_value().map(|(&end, &start)| start..end)
     }
 
+    /// One more than the highest id, or 0.
+    pub fn end(&self) -> u64 {
+        self.starts_by_end.last_key_value().map_or(0, |(&end, _)| end)
+    }
+
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> + '_ {
         self.starts_by_end.iter().map(|(&end, &start)| start..end)
     }

@@ -19,4 +19,12 @@ impl Error {
     pub fn is_disk_full(&self) -> bool {
         matches!(self, Self::Io(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
     }
+
+    /// Whether it only takes room or file descriptors coming free for the same call to succeed.
+    pub fn is_passing(&self) -> bool {
+        const NO_DESCRIPTORS: [i32; 2] = [23, 24];
+        let lacks_descriptors =
+            |error: &io::Error| error.raw_os_error().is_some_and(|code| NO_DESCRIPTORS.contains(&code));
+        self.is_disk_full() || matches!(self, Self::Io(error) if cfg!(unix) && lacks_descriptors(error))
+    }
 }

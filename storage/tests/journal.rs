@@ -32,7 +32,7 @@ fn reached(log: &StoredLog) -> u64 {
 fn sync(journal: &mut Recovered) -> Result<(), Error> {
     journal.ledger.flush();
     journal.writer.commit(&mut journal.ledger.take_records())?;
-    journal.writer.grow(0)?;
+    journal.writer.grow(1000)?;
     journal.ledger.on_synced(journal.writer.status(0), |_| {});
     Ok(())
 }

@@ -74,13 +74,29 @@ impl Credit {
 #[derive(Debug)]
 pub enum Event {
     /// `stored` is false when the batch cannot be promised and must be nacked.
-    Published { ticket: u64, stored: bool },
-    Consuming { consumer: u64 },
-    Deliver { queue: QueueId, consumer: u64, delivery: Delivery },
+    Published {
+        ticket: u64,
+        stored: bool,
+    },
+    Consuming {
+        consumer: u64,
+    },
+    Deliver {
+        queue: QueueId,
+        consumer: u64,
+        delivery: Delivery,
+    },
     /// The consumer's last event. `cause` is `None` when the client cancelled it.
-    ConsumerEnded { consumer: u64, cause: Option<QueueError> },
+    ConsumerEnded {
+        consumer: u64,
+        cause: Option<QueueError>,
+    },
     /// One message and the number still ready, or `None` from an empty queue.
-    Got { queue: QueueId, ticket: u64, result: Result<Option<(Delivery, u64)>, QueueError> },
+    Got {
+        queue: QueueId,
+        ticket: u64,
+        result: Result<Option<(Delivery, u64)>, QueueError>,
+    },
 }
 
 /// Messages with consecutive ids.
@@ -118,7 +134,10 @@ pub enum QueryKind {
     /// Answers with the status from before.
     Purge,
     /// Answers with the status from before, once the queue is gone from every reachable node's topology.
-    Delete { if_empty: bool, if_unused: bool },
+    Delete {
+        if_empty: bool,
+        if_unused: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

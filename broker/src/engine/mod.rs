@@ -1,3 +1,215 @@
 //! The node's queues, handles and metadata as one synchronous machine without I/O.
+//!
+//! Its driver sets the time, feeds it whatever has piled up as [`Input`], calls [`Engine::turn`] and carries out the
+//! [`Output`]. It works on batches and ranges, and never on single messages. The real driver is `runtime`; the simulation
+//! is another.
 
 pub mod api;
+mod budget;
+mod context;
+mod envelope;
+mod liveness;
+mod metadata;
+mod queues;
+mod reconcile;
+mod room;
+mod start;
+mod stop;
+
+use std::collections::VecDeque;
+
+use leveret_cluster::raft::Millis;
+use leveret_storage::journal::{LogId, Status};
+use leveret_storage::{Packed, Parcel};
+
+use self::api::{Query, QueueError, Request};
+pub use self::budget::Budget;
+pub(crate) use self::context::Context;
+pub use self::context::{NoMajority, Output, Reply, Token};
+use self::envelope::Envelope;
+pub use self::liveness::Conditions;
+use self::metadata::{Metadata, Waiter};
+use self::queues::Queues;
+use self::room::Room;
+pub use self::start::Start;
+use self::stop::Stopping;
+use crate::ids::{ClientId, NodeId, QueueId};
+use crate::meta::{Change, Topology};
+pub use crate::queue::{Done, Job};
+use crate::queue::{Handle, Note};
+
+/// Queues use their ids, which start at 1.
+const METADATA_LOG: LogId = LogId(0);
+
+pub enum Input {
+    Request(ClientId, Request),
+    Query(Token, Query),
+    /// A patient change is kept until it is applied; any other is given up when there is no majority.
+    Change {
+        token: Token,
+        change: Change,
+        is_patient: bool,
+    },
+    Up(NodeId),
+    Down(NodeId),
+    Parcel(NodeId, Parcel),
+    Synced(Status),
+    Done(Done),
+    Stop,
+}
+
+pub struct Engine {
+    context: Context,
+    metadata: Metadata,
+    queues: Queues,
+    room: Room,
+    /// About queues whose declaration has reached the sender before us.
+    early: VecDeque<(NodeId, Envelope)>,
+    stopping: Option<Stopping>,
+}
+
+impl Engine {
+    pub fn set_time(&mut self, now: Millis) {
+        self.context.host.now = self.context.host.now.max(now);
+    }
+
+    pub fn topology(&self) -> &Topology {
+        self.metadata.topology()
+    }
+
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.context.out
+    }
+
+    /// When the next turn is due if no input comes.
+    pub fn deadline(&self) -> Millis {
+        let stop = self.stopping.as_ref().and_then(Stopping::deadline);
+        let others = [self.metadata.deadline(), self.queues.deadline(), self.context.liveness.deadline(), stop];
+        others.into_iter().flatten().fold(self.room.deadline(), Millis::min)
+    }
+
+    pub fn input(&mut self, input: Input) {
+        match input {
+            Input::Request(client, request) => {
+                self.with_handle(request.queue(), |handle, context| handle.on_request(client, request, context));
+            }
+            Input::Query(token, query) => {
+                self.with_handle(query.queue, |handle, context| handle.on_query(token, query, context));
+            }
+            Input::Change { token, change, is_patient } => {
+                self.metadata.submit(change, Waiter::Change(token), is_patient, self.context.host.now);
+            }
+            Input::Up(node) => self.on_liveness(node, true),
+            Input::Down(node) => self.on_liveness(node, false),
+            Input::Parcel(..) if self.has_left() => {}
+            Input::Parcel(from, parcel) => match Envelope::unpack(parcel) {
+                Ok(envelope) => self.on_envelope(from, envelope),
+                Err(error) => tracing::error!(node = from.0, %error, "cannot read a message from another node"),
+            },
+            Input::Synced(status) => self.context.host.ledger.on_synced(status, |log| match log {
+                METADATA_LOG => self.metadata.wake(),
+                LogId(queue) => drop(self.queues.replica(QueueId(queue))),
+            }),
+            Input::Done(done) => self.on_done(done),
+            Input::Stop => self.begin_stop(),
+        }
+    }
+
+    pub fn turn(&mut self) {
+        while let Some(node) = self.context.liveness.take_overdue(self.context.host.now) {
+            self.on_liveness(node, false);
+        }
+        self.queues.fire_timers(self.context.host.now);
+        loop {
+            self.judge_room();
+            self.run_metadata();
+            self.queues.run_handles(&mut self.context);
+            self.loop_back();
+            self.queues.run_replicas(&mut self.context);
+            self.loop_back();
+            if self.queues.has_work() {
+                continue;
+            }
+            self.keep_house();
+            self.judge_room();
+            if !(self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_changes()) {
+                break;
+            }
+        }
+        self.continue_stop();
+        self.context.finish_turn(&self.metadata);
+    }
+
+    fn with_handle(&mut self, queue: QueueId, act: impl FnOnce(&mut Handle, &mut Context)) {
+        if let Some(handle) = self.queues.handle_or_new(queue, self.metadata.topology()) {
+            return act(handle, &mut self.context);
+        }
+        let mut gone = Handle::new(queue);
+        act(&mut gone, &mut self.context);
+        gone.fail(QueueError::Gone, &mut self.context);
+    }
+
+    fn loop_back(&mut self) {
+        while let Some((queue, note)) = self.context.loopback.pop_front() {
+            self.on_note(self.context.origin.node, queue, note);
+        }
+    }
+
+    fn on_envelope(&mut self, from: NodeId, envelope: Envelope) {
+        const MOST_EARLY: usize = 4096;
+        let topology = self.metadata.topology();
+        if let Some(queue) = envelope.awaited_queue()
+            && topology.queue_by_id(queue).is_none()
+            && !topology.was_deleted(queue)
+        {
+            // Dropping it is safe too, as it will be repeated. Keeping it saves the wait.
+            if self.early.len() < MOST_EARLY {
+                self.early.push_back((from, envelope));
+            }
+            return;
+        }
+        match envelope {
+            Envelope::Raft(METADATA_LOG, message) => self.metadata.step(message, &self.context),
+            // The leader will send it again.
+            Envelope::Raft(_, message) if message.carries_messages() && self.is_overloaded() => {}
+            Envelope::Raft(LogId(queue), message) => {
+                if let Some(replica) = self.queues.replica(QueueId(queue)) {
+                    replica.step(message, &self.context);
+                }
+            }
+            Envelope::Propose(proposal) => self.metadata.on_proposal(proposal),
+            Envelope::Report(report) => {
+                self.context.liveness.on_report(from, report);
+                self.metadata.wake();
+            }
+            Envelope::Queue(queue, note) => self.on_note(from, queue, note),
+        }
+    }
+
+    fn on_note(&mut self, from: NodeId, queue: QueueId, note: Note) {
+        let context = &mut self.context;
+        match note {
+            Note::Answer { session, answer } => {
+                if let Some(handle) = self.queues.handle(queue) {
+                    handle.on_answer(session, answer, context);
+                }
+            }
+            Note::Leading { term } => match self.queues.handle(queue) {
+                Some(handle) => handle.on_leading(from, term, context),
+                None => context.post(from, queue, Note::NoHandle),
+            },
+            note => {
+                if let Some(replica) = self.queues.replica(queue) {
+                    replica.on_note(from, note, context);
+                }
+            }
+        }
+    }
+
+    fn on_liveness(&mut self, node: NodeId, is_up: bool) {
+        self.context.set_link(node, is_up);
+        self.early.retain(|(from, _)| *from != node);
+        self.metadata.on_liveness(node, &self.context);
+        self.queues.on_liveness(node, &mut self.context);
+    }
+}

@@ -135,11 +135,6 @@ impl Group {
         self.node.store().unapplied_bytes()
     }
 
-    /// Has the next [`Self::advance`] write a base record.
-    pub fn rebase(&mut self) {
-        self.needs_base = true;
-    }
-
     /// When [`Self::advance`] is next due. `None` while the group sleeps.
     pub fn deadline(&self) -> Option<Millis> {
         self.pace.next_tick().into_iter().chain(self.election.deadline()).min()

@@ -29,7 +29,7 @@ impl Group {
                 self.handle_ready(machine, host);
                 self.release_synced(host);
             } else if self.needs_base {
-                self.write_base(machine, host);
+                self.rebase(machine, host);
             } else {
                 break;
             }
@@ -71,7 +71,7 @@ impl Group {
         // A replica that forgot a committed removal would wait for the vote of one that has been deleted.
         let must_sync = has_snapshot || changes_vote || has_lasting_entries || changes_members;
         if has_snapshot || !host.ledger.has_base(self.id) {
-            self.write_base(machine, host);
+            self.rebase(machine, host);
         } else if must_sync || !entries.is_empty() || (self.is_prompt && ready.hs().is_some()) {
             let progress = Progress::new(&log.hard_state, Entries::new(entries.into_iter()));
             host.ledger.append(self.id, progress.pack());
@@ -109,7 +109,8 @@ impl Group {
         }
     }
 
-    fn write_base(&mut self, machine: &mut impl Machine, host: &mut Host) {
+    /// Writes a base record. It holds no more than the journal already has or has been handed.
+    pub fn rebase(&mut self, machine: &mut impl Machine, host: &mut Host) {
         self.needs_base = false;
         host.ledger.rebase(self.id, machine.base(SavedGroup::new(self.replica(), self.node.store())));
     }

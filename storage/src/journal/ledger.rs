@@ -34,7 +34,7 @@ impl Ledger {
         Self {
             geometry,
             next,
-            status: Status { synced: Position(next.0 - 1), spare_bytes: 0, reclaim_before: None },
+            status: Status { synced: Position(next.0 - 1), ring_bytes: 0, spare_bytes: 0, reclaim_before: None },
             queued: Vec::new(),
             is_urgent: false,
             unsynced: VecDeque::new(),
@@ -45,6 +45,11 @@ impl Ledger {
             garbage_bytes: geometry.file,
             needs_witness: true,
         }
+    }
+
+    /// The newest record's position.
+    pub fn last(&self) -> Position {
+        Position(self.next.0 - 1)
     }
 
     /// Replaces all that the log has stored.
@@ -60,7 +65,7 @@ impl Ledger {
 
     /// Has all that was added so far written at once, and `log` named by [`Self::on_synced`] when it is synced.
     pub fn sync_for(&mut self, log: LogId) -> Position {
-        let last = Position(self.next.0 - 1);
+        let last = self.last();
         if last > self.status.synced && self.waiting.back() != Some(&(last, log)) {
             self.waiting.push_back((last, log));
         }
@@ -154,13 +159,14 @@ impl Ledger {
         self.logs.get(&log).is_some_and(|usage| usage.entry_bytes > worthwhile)
     }
 
-    pub fn is_short_of_room(&self) -> bool {
-        self.status.reclaim_before.is_some()
+    /// Whether carrying `live_bytes` forward in bases is too much for a ring that cannot grow.
+    pub fn is_crowded_by(&self, live_bytes: u64) -> bool {
+        self.status.reclaim_before.is_some() && 4 * live_bytes > self.status.ring_bytes
     }
 
     /// Only what frees room should be written now: the rest of the ring is what lets a full disk be drained.
     pub fn is_on_reserve(&self) -> bool {
-        self.is_short_of_room() && self.status.spare_bytes < self.geometry.file + self.unsynced_bytes
+        self.status.reclaim_before.is_some() && self.status.spare_bytes < self.geometry.file + self.unsynced_bytes
     }
 
     /// The logs that hold the oldest file, if it is time that they let it go. `insist` asks even without new garbage.

@@ -68,6 +68,8 @@ impl Default for Geometry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     pub synced: Position,
+    /// The size of the ring.
+    pub ring_bytes: u64,
     /// What can be written without asking the file system for more.
     pub spare_bytes: u64,
     /// Set when room is short: logs with a base before this position should write a new one.

@@ -131,16 +131,21 @@ impl Writer {
         let spare_bytes = self.spare.len() as u64 * self.geometry.file + in_last;
         let is_short = spare_bytes < self.wanted_spare(live_bytes);
         let reclaim_before = self.used.get(1).filter(|_| is_short).map(|second| second.header.first);
-        Status { synced: self.synced, spare_bytes, reclaim_before }
+        Status { synced: self.synced, ring_bytes: self.ring_bytes(), spare_bytes, reclaim_before }
+    }
+
+    fn ring_bytes(&self) -> u64 {
+        (self.used.len() + self.spare.len()) as u64 * self.geometry.file
     }
 
     fn wanted_spare(&self, live_bytes: u64) -> u64 {
         2 * self.geometry.file + live_bytes.min(8 * self.geometry.file)
     }
 
-    /// Adds a file shortly before room gets short, if the ring and the disk allow it.
+    /// Adds a file shortly before room gets short, if new bases would otherwise take a real share of each turn of the ring.
     pub fn grow(&mut self, live_bytes: u64) -> Result<(), Error> {
         if self.status(live_bytes).spare_bytes < self.wanted_spare(live_bytes) + self.geometry.file / 2
+            && self.ring_bytes() < self.wanted_spare(live_bytes) + 16 * live_bytes
             && self.used.len() + self.spare.len() < self.geometry.most_files
             && self.disk.free_bytes()? > ROOM_TO_GROW * self.geometry.file
         {

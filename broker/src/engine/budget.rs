@@ -1,0 +1,31 @@
+//! The sizes that bound a node's memory and disk, in bytes. The simulation makes them small.
+
+use leveret_storage::journal::Geometry;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub journal: Geometry,
+    /// Messages in memory up to this total stay there. Above it, those that nobody is about to consume go to segments.
+    pub calm: usize,
+    /// Above this total any go to segments. At one and a half times as much, publishes wait.
+    pub busy: usize,
+    /// A segment takes more until it is this large.
+    pub segment: usize,
+    /// How much of a segment is read at once.
+    pub chunk: usize,
+    /// Applied Raft entries that are kept for followers that are behind.
+    pub retention: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            journal: Geometry::default(),
+            calm: 4 << 20,
+            busy: 64 << 20,
+            segment: 8 << 20,
+            chunk: 512 << 10,
+            retention: 32 << 20,
+        }
+    }
+}

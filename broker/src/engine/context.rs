@@ -1,0 +1,185 @@
+//! What every part of the engine shares, and where each leaves its effects.
+
+use std::collections::VecDeque;
+
+use leveret_cluster::raft::Host;
+use leveret_storage::journal::{Position, Record};
+use leveret_storage::{Packed, Parcel};
+
+use super::api::{Event, Query, QueryKind, QueueError, QueueStatus};
+use super::envelope::Envelope;
+use super::liveness::{Liveness, Report};
+use super::{Budget, Conditions, Job, Metadata};
+use crate::ids::{ClientId, NodeId, Origin, QueueId};
+use crate::meta::{Change, Outcome, Topology};
+use crate::queue::Note;
+
+/// The driver's name for a query or a change, which its reply carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Token(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no majority of the cluster's nodes can be reached")]
+pub struct NoMajority;
+
+#[derive(Debug)]
+pub enum Reply {
+    Query(Result<QueueStatus, QueueError>),
+    Change(Result<Outcome, NoMajority>),
+}
+
+/// What a turn wants done. The topology must be published before the events and replies that refer to it.
+#[derive(Default)]
+pub struct Output {
+    pub topology: Option<Topology>,
+    pub conditions: Option<Conditions>,
+    pub events: Vec<(ClientId, Event)>,
+    pub replies: Vec<(Token, Reply)>,
+    pub parcels: Vec<(NodeId, Parcel)>,
+    pub records: Vec<Record>,
+    /// Goes with `records`: about how much new bases for all logs would take.
+    pub live_bytes: u64,
+    pub jobs: Vec<Job>,
+    /// The cluster knows that this node has started, and counts its vote.
+    pub is_ready: bool,
+    /// Set once a stop is complete, to the number of messages stored here.
+    pub stopped_with: Option<u64>,
+}
+
+pub struct Context {
+    pub origin: Origin,
+    pub budget: Budget,
+    pub host: Host,
+    pub liveness: Liveness,
+    /// Whether leaders may take in publishes.
+    pub has_room: bool,
+    /// How much of a segment to read at once.
+    pub chunk_bytes: usize,
+    pub out: Output,
+    /// For the metadata, to be kept until applied.
+    pub changes: Vec<Change>,
+    /// Sealed queues, with who is waiting for them to be gone.
+    pub(super) deletions: Vec<(Token, QueueId, QueueStatus)>,
+    pub(super) loopback: VecDeque<(QueueId, Note)>,
+    doomed: VecDeque<(Position, Vec<u64>)>,
+    conditions: Conditions,
+    /// Segment writes that have been asked for and not answered.
+    pub(super) writes: usize,
+    pub(super) last_segment: u64,
+    last_session: u64,
+}
+
+impl Context {
+    pub(super) fn new(origin: Origin, budget: Budget, host: Host) -> Self {
+        let mut liveness = Liveness::default();
+        liveness.set(origin.node, true);
+        Self {
+            origin,
+            budget,
+            host,
+            liveness,
+            has_room: true,
+            chunk_bytes: budget.chunk,
+            out: Output::default(),
+            changes: Vec::new(),
+            deletions: Vec::new(),
+            loopback: VecDeque::new(),
+            doomed: VecDeque::new(),
+            conditions: Conditions::default(),
+            writes: 0,
+            last_segment: 0,
+            last_session: u64::from(origin.boot) << 32,
+        }
+    }
+
+    pub fn new_segment(&mut self) -> u64 {
+        self.last_segment += 1;
+        self.last_segment
+    }
+
+    pub fn write_segment(&mut self, job: Job) {
+        self.writes += 1;
+        self.out.jobs.push(job);
+    }
+
+    pub fn new_session(&mut self) -> u64 {
+        self.last_session += 1;
+        self.last_session
+    }
+
+    pub fn post(&mut self, to: NodeId, queue: QueueId, note: Note) {
+        if to == self.origin.node {
+            self.loopback.push_back((queue, note));
+        } else {
+            self.send(to, Envelope::Queue(queue, note));
+        }
+    }
+
+    pub(super) fn send(&mut self, to: NodeId, envelope: Envelope) {
+        if self.host.peers.contains(&to) {
+            self.out.parcels.push((to, envelope.pack()));
+        }
+    }
+
+    pub fn tell(&mut self, client: ClientId, event: Event) {
+        self.out.events.push((client, event));
+    }
+
+    pub fn answer_query(&mut self, token: Token, query: Query, result: Result<QueueStatus, QueueError>) {
+        match (query.kind, result) {
+            (QueryKind::Delete { .. }, Ok(status)) => self.deletions.push((token, query.queue, status)),
+            (_, result) => self.out.replies.push((token, Reply::Query(result))),
+        }
+    }
+
+    /// Deletes segments once the journal holds whatever has made them needless.
+    pub fn delete_when_synced(&mut self, segments: Vec<u64>) {
+        if !segments.is_empty() {
+            self.host.ledger.flush();
+            self.doomed.push_back((self.host.ledger.last(), segments));
+        }
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        !(self.changes.is_empty() && self.deletions.is_empty())
+    }
+
+    pub(super) fn set_link(&mut self, node: NodeId, is_up: bool) {
+        self.liveness.set(node, is_up);
+        if is_up {
+            self.host.peers.insert(node);
+            self.send(node, Envelope::Report(self.liveness.report_of(self.origin.node)));
+        } else {
+            self.host.peers.remove(&node);
+            // They must not go out on the next connection, behind those that this one has lost.
+            self.out.parcels.retain(|(to, _)| *to != node);
+        }
+    }
+
+    /// Changes what this node says of itself.
+    pub(super) fn report(&mut self, change: impl FnOnce(&mut Report)) {
+        let mut report = self.liveness.report_of(self.origin.node);
+        change(&mut report);
+        if self.liveness.on_report(self.origin.node, report) {
+            self.out.parcels.extend(self.host.peers.iter().map(|&peer| (peer, Envelope::Report(report).pack())));
+        }
+    }
+
+    pub(super) fn finish_turn(&mut self, metadata: &Metadata) {
+        let raft = self.host.outbox.drain(..);
+        self.out.parcels.extend(raft.map(|(log, message)| (message.recipient(), Envelope::Raft(log, message).pack())));
+        self.out.records.append(&mut self.host.ledger.take_records());
+        let synced = self.host.ledger.synced();
+        while let Some((_, segments)) = self.doomed.pop_front_if(|(needs, _)| *needs <= synced) {
+            self.out.jobs.push(Job::Delete(segments));
+        }
+        if self.liveness.take_changed() {
+            let (peers_up, disk_alarms) = (self.host.peers.clone(), self.liveness.disk_alarms());
+            let conditions = Conditions { peers_up, has_majority: metadata.has_majority(&self.host), disk_alarms };
+            if conditions != self.conditions {
+                self.conditions = conditions.clone();
+                self.out.conditions = Some(conditions);
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! What this node knows of the others: who is up, and what each last said of itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leveret_cluster::raft::Millis;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::NodeId;
+
+/// How long a member has to show up, when we first hear of it, before it counts as down.
+const GRACE: Millis = 1000;
+
+/// Sent when a link comes up and whenever it changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub metadata_applied: u64,
+    pub has_disk_alarm: bool,
+    /// The largest batch that the node's disk has room for.
+    pub largest_batch: usize,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self { metadata_applied: 0, has_disk_alarm: false, largest_batch: usize::MAX }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Conditions {
+    pub peers_up: BTreeSet<NodeId>,
+    /// Without one the topology may be stale.
+    pub has_majority: bool,
+    /// While any node has one, publishers are blocked.
+    pub disk_alarms: BTreeSet<NodeId>,
+}
+
+#[derive(Default)]
+pub struct Liveness {
+    /// The nodes that are up, this one included.
+    reports: BTreeMap<NodeId, Report>,
+    expected: BTreeMap<NodeId, Millis>,
+    known: BTreeSet<NodeId>,
+    is_changed: bool,
+}
+
+impl Liveness {
+    pub fn expect(&mut self, node: NodeId, now: Millis) {
+        if self.known.insert(node) {
+            self.expected.insert(node, now + GRACE);
+        }
+        self.is_changed = true;
+    }
+
+    pub fn set(&mut self, node: NodeId, is_up: bool) {
+        self.known.insert(node);
+        self.expected.remove(&node);
+        match is_up {
+            true => self.reports.insert(node, Report::default()),
+            false => self.reports.remove(&node),
+        };
+        self.is_changed = true;
+    }
+
+    /// False if there is nothing new in it.
+    pub fn on_report(&mut self, node: NodeId, report: Report) -> bool {
+        let is_new = self.reports.get_mut(&node).is_some_and(|known| std::mem::replace(known, report) != report);
+        self.is_changed |= is_new;
+        is_new
+    }
+
+    pub fn report_of(&self, node: NodeId) -> Report {
+        self.reports.get(&node).copied().unwrap_or_default()
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.expected.values().copied().min()
+    }
+
+    pub fn take_overdue(&mut self, now: Millis) -> Option<NodeId> {
+        self.expected.extract_if(.., |_, due| *due <= now).next().map(|(node, _)| node)
+    }
+
+    pub fn is_down(&self, node: NodeId) -> bool {
+        !self.reports.contains_key(&node) && !self.expected.contains_key(&node)
+    }
+
+    pub fn not_down(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.reports.keys().chain(self.expected.keys()).copied()
+    }
+
+    pub fn all_have_applied(&self, index: u64) -> bool {
+        self.reports.values().all(|report| report.metadata_applied >= index)
+    }
+
+    pub fn disks_can_take(&self, bytes: usize) -> bool {
+        self.reports.values().all(|report| bytes <= report.largest_batch)
+    }
+
+    pub fn take_changed(&mut self) -> bool {
+        std::mem::take(&mut self.is_changed)
+    }
+
+    pub fn disk_alarms(&self) -> BTreeSet<NodeId> {
+        self.reports.iter().filter(|(_, report)| report.has_disk_alarm).map(|(&node, _)| node).collect()
+    }
+}

@@ -1,0 +1,181 @@
+//! The metadata's Raft group, and this node's changes on their way through it.
+
+mod requests;
+mod state;
+
+use bytes::Bytes;
+use leveret_cluster::raft::{self, Group, Host, Millis};
+use leveret_storage::journal::StoredLog;
+use leveret_storage::{Malformed, Packed};
+
+use self::requests::Requests;
+pub use self::requests::Waiter;
+use self::state::{Base, News, State};
+use super::envelope::Envelope;
+use super::{Context, METADATA_LOG};
+use crate::ids::{NodeId, ReplicaId};
+use crate::meta::{Change, Topology, Touched};
+
+pub struct Metadata {
+    group: Group,
+    state: State,
+    requests: Requests,
+    /// To be proposed in the next run, if this node leads.
+    proposals: Vec<Bytes>,
+    is_woken: bool,
+    is_stopping: bool,
+}
+
+/// A node is a member once, under an id of its own, so its replica needs no serial.
+fn replica_of(node: NodeId) -> ReplicaId {
+    ReplicaId::new(node, 0)
+}
+
+impl Metadata {
+    /// Founds a cluster with `first_changes`, or else waits to be sent the metadata.
+    pub fn begin(first_changes: Option<Vec<Change>>, context: &Context) -> Self {
+        let (me, mut topology) = (replica_of(context.origin.node), Topology::default());
+        let group = match first_changes {
+            Some(changes) => {
+                for change in changes {
+                    topology.apply(change, &mut Touched::default()).expect("nothing contradicts the first changes");
+                }
+                Group::found(METADATA_LOG, me, &[me], &context.host)
+            }
+            None => Group::join(METADATA_LOG, me, &context.host),
+        };
+        Self::new(group, State::new(context.origin, topology))
+    }
+
+    /// Applies all that the journal shows to be committed.
+    pub fn recover(stored: StoredLog, context: &mut Context) -> Result<Self, Malformed> {
+        let base = Base::unpack(stored.base)?;
+        let mut state = State::new(context.origin, Topology::default());
+        state.load(&base.state)?;
+        let mut metadata = Self::new(Group::recover(METADATA_LOG, base.group, stored.entries, &context.host)?, state);
+        metadata.group.advance(&mut metadata.state, &mut context.host);
+        Ok(metadata)
+    }
+
+    fn new(group: Group, state: State) -> Self {
+        let (requests, proposals) = (Requests::default(), Vec::new());
+        Self { group: group.prompt(), state, requests, proposals, is_woken: true, is_stopping: false }
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.state.topology
+    }
+
+    pub fn stored_bytes(&self) -> usize {
+        self.state.stored_bytes
+    }
+
+    pub fn has_majority(&self, host: &Host) -> bool {
+        self.group.has_majority(host)
+    }
+
+    pub fn wake(&mut self) {
+        self.is_woken = true;
+    }
+
+    pub fn deadline(&self) -> Option<Millis> {
+        self.group.deadline().into_iter().chain(self.requests.deadline()).min()
+    }
+
+    pub fn is_due(&self, now: Millis) -> bool {
+        self.is_woken || self.deadline().is_some_and(|due| due <= now)
+    }
+
+    pub fn submit(&mut self, change: Change, waiter: Waiter, is_patient: bool, now: Millis) {
+        self.requests.add(change, waiter, is_patient, now);
+        self.wake();
+    }
+
+    pub fn on_proposal(&mut self, entry: Bytes) {
+        self.proposals.push(entry);
+        self.wake();
+    }
+
+    pub fn step(&mut self, message: raft::Message, context: &Context) {
+        self.group.step(message, &context.host);
+        self.wake();
+    }
+
+    pub fn on_liveness(&mut self, node: NodeId, context: &Context) {
+        self.group.on_liveness(node, &context.host);
+        self.wake();
+    }
+
+    pub fn rebase(&mut self, context: &mut Context) {
+        self.group.rebase(&mut self.state, &mut context.host);
+    }
+
+    pub fn stop(&mut self) {
+        self.is_stopping = true;
+        self.wake();
+    }
+
+    pub fn is_handing_over(&self) -> bool {
+        self.group.leads() && !self.group.takes_proposals()
+    }
+
+    pub fn run(&mut self, context: &mut Context) -> News {
+        self.is_woken = false;
+        self.group.advance(&mut self.state, &mut context.host);
+        if let Some(leader) = self.group.leader() {
+            for entry in self.requests.take_unsent(self.group.term(), context) {
+                match leader == context.origin.node {
+                    true => self.proposals.push(entry),
+                    false => context.send(leader, Envelope::Propose(entry)),
+                }
+            }
+        }
+        self.propose();
+        self.group.advance(&mut self.state, &mut context.host);
+        if self.group.leads() {
+            self.lead(context);
+        }
+        if context.host.ledger.wants_base(METADATA_LOG, self.state.stored_bytes as u64) {
+            self.rebase(context);
+        }
+
+        let (mut news, applied) = (std::mem::take(&mut self.state.news), self.group.applied());
+        context.report(|report| report.metadata_applied = applied);
+        let outcomes = std::mem::take(&mut news.outcomes);
+        self.is_woken |= self.requests.settle(outcomes, applied, &self.state.stamps, context);
+        context.out.is_ready = self.requests.is_announced() && self.group.is_voter();
+        news
+    }
+
+    /// What a node that does not lead drops here, its sender repeats.
+    fn propose(&mut self) {
+        let (mut commands, mut is_transient) = (Vec::new(), true);
+        for head in self.proposals.drain(..) {
+            if let Ok((_, change)) = state::read_entry(&head) {
+                is_transient &= self.state.topology.is_transient(&change);
+                commands.push(raft::Command { head, body: Bytes::new() });
+            }
+        }
+        // The judgement holds only for the state that the changes will meet.
+        if is_transient && self.group.applied() == self.group.last_index() {
+            self.group.propose_volatile(commands);
+        } else {
+            self.group.propose(commands);
+        }
+    }
+
+    fn lead(&mut self, context: &mut Context) {
+        if self.is_stopping {
+            self.group.hand_over(|_| true, &context.host);
+        } else {
+            let wanted: Vec<ReplicaId> = self.state.topology.members().map(|member| replica_of(member.id)).collect();
+            self.group.steer(&wanted, &context.host);
+        }
+        self.group.advance(&mut self.state, &mut context.host);
+        for follower in self.group.take_lagging() {
+            if let Some(snapshot) = self.group.snapshot_for(follower, self.state.encode()) {
+                context.send(follower.node(), Envelope::Raft(METADATA_LOG, snapshot));
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The metadata says what should exist, and this makes the node's replicas match it.
+
+use super::Engine;
+use super::metadata::Waiter;
+use crate::ids::QueueId;
+use crate::meta::Change;
+use crate::queue::Replica;
+
+impl Engine {
+    pub(super) fn run_metadata(&mut self) {
+        let now = self.context.host.now;
+        for change in self.context.changes.drain(..) {
+            self.metadata.submit(change, Waiter::Nobody, true, now);
+        }
+        for (token, id, status) in self.context.deletions.drain(..) {
+            self.metadata.submit(Change::DeleteQueue { id }, Waiter::Deletion(token, status), false, now);
+        }
+        if !self.metadata.is_due(now) {
+            return;
+        }
+        let news = self.metadata.run(&mut self.context);
+        if !news.is_changed {
+            return;
+        }
+        let topology = self.metadata.topology();
+        self.context.out.topology = Some(topology.clone());
+        if news.is_replaced || news.touched.members {
+            let started = topology.members().filter(|member| member.boot > 0);
+            started.for_each(|member| self.context.liveness.expect(member.id, now));
+        }
+        let touched = match news.is_replaced {
+            true => self.queues.ids().into_iter().chain(topology.queue_ids()).collect(),
+            false => news.touched.queues,
+        };
+        touched.into_iter().for_each(|queue| self.reconcile(queue));
+        for (from, envelope) in std::mem::take(&mut self.early) {
+            self.on_envelope(from, envelope);
+        }
+    }
+
+    fn reconcile(&mut self, queue: QueueId) {
+        let context = &mut self.context;
+        let Some(def) = self.metadata.topology().queue_by_id(queue) else { return self.queues.remove(queue, context) };
+        self.queues.redefine(def);
+        let node = context.origin.node;
+        let Some(replicas) = &def.placement.replicas else {
+            if def.placement.home.node == node && self.queues.replica(queue).is_none() {
+                self.queues.add_replica(Replica::local(def.clone(), context));
+            }
+            return;
+        };
+        let ours = replicas.wanted.iter().chain(&replicas.leaving).copied().find(|replica| replica.node() == node);
+        match (self.queues.replica(queue), ours) {
+            (Some(present), Some(ours)) if present.id() == Some(ours) => {}
+            (Some(present), Some(ours)) if present.id().is_none() => present.replicate(ours, context),
+            (_, ours) => {
+                self.queues.remove_replica(queue, context);
+                if let Some(ours) = ours {
+                    self.queues.add_replica(Replica::replicated(def.clone(), ours, replicas, context));
+                }
+            }
+        }
+    }
+}

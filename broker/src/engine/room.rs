@@ -1,0 +1,152 @@
+//! Keeps the node within its memory and its disk: what goes to segments, when publishes wait, and the disk alarm.
+
+use leveret_cluster::raft::Millis;
+use leveret_storage::journal::LogId;
+
+use super::{Done, Engine, Job, METADATA_LOG};
+use crate::ids::QueueId;
+
+/// A queue that has lost a message within this time is being consumed.
+const CONSUMED_WITHIN: Millis = 100;
+/// Even then, a message of this age is part of a backlog.
+const BACKLOG_AGE: Millis = 500;
+const LOOK_EVERY: Millis = 20;
+const RETRY_AFTER: Millis = 500;
+/// How long records that nobody waits for, such as a local queue's acknowledgements, may wait for company.
+const FLUSH_AFTER: Millis = 20;
+const CHORES_EVERY: Millis = 1000;
+/// About what a base takes without its messages.
+const EMPTY_BASE: usize = 256;
+
+#[derive(Default)]
+pub struct Room {
+    has_disk_alarm: bool,
+    /// No search for something to spill before this time, and one is due then if `is_over`.
+    look_at: Millis,
+    is_over: bool,
+    flush_at: Option<Millis>,
+    chores_at: Millis,
+}
+
+impl Room {
+    pub fn deadline(&self) -> Millis {
+        let look_at = self.is_over.then_some(self.look_at);
+        self.flush_at.into_iter().chain(look_at).fold(self.chores_at, Millis::min)
+    }
+}
+
+impl Engine {
+    pub(super) fn judge_room(&mut self) {
+        let (budget, ledger) = (&self.context.budget, &self.context.host.ledger);
+        self.context.has_room = !self.room.has_disk_alarm
+            && self.queues.resident().all < budget.busy + budget.busy / 2
+            && ledger.unsynced_bytes() < 2 * budget.journal.file
+            && !ledger.is_on_reserve();
+        if self.context.has_room {
+            self.queues.on_room();
+        }
+    }
+
+    /// Far past the point at which leaders stop, a follower stops taking entries too.
+    pub(super) fn is_overloaded(&self) -> bool {
+        let budget = &self.context.budget;
+        self.queues.resident().all > 3 * budget.busy
+            || self.context.host.ledger.unsynced_bytes() > 8 * budget.journal.file
+    }
+
+    pub(super) fn on_done(&mut self, done: Done) {
+        let (queue, written) = match done {
+            Done::Measured { free_bytes } => return self.on_free_space(free_bytes),
+            Done::Loaded { queue, .. } => (queue, None),
+            Done::Written { queue, segment, result } => {
+                self.context.writes -= 1;
+                self.room.look_at = self.context.host.now + if result.is_some() { 0 } else { RETRY_AFTER };
+                (queue, Some(segment))
+            }
+        };
+        match self.queues.replica(queue) {
+            Some(replica) => replica.on_done(done, &mut self.context),
+            None => self.context.delete_when_synced(Vec::from_iter(written)),
+        }
+    }
+
+    pub(super) fn on_free_space(&mut self, free_bytes: u64) {
+        let file = self.context.budget.journal.file;
+        let has_alarm = free_bytes < if self.room.has_disk_alarm { 4 * file } else { 3 * file };
+        match (std::mem::replace(&mut self.room.has_disk_alarm, has_alarm), has_alarm) {
+            (false, true) => tracing::warn!(free_bytes, "the disk is nearly full: publishers are blocked"),
+            (true, false) => tracing::info!(free_bytes, "the disk has room again: publishers go on"),
+            _ => {}
+        }
+        // A batch needs room in the journal and in a segment. Whole files, so that the figure seldom changes.
+        let files = (free_bytes / 2 / file).clamp(1, 64);
+        self.context
+            .report(|report| (report.has_disk_alarm, report.largest_batch) = (has_alarm, (files * file) as usize));
+    }
+
+    pub(super) fn keep_house(&mut self) {
+        let (now, resident) = (self.context.host.now, self.queues.resident());
+        let live_bytes = (resident.journaled + self.queues.count() * EMPTY_BASE + self.metadata.stored_bytes()) as u64;
+        self.context.out.live_bytes = live_bytes;
+
+        let is_crowded = self.context.host.ledger.is_crowded_by(resident.journaled as u64);
+        self.room.is_over = self.context.writes == 0 && (is_crowded || resident.all > self.context.budget.calm);
+        let is_pressed = is_crowded || resident.all > self.context.budget.busy;
+        if self.room.is_over && self.room.look_at <= now {
+            self.room.look_at = now + LOOK_EVERY;
+            self.spill(is_pressed);
+        }
+
+        let are_chores_due = self.room.chores_at <= now;
+        for log in self.context.host.ledger.in_the_way(are_chores_due) {
+            match log {
+                METADATA_LOG => self.metadata.rebase(&mut self.context),
+                LogId(queue) => {
+                    self.queues.replica(QueueId(queue)).into_iter().for_each(|it| it.rebase(&mut self.context))
+                }
+            }
+            self.context.host.ledger.flush();
+        }
+        if are_chores_due {
+            self.room.chores_at = now + CHORES_EVERY;
+            self.context.host.ledger.witness();
+            self.context.out.jobs.push(Job::Delete(Vec::new()));
+        }
+
+        let (budget, awake) = (self.context.budget, self.queues.awake_count());
+        self.context.host.retention = budget.retention / (1 + awake / 4).min(128);
+        self.context.chunk_bytes = budget.chunk / (1 + awake / 16).min(32);
+        let ledger = &mut self.context.host.ledger;
+        if !ledger.has_queued() {
+            self.room.flush_at = None;
+        } else if *self.room.flush_at.get_or_insert(now + FLUSH_AFTER) <= now {
+            self.room.flush_at = None;
+            ledger.flush();
+        }
+    }
+
+    /// Starts writes for the queues that have most to give, until what remains is within the budget.
+    fn spill(&mut self, is_pressed: bool) {
+        let (now, budget) = (self.context.host.now, self.context.budget);
+        let mut candidates: Vec<(usize, QueueId, Millis)> = Vec::new();
+        for replica in self.queues.holders() {
+            let is_consumed = replica.drained_at() + CONSUMED_WITHIN > now;
+            let arrived_before = if is_consumed && !is_pressed { now.saturating_sub(BACKLOG_AGE) } else { Millis::MAX };
+            let bytes = replica.spillable_bytes(arrived_before);
+            // A file and a sync for a few bytes would cost more than they free.
+            if bytes >= budget.chunk / 32 || (is_pressed && bytes > 0) {
+                candidates.push((bytes, replica.def.id, arrived_before));
+            }
+        }
+        candidates.sort_unstable();
+        let mut excess = (self.queues.resident().all.saturating_sub(budget.calm / 2)).clamp(1, 4 * budget.segment);
+        while excess > 0
+            && let Some((bytes, queue, arrived_before)) = candidates.pop()
+        {
+            excess = excess.saturating_sub(bytes);
+            if let Some(replica) = self.queues.replica(queue) {
+                replica.spill(arrived_before, &mut self.context);
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! A node's end of its conversation with one queue, wherever the leader is.
+//!
+//! The handle keeps all that the leader has not yet made safe, and all that its clients hold. So it can begin again with
+//! any leader at any moment, and to the clients a failover is only a pause.
+
+mod publishes;
+mod questions;
+
+use std::collections::BTreeMap;
+
+use leveret_cluster::raft::Millis;
+
+use self::publishes::Publishes;
+use self::questions::{Asker, Questions};
+use super::note::{Answer, Ask, Attach, Note};
+use crate::engine::api::{ConsumerOptions, Credit, Event, Query, QueueError, Request, Settlement};
+use crate::engine::{Context, Token};
+use crate::id_set::{IdList, IdSet};
+use crate::ids::{ClientId, ConsumerId, NodeId, QueueId};
+use crate::meta::Placement;
+
+/// How long a request that is not a publish waits for a leader.
+const PATIENCE: Millis = 10_000;
+/// A new leader calls on every node, so asking again only covers a call that a broken link has lost.
+const SEEK_EVERY: Millis = 250;
+
+struct Consumer {
+    options: ConsumerOptions,
+    /// A copy of the leader's figure, to pass to the next leader.
+    credit: Credit,
+    /// Set until the first leader has accepted it.
+    give_up_at: Option<Millis>,
+}
+
+#[derive(Clone, Copy)]
+struct Session {
+    queue: QueueId,
+    leader: NodeId,
+    number: u64,
+}
+
+impl Session {
+    fn ask(self, ask: Ask, context: &mut Context) {
+        context.post(self.leader, self.queue, Note::Ask { session: self.number, ask });
+    }
+}
+
+pub struct Handle {
+    queue: QueueId,
+    /// The highest that any leader has announced.
+    term: u64,
+    session: Option<Session>,
+    seek_at: Millis,
+    publishes: Publishes,
+    questions: Questions,
+    consumers: BTreeMap<ConsumerId, Consumer>,
+    /// With this node's clients.
+    held: IdSet,
+    /// Acknowledged by them, and not yet known to be removed.
+    acked: IdSet,
+}
+
+impl Handle {
+    pub fn new(queue: QueueId) -> Self {
+        Self {
+            queue,
+            term: 0,
+            session: None,
+            seek_at: 0,
+            publishes: Publishes::default(),
+            questions: Questions::default(),
+            consumers: BTreeMap::new(),
+            held: IdSet::default(),
+            acked: IdSet::default(),
+        }
+    }
+
+    fn ask(&self, ask: Ask, context: &mut Context) {
+        if let Some(session) = self.session {
+            session.ask(ask, context);
+        }
+    }
+
+    pub fn on_request(&mut self, client: ClientId, request: Request, context: &mut Context) {
+        let give_up_at = context.host.now + PATIENCE;
+        match request {
+            Request::Publish { ticket, batch, .. } => self.publishes.add(client, ticket, batch, context),
+            Request::Consume { consumer, options, credit, .. } => {
+                let consumer = client.consumer(consumer);
+                self.consumers.insert(consumer, Consumer { options, credit, give_up_at: Some(give_up_at) });
+                self.ask(Ask::Consume { consumer, options, credit }, context);
+            }
+            Request::Grant { consumer, credit, .. } => {
+                let consumer = client.consumer(consumer);
+                if let Some(known) = self.consumers.get_mut(&consumer) {
+                    known.credit.add(credit);
+                    self.ask(Ask::Grant { consumer, credit }, context);
+                }
+            }
+            Request::Cancel { consumer, .. } => {
+                let consumer = client.consumer(consumer);
+                if self.end_consumer(consumer, None, context) {
+                    self.ask(Ask::Cancel { consumer }, context);
+                }
+            }
+            Request::Get { ticket, .. } => {
+                self.questions.add(Asker::Get(client, ticket), self.publishes.last_of(client), give_up_at);
+            }
+            Request::Settle { how, ids, .. } => self.settle(how, ids, context),
+        }
+    }
+
+    pub fn on_query(&mut self, token: Token, query: Query, context: &Context) {
+        let after = query.client.and_then(|client| self.publishes.last_of(client));
+        self.questions.add(Asker::Query(token, query.kind), after, context.host.now + PATIENCE);
+    }
+
+    fn settle(&mut self, how: Settlement, ids: IdList, context: &mut Context) {
+        self.held.remove_all(&ids);
+        let ask = match how {
+            Settlement::Ack | Settlement::Discard => {
+                self.acked.insert_all(&ids);
+                Ask::Remove(ids)
+            }
+            Settlement::Requeue => Ask::PutBack { ids, were_seen: true },
+            Settlement::Unseen => Ask::PutBack { ids, were_seen: false },
+        };
+        self.ask(ask, context);
+    }
+
+    fn end_consumer(&mut self, consumer: ConsumerId, cause: Option<QueueError>, context: &mut Context) -> bool {
+        let existed = self.consumers.remove(&consumer).is_some();
+        if existed {
+            context.tell(consumer.client, Event::ConsumerEnded { consumer: consumer.number, cause });
+        }
+        existed
+    }
+
+    pub fn on_leading(&mut self, leader: NodeId, term: u64, context: &mut Context) {
+        if term < self.term || (term == self.term && self.session.is_some()) {
+            return;
+        }
+        let session = Session { queue: self.queue, leader, number: context.new_session() };
+        (self.term, self.session) = (term, Some(session));
+        let consumers = self.consumers.iter().map(|(&id, consumer)| (id, consumer.options, consumer.credit)).collect();
+        let held = self.held.ranges().chain(self.acked.ranges()).collect();
+        let attach = Attach { term, session: session.number, boot: context.origin.boot, consumers, held };
+        context.post(leader, self.queue, Note::Attach(Box::new(attach)));
+        if !self.acked.is_empty() {
+            session.ask(Ask::Remove(self.acked.to_list()), context);
+        }
+        self.publishes.begin_again();
+        self.questions.begin_again();
+    }
+
+    pub fn on_answer(&mut self, session: u64, answer: Answer, context: &mut Context) {
+        if self.session.is_none_or(|current| current.number != session) {
+            return;
+        }
+        let queue = self.queue;
+        match answer {
+            Answer::Stored { through } => self.publishes.answer_through(through, true, context),
+            Answer::Removed(ids) => self.acked.remove_all(&ids),
+            Answer::Consuming { consumer, accepted: false } => {
+                self.end_consumer(consumer, Some(QueueError::ExclusiveUse), context);
+            }
+            Answer::Consuming { consumer, accepted: true } => {
+                if self.consumers.get_mut(&consumer).and_then(|known| known.give_up_at.take()).is_some() {
+                    context.tell(consumer.client, Event::Consuming { consumer: consumer.number });
+                }
+            }
+            Answer::Deliver { consumer, delivery } => match self.consumers.get_mut(&consumer) {
+                Some(known) => {
+                    known.credit.spend(&delivery.run);
+                    self.held.insert(delivery.run.ids());
+                    context.tell(consumer.client, Event::Deliver { queue, consumer: consumer.number, delivery });
+                }
+                None => self.settle(Settlement::Unseen, delivery.run.ids().into(), context),
+            },
+            Answer::Got { question, message } => {
+                let ids = message.as_ref().map_or(0..0, |(delivery, _)| delivery.run.ids());
+                if let Some(Asker::Get(client, ticket)) = self.questions.take(question) {
+                    self.held.insert(ids);
+                    context.tell(client, Event::Got { queue, ticket, result: Ok(message) });
+                } else {
+                    self.settle(Settlement::Unseen, ids.into(), context);
+                }
+            }
+            Answer::Status { question, result } => {
+                if let Some(Asker::Query(token, kind)) = self.questions.take(question) {
+                    context.answer_query(token, Query { queue, client: None, kind }, result.map(|status| *status));
+                }
+            }
+            Answer::Resigned => (self.session, self.seek_at) = (None, 0),
+        }
+    }
+
+    pub fn on_liveness(&mut self, node: NodeId, context: &Context) {
+        self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
+        self.seek_at = 0;
+    }
+
+    /// Sends what is due. Returns when to run again, unless something happens before.
+    pub fn run(&mut self, placement: &Placement, context: &mut Context) -> Option<Millis> {
+        let now = context.host.now;
+        self.publishes.answer_refused(context);
+        self.questions.fail(self.queue, now, QueueError::NoLeader, context);
+        if let Some(session) = self.session {
+            self.publishes.send(session, context);
+            self.questions.send(session, self.publishes.first_unanswered(), context);
+            return self.questions.deadline();
+        }
+
+        let mut nodes = placement.nodes();
+        if let (Some(only), None) = (nodes.next(), nodes.next())
+            && context.liveness.is_down(only)
+        {
+            self.fail(QueueError::HomeDown(only), context);
+            return None;
+        }
+        let overdue = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_some_and(|due| due <= now));
+        for consumer in overdue.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.end_consumer(consumer, Some(QueueError::NoLeader), context);
+        }
+        let has_messages = !(self.held.is_empty() && self.acked.is_empty() && self.publishes.is_empty());
+        if !has_messages && self.consumers.is_empty() && self.questions.deadline().is_none() {
+            return None;
+        }
+        if self.seek_at <= now {
+            self.seek_at = now + SEEK_EVERY;
+            placement.nodes().for_each(|node| context.post(node, self.queue, Note::WhoLeads));
+        }
+        Some(self.seek_at)
+    }
+
+    /// Answers all that is waiting. As in RabbitMQ, a publish to a queue that has been deleted counts as routed.
+    pub fn fail(&mut self, error: QueueError, context: &mut Context) {
+        self.publishes.answer_through(u64::MAX, error == QueueError::Gone, context);
+        self.questions.fail(self.queue, Millis::MAX, error, context);
+        while let Some((&consumer, _)) = self.consumers.first_key_value() {
+            self.end_consumer(consumer, Some(error), context);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Queues. A queue is a log and a dispatcher, and every client reaches it through a handle on the client's own node.
+//!
+//! A publish goes from the [`Handle`] to the leader, through the log into the machine and the store, and from the
+//! dispatcher back out through a handle.
+
+mod catch_up;
+mod contents;
+mod dispatcher;
+mod handle;
+mod leader;
+mod local;
+mod log;
+mod machine;
+mod mark;
+mod note;
+mod replica;
+mod store;
+
+pub use handle::Handle;
+pub use machine::{LastStamps, Stamp};
+pub use note::Note;
+pub use replica::Replica;
+pub use store::{Done, Job};

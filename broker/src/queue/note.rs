@@ -1,0 +1,111 @@
+//! What handles, leaders and followers say to each other about one queue, on one node or across a link.
+
+use bytes::Bytes;
+use leveret_cluster::raft;
+use leveret_storage::Packed;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::api::{ConsumerOptions, Credit, Delivery, QueryKind, QueueError, QueueStatus};
+use crate::id_set::IdList;
+use crate::ids::{ConsumerId, ReplicaId};
+use crate::message::{Batch, Run};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Note {
+    WhoLeads,
+    /// The answer to that, and what a new leader tells every node.
+    Leading {
+        term: u64,
+    },
+    /// The sender does not use the queue, so the new leader need not wait for it.
+    NoHandle,
+    /// Begins a session, in place of any earlier one, with all that the leader must know.
+    Attach(Box<Attach>),
+    /// Within a session nothing is lost or reordered. What belongs to an earlier one is dropped.
+    Ask {
+        session: u64,
+        ask: Ask,
+    },
+    Answer {
+        session: u64,
+        answer: Answer,
+    },
+    /// The leader's log no longer reaches back to this follower.
+    FallenBehind,
+    Fetch {
+        replica: ReplicaId,
+        from: u64,
+    },
+    Chunk(Box<Chunk>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Attach {
+    pub term: u64,
+    pub session: u64,
+    pub boot: u32,
+    pub consumers: Vec<(ConsumerId, ConsumerOptions, Credit)>,
+    pub held: IdList,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ask {
+    Publish { number: u64, batch: Batch },
+    Remove(IdList),
+    PutBack { ids: IdList, were_seen: bool },
+    Consume { consumer: ConsumerId, options: ConsumerOptions, credit: Credit },
+    Grant { consumer: ConsumerId, credit: Credit },
+    Cancel { consumer: ConsumerId },
+    Get { question: u64 },
+    Query { question: u64, kind: QueryKind },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    /// The publishes up to this number are safe.
+    Stored {
+        through: u64,
+    },
+    Removed(IdList),
+    Consuming {
+        consumer: ConsumerId,
+        accepted: bool,
+    },
+    Deliver {
+        consumer: ConsumerId,
+        delivery: Delivery,
+    },
+    Got {
+        question: u64,
+        message: Option<(Delivery, u64)>,
+    },
+    Status {
+        question: u64,
+        result: Result<Box<QueueStatus>, QueueError>,
+    },
+    Resigned,
+}
+
+/// The messages that are still live among the ids `from..to`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Chunk {
+    pub from: u64,
+    pub to: u64,
+    pub runs: Vec<Run>,
+    /// In the last chunk: the machine as it stood when that was cut.
+    pub snapshot: Option<raft::Message>,
+}
+
+impl Packed for Note {
+    fn blobs(&mut self, visit: &mut dyn FnMut(&mut Bytes)) {
+        match self {
+            Self::Ask { ask: Ask::Publish { batch, .. }, .. } => visit(&mut batch.bytes),
+            Self::Answer { answer: Answer::Deliver { delivery, .. }, .. }
+            | Self::Answer { answer: Answer::Got { message: Some((delivery, _)), .. }, .. } => {
+                visit(&mut delivery.run.bytes);
+            }
+            Self::Chunk(chunk) => chunk.runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
+            _ => {}
+        }
+    }
+}

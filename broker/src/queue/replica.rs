@@ -1,0 +1,269 @@
+//! This node's copy of one queue: its contents, its log, and the leader's role when it has it.
+
+use std::sync::Arc;
+
+use leveret_cluster::raft::{self, Group, Millis};
+use leveret_storage::journal::{LogId, StoredLog};
+use leveret_storage::{Malformed, Packed};
+
+use super::catch_up::CatchUp;
+use super::contents::{Base, Contents};
+use super::leader::Leader;
+use super::local::LocalLog;
+use super::log::Log;
+use super::note::Note;
+use super::store::Done;
+use crate::engine::Context;
+use crate::ids::{NodeId, QueueId, ReplicaId};
+use crate::meta::{Change, QueueDef, Replicas};
+
+pub struct Replica {
+    pub def: Arc<QueueDef>,
+    contents: Contents,
+    log: Log,
+    /// With the Raft term in which the role was taken.
+    leader: Option<(u64, Box<Leader>)>,
+    catch_up: CatchUp,
+    /// The retirements that have been asked for, with the placement's version.
+    retired: Vec<(ReplicaId, u32)>,
+    is_stopping: bool,
+    /// When the queue last got shorter, and how many messages had been removed by then.
+    drained: (Millis, u64),
+}
+
+fn log_id(queue: QueueId) -> LogId {
+    LogId(queue.0)
+}
+
+impl Replica {
+    pub fn local(def: Arc<QueueDef>, context: &Context) -> Self {
+        Self::open_local(def, Contents::default(), Vec::new(), context).expect("there are no entries to decode")
+    }
+
+    pub fn replicated(def: Arc<QueueDef>, me: ReplicaId, replicas: &Replicas, context: &Context) -> Self {
+        let group = match replicas.founders.contains(&me) {
+            true => Group::found(log_id(def.id), me, &replicas.founders, &context.host),
+            false => Group::join(log_id(def.id), me, &context.host),
+        };
+        Self::new(def, Contents::default(), Log::Raft(Box::new(group)))
+    }
+
+    pub fn recover(def: Arc<QueueDef>, stored: StoredLog, context: &Context) -> Result<Self, Malformed> {
+        match Base::unpack(stored.base)?.split() {
+            (None, contents) => Self::open_local(def, contents, stored.entries, context),
+            (Some(saved), contents) => {
+                let group = Group::recover(log_id(def.id), saved, stored.entries, &context.host)?;
+                Ok(Self::new(def, contents, Log::Raft(Box::new(group))))
+            }
+        }
+    }
+
+    fn open_local(
+        def: Arc<QueueDef>,
+        mut contents: Contents,
+        entries: Vec<leveret_storage::Parcel>,
+        context: &Context,
+    ) -> Result<Self, Malformed> {
+        let is_durable = def.durable && def.owner.is_none();
+        let log = LocalLog::open(log_id(def.id), is_durable, context.origin.boot, &mut contents, entries)?;
+        let leader = Some((0, Box::new(Leader::new(def.id, 0, &contents.machine))));
+        Ok(Self { leader, ..Self::new(def, contents, Log::Local(log)) })
+    }
+
+    fn new(def: Arc<QueueDef>, contents: Contents, log: Log) -> Self {
+        let (catch_up, retired) = (CatchUp::default(), Vec::new());
+        Self { def, contents, log, leader: None, catch_up, retired, is_stopping: false, drained: (0, 0) }
+    }
+
+    /// `None` for a local queue.
+    pub fn id(&self) -> Option<ReplicaId> {
+        match &self.log {
+            Log::Local(_) => None,
+            Log::Raft(group) => Some(group.replica()),
+        }
+    }
+
+    /// Makes a local queue the only voter of a new group, in place: its clients notice nothing.
+    pub fn replicate(&mut self, me: ReplicaId, context: &mut Context) {
+        let mut group = Group::found(log_id(self.def.id), me, &[me], &context.host);
+        if let Some((term, leader)) = &mut self.leader {
+            self.contents.machine.mark = leader.on_replicated(group.last_index() + 1);
+            group.advance(&mut self.contents, &mut context.host);
+            *term = group.term();
+        }
+        self.log = Log::Raft(Box::new(group));
+    }
+
+    pub fn destroy(self, context: &mut Context) {
+        context.host.ledger.forget(log_id(self.def.id));
+        context.delete_when_synced(self.files().collect());
+        if let Some((_, leader)) = self.leader {
+            leader.resign(context);
+        }
+    }
+
+    pub fn step(&mut self, message: raft::Message, context: &Context) {
+        if let Some(group) = self.log.group() {
+            group.step(message, &context.host);
+        }
+    }
+
+    pub fn on_note(&mut self, from: NodeId, note: Note, context: &mut Context) {
+        let leader = self.leader.as_mut().map(|(_, leader)| leader);
+        match (note, leader, &mut self.log) {
+            (Note::Ask { session, ask }, Some(leader), log) => leader.on_ask(from, session, ask, log, context),
+            (Note::WhoLeads, Some(leader), _) => leader.greet(from, context),
+            (Note::Attach(attach), Some(leader), _) => leader.on_attach(from, *attach, context),
+            (Note::NoHandle, Some(leader), _) => leader.on_no_handle(from),
+            (Note::FallenBehind, None, Log::Raft(_)) => self.catch_up.on_fallen_behind(from, context.host.now),
+            (Note::Fetch { replica, from }, _, Log::Raft(_)) => self.catch_up.on_fetch(replica, from),
+            (Note::Chunk(chunk), None, Log::Raft(group)) => {
+                self.catch_up.on_chunk(from, *chunk, group, &mut self.contents, context);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn on_liveness(&mut self, node: NodeId, context: &mut Context) {
+        if let Some(group) = self.log.group() {
+            group.on_liveness(node, &context.host);
+        }
+        match &mut self.leader {
+            Some((_, leader)) if context.host.reaches(node) => leader.on_up(node, context),
+            Some((_, leader)) => leader.drop_node(node),
+            None => {}
+        }
+    }
+
+    pub fn on_done(&mut self, done: Done, context: &mut Context) {
+        self.contents.store.on_done(done, &self.contents.machine, context);
+    }
+
+    /// Does all that can be done now. Returns when to run again, unless something happens before.
+    pub fn run(&mut self, context: &mut Context) -> Option<Millis> {
+        let queue = self.def.id;
+        let tidy_at = self.contents.store.tidy(queue, &self.contents.machine, context);
+        self.advance_group(context);
+        let lead_at = match &mut self.leader {
+            Some((_, leader)) => leader.run(self.def.auto_delete, &mut self.log, &mut self.contents, context),
+            None => None,
+        };
+        let base_bytes = self.base_bytes();
+        let ledger = &context.host.ledger;
+        let has_base = ledger.has_base(log_id(queue));
+        if has_base
+            && (ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.store.wants_base(base_bytes))
+        {
+            self.rebase(context);
+        }
+        self.steer(context);
+        if let Some(group) = self.log.group() {
+            self.catch_up.run(queue, group, &mut self.contents, context);
+        }
+        context.delete_when_synced(self.contents.store.take_released(!has_base));
+
+        let machine = &self.contents.machine;
+        let removed = machine.next_id - machine.live.count();
+        if removed != self.drained.1 {
+            self.drained = (context.host.now, removed);
+        }
+        let raft_at = self.log.group().and_then(|group| group.deadline());
+        let tidy_at = tidy_at.or_else(|| self.contents.store.tidy(queue, &self.contents.machine, context));
+        [tidy_at, lead_at, raft_at].into_iter().flatten().min()
+    }
+
+    /// Lets Raft work, and takes or leaves the leader's role as it says.
+    fn advance_group(&mut self, context: &mut Context) {
+        let Some(group) = self.log.group() else { return };
+        group.advance(&mut self.contents, &mut context.host);
+        if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
+            leader.resign(context);
+        }
+        if self.leader.is_none() && group.is_established() {
+            let mut leader = Leader::new(self.def.id, group.term(), &self.contents.machine);
+            leader.announce(context);
+            if self.is_stopping {
+                leader.retire();
+            }
+            self.leader = Some((group.term(), Box::new(leader)));
+        }
+    }
+
+    /// Moves the group towards the replicas that the metadata wants.
+    fn steer(&mut self, context: &mut Context) {
+        let (Some(group), Some(replicas), Some(_)) = (self.log.group(), &self.def.placement.replicas, &self.leader)
+        else {
+            return;
+        };
+        if self.is_stopping {
+            group.hand_over(|_| true, &context.host);
+        } else {
+            group.steer(&replicas.wanted, &context.host);
+        }
+        group.advance(&mut self.contents, &mut context.host);
+        let version = replicas.version;
+        self.retired.retain(|(replica, asked_at)| *asked_at == version && replicas.leaving.contains(replica));
+        for &replica in &replicas.leaving {
+            if group.is_rid_of(replica, &context.host) && !self.retired.contains(&(replica, version)) {
+                self.retired.push((replica, version));
+                context.changes.push(Change::RetireReplica { queue: self.def.id, replica, version });
+            }
+        }
+    }
+
+    pub fn rebase(&mut self, context: &mut Context) {
+        match &mut self.log {
+            Log::Local(log) => log.rebase(&mut self.contents, &mut context.host.ledger),
+            Log::Raft(group) => group.rebase(&mut self.contents, &mut context.host),
+        }
+    }
+
+    pub fn spill(&mut self, arrived_before: Millis, context: &mut Context) {
+        self.contents.store.spill(self.def.id, arrived_before, &self.contents.machine, context);
+    }
+
+    /// Delivers no more, notes what was never delivered, and passes the lead on if it can.
+    pub fn stop(&mut self, context: &mut Context) {
+        self.is_stopping = true;
+        let Some((_, leader)) = &mut self.leader else { return };
+        let seen_below = leader.retire();
+        if let Log::Local(log) = &self.log {
+            log.stop(context.origin.boot, seen_below, &mut context.host.ledger);
+        }
+    }
+
+    pub fn is_handing_over(&self) -> bool {
+        matches!(&self.log, Log::Raft(group) if group.leads() && !group.takes_proposals())
+    }
+
+    /// Whether something waits for the node to have room again.
+    pub fn is_held_up(&self) -> bool {
+        self.catch_up.is_held_up() || self.leader.as_ref().is_some_and(|(_, leader)| leader.is_held_up())
+    }
+
+    pub fn message_count(&self) -> u64 {
+        self.contents.machine.live.count()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
+        self.contents.store.files()
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.contents.store.resident_bytes()
+    }
+
+    pub fn spillable_bytes(&self, arrived_before: Millis) -> usize {
+        self.contents.store.spillable_bytes(arrived_before)
+    }
+
+    pub fn drained_at(&self) -> Millis {
+        self.drained.0
+    }
+
+    /// About how large a new base record would be.
+    fn base_bytes(&self) -> usize {
+        let unapplied = if let Log::Raft(group) = &self.log { group.unapplied_bytes() } else { 0 };
+        self.resident_bytes() + unapplied + 16 * self.contents.machine.live.run_count()
+    }
+}

@@ -1,0 +1,209 @@
+//! Where a queue's message bytes are: the newest in memory, the rest in segment files.
+//!
+//! What is in memory is durable through the journal: in its own entry, or carried forward in a base. So a message that
+//! is consumed promptly is written once, and spilling to a segment is only ever a matter of room.
+
+mod cache;
+mod job;
+mod segments;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use leveret_cluster::raft::Millis;
+use serde::{Deserialize, Serialize};
+
+use self::cache::Cache;
+pub use self::job::{Done, Job};
+use self::segments::{Segment, Segments};
+use super::machine::Machine;
+use crate::engine::Context;
+use crate::ids::QueueId;
+use crate::message::{self, Run};
+
+/// What a run in memory is taken to cost besides its bytes.
+const RUN_OVERHEAD: usize = 128;
+
+#[derive(Default)]
+pub struct Store {
+    /// Keyed by the id after each run. All of them are newer than what the segments hold.
+    resident: BTreeMap<u64, Run>,
+    resident_bytes: usize,
+    /// Every needed id below this one is in the store.
+    end: u64,
+    segments: Segments,
+    cache: Cache,
+    cursor: Cursor,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedStore {
+    end: u64,
+    segments: Vec<Segment>,
+    pub runs: Vec<Run>,
+}
+
+impl From<SavedStore> for Store {
+    fn from(saved: SavedStore) -> Self {
+        let mut store = Self { segments: Segments::from(saved.segments), ..Self::default() };
+        saved.runs.into_iter().for_each(|run| store.insert(run));
+        store.end = saved.end;
+        store
+    }
+}
+
+pub enum Fetched {
+    Run(Run),
+    /// The disk has been asked, and the queue will run again when it answers.
+    Later,
+    /// These ids were in a part of a file that is damaged.
+    Lost(Range<u64>),
+}
+
+impl Store {
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// For a follower that is told that nothing more below `end` is needed.
+    pub fn skip_to(&mut self, end: u64) {
+        self.end = self.end.max(end);
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.resident_bytes
+    }
+
+    /// Leaves out what it already has.
+    pub fn insert(&mut self, mut run: Run) {
+        if run.end() <= self.end {
+            return;
+        }
+        if run.first < self.end {
+            run = self.cursor.cut(&run, self.end..run.end(), usize::MAX);
+        }
+        self.end = run.end();
+        self.resident_bytes += RUN_OVERHEAD + run.bytes.len();
+        self.resident.insert(run.end(), run);
+    }
+
+    /// Lets go of the runs and segments around `ids` of which nothing is needed any more.
+    pub fn collect(&mut self, ids: Range<u64>, machine: &Machine) {
+        let mut after = ids.start;
+        while let Some((&end, run)) = self.resident.range(after + 1..).next().filter(|(_, run)| run.first < ids.end) {
+            if machine.needed(run.ids()).next().is_none() {
+                self.evict(end);
+            }
+            after = end;
+        }
+        self.segments.collect(ids, machine);
+    }
+
+    fn evict(&mut self, end: u64) {
+        if let Some(run) = self.resident.remove(&end) {
+            self.resident_bytes -= RUN_OVERHEAD + run.bytes.len();
+        }
+    }
+
+    /// The first messages of `ids`: at least one, and no more once `max_bytes` are reached.
+    pub fn read(&mut self, queue: QueueId, ids: Range<u64>, max_bytes: usize, context: &mut Context) -> Fetched {
+        let next_resident = self.resident.range(ids.start + 1..).next().map(|(_, run)| run);
+        if let Some(run) = next_resident.filter(|run| run.first <= ids.start) {
+            return Fetched::Run(self.cursor.cut(run, ids, max_bytes));
+        }
+        let next_known = match self.segments.at_or_after(ids.start) {
+            Some(segment) if segment.ids.start > ids.start => segment.ids.start,
+            None => next_resident.map_or(ids.end, |run| run.first),
+            Some(_) => match self.cache.find(queue, ids.start, &self.segments, context) {
+                None => return Fetched::Later,
+                Some(Ok(run)) => return Fetched::Run(self.cursor.cut(run, ids, max_bytes)),
+                Some(Err(next_known)) => next_known,
+            },
+        };
+        Fetched::Lost(ids.start..next_known.min(ids.end))
+    }
+
+    pub fn save(&mut self, machine: &Machine) -> SavedStore {
+        let runs = self.resident.values().flat_map(|run| message::parts(run, machine.needed(run.ids())));
+        SavedStore { end: self.end, runs: runs.collect(), segments: self.segments.save() }
+    }
+
+    /// How much [`Self::spill`] would take out of memory.
+    pub fn spillable_bytes(&self, arrived_before: Millis) -> usize {
+        if self.segments.is_writing() {
+            return 0;
+        }
+        let old = self.resident.values().take_while(|run| run.time < arrived_before);
+        old.map(|run| RUN_OVERHEAD + run.bytes.len()).sum()
+    }
+
+    /// Starts to move the oldest messages to a segment, as many as it has room for.
+    pub fn spill(&mut self, queue: QueueId, arrived_before: Millis, machine: &Machine, context: &mut Context) {
+        let mut room = context.budget.segment;
+        let oldest = self.resident.values().take_while(|run| {
+            let fits = room > 0 && run.time < arrived_before;
+            room = room.saturating_sub(run.bytes.len());
+            fits
+        });
+        let runs = oldest.flat_map(|run| message::parts(run, machine.needed(run.ids()))).collect();
+        self.segments.append(queue, runs, context);
+    }
+
+    pub fn on_done(&mut self, done: Done, machine: &Machine, context: &mut Context) {
+        match done {
+            Done::Loaded { wanted, found, .. } => self.cache.on_loaded(wanted, found, context.host.now),
+            Done::Written { segment, result, .. } => {
+                let spilled_below = self.segments.on_written(segment, result, machine, context);
+                while let Some((&end, _)) = self.resident.first_key_value().filter(|(_, run)| run.first < spilled_below)
+                {
+                    self.evict(end);
+                }
+            }
+            Done::Measured { .. } => {}
+        }
+    }
+
+    /// Gives back what reading and acknowledging have left behind. Returns when to call again.
+    pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
+        let next = self.cache.expire(context.host.now);
+        self.segments.tidy(queue, machine, context).into_iter().chain(next).min()
+    }
+
+    /// Whether a new base would free enough files to be worth its `base_bytes`.
+    pub fn wants_base(&self, base_bytes: usize) -> bool {
+        self.segments.wants_base(base_bytes)
+    }
+
+    /// The files that the newest base no longer names. With `all`, no base names any.
+    pub fn take_released(&mut self, all: bool) -> Vec<u64> {
+        self.segments.take_released(all)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
+        self.segments.files()
+    }
+}
+
+/// Where the last cut ended, so that taking a run apart message by message walks over it once.
+#[derive(Default)]
+struct Cursor {
+    run_first: u64,
+    id: u64,
+    offset: usize,
+}
+
+impl Cursor {
+    fn cut(&mut self, run: &Run, ids: Range<u64>, max_bytes: usize) -> Run {
+        if self.run_first != run.first || self.id > ids.start {
+            *self = Self { run_first: run.first, id: run.first, offset: 0 };
+        }
+        let (_, start) = message::skip(&run.bytes, self.offset, ids.start - self.id, usize::MAX);
+        let (count, end) = if ids.end >= run.end() && run.bytes.len() - start <= max_bytes {
+            (run.end() - ids.start, run.bytes.len())
+        } else {
+            message::skip(&run.bytes, start, ids.end - ids.start, max_bytes.max(1))
+        };
+        (self.id, self.offset) = (ids.start + count, end);
+        Run { first: ids.start, count: count as u32, time: run.time, bytes: run.bytes.slice(start..end) }
+    }
+}

@@ -1,0 +1,196 @@
+//! Which segment files a queue has, and when each may go.
+//!
+//! A file passes from *live* to *dead* when nothing in it is needed, and is *released* by the next base, which no longer
+//! names it. It is deleted once that base is synced.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use leveret_cluster::raft::Millis;
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use crate::engine::Context;
+use crate::ids::QueueId;
+use crate::message::Run;
+use crate::queue::machine::Machine;
+
+const REVIEW_EVERY: Millis = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub number: u64,
+    pub size: u64,
+    pub ids: Range<u64>,
+    count: u64,
+    /// How many were needed at the last review. A segment that is being drained is not worth rewriting.
+    #[serde(skip)]
+    needed_before: u64,
+}
+
+struct Writing {
+    /// As it will be, but for its size.
+    segment: Segment,
+    /// The key of the segment that it extends or replaces, which must stay until then.
+    supersedes: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Segments {
+    /// Keyed by the end of their ids.
+    live: BTreeMap<u64, Segment>,
+    /// The file that takes more. None from before a restart does, since its end may be torn.
+    open: Option<u64>,
+    writing: Option<Box<Writing>>,
+    dead: Vec<u64>,
+    dead_bytes: u64,
+    released: Vec<u64>,
+    is_changed: bool,
+    review_at: Option<Millis>,
+}
+
+impl From<Vec<Segment>> for Segments {
+    fn from(segments: Vec<Segment>) -> Self {
+        Self { live: segments.into_iter().map(|segment| (segment.ids.end, segment)).collect(), ..Self::default() }
+    }
+}
+
+impl Segments {
+    pub fn at_or_after(&self, id: u64) -> Option<&Segment> {
+        self.live.range(id + 1..).next().map(|(_, segment)| segment)
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.writing.is_some()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
+        let live = self.live.values().map(|segment| segment.number);
+        live.chain(self.dead.iter().chain(&self.released).copied())
+    }
+
+    pub fn collect(&mut self, ids: Range<u64>, machine: &Machine) {
+        let mut after = ids.start;
+        while let Some(segment) = self.at_or_after(after).filter(|segment| segment.ids.start < ids.end) {
+            after = segment.ids.end;
+            let is_in_use = self.writing.as_ref().is_some_and(|writing| writing.supersedes == Some(after));
+            if !is_in_use && machine.needed(segment.ids.clone()).next().is_none() {
+                self.bury(after);
+            }
+            self.is_changed = true;
+        }
+    }
+
+    fn bury(&mut self, key: u64) {
+        if let Some(segment) = self.live.remove(&key) {
+            self.dead.push(segment.number);
+            self.dead_bytes += segment.size;
+        }
+    }
+
+    pub fn wants_base(&self, base_bytes: usize) -> bool {
+        !self.dead.is_empty() && self.dead_bytes >= base_bytes as u64
+    }
+
+    pub fn save(&mut self) -> Vec<Segment> {
+        self.release();
+        self.live.values().cloned().collect()
+    }
+
+    fn release(&mut self) {
+        self.released.append(&mut self.dead);
+        self.dead_bytes = 0;
+    }
+
+    pub fn take_released(&mut self, all: bool) -> Vec<u64> {
+        if all {
+            self.release();
+        }
+        std::mem::take(&mut self.released)
+    }
+
+    pub fn append(&mut self, queue: QueueId, runs: Vec<Run>, context: &mut Context) {
+        let (Some(first), Some(last), None) = (runs.first(), runs.last(), &self.writing) else { return };
+        let has_room =
+            |segment: &&Segment| Some(segment.number) == self.open && segment.size < context.budget.segment as u64;
+        let extended = self.live.values().next_back().filter(has_room);
+        let mut segment = extended.cloned().unwrap_or_else(|| Segment {
+            number: context.new_segment(),
+            size: 0,
+            ids: first.ids(),
+            count: 0,
+            needed_before: 0,
+        });
+        segment.ids.end = last.end();
+        segment.count += runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
+        self.open = Some(segment.number);
+        context.write_segment(Job::Append { queue, segment: segment.number, size: segment.size, runs });
+        self.writing = Some(Box::new(Writing { supersedes: extended.map(|old| old.ids.end), segment }));
+    }
+
+    /// `size` is `None` if the write failed. Returns the id below which all is now in segments.
+    pub fn on_written(&mut self, number: u64, size: Option<u64>, machine: &Machine, context: &mut Context) -> u64 {
+        let Some(writing) = self.writing.take_if(|writing| writing.segment.number == number) else {
+            // The work of an earlier replica of this queue.
+            context.delete_when_synced(vec![number]);
+            return 0;
+        };
+        let Writing { segment, supersedes } = *writing;
+        let old = supersedes.and_then(|key| self.live.get(&key)).cloned();
+        let is_extension = old.as_ref().is_some_and(|old| old.number == number);
+        let around = old.as_ref().map_or(segment.ids.clone(), |old| old.ids.start..old.ids.end.max(segment.ids.end));
+        match (size, old) {
+            (None, _) if is_extension => {}
+            (None, _) => self.released.push(number),
+            (Some(size), old) => {
+                match old {
+                    Some(old) if is_extension => drop(self.live.remove(&old.ids.end)),
+                    Some(old) => self.bury(old.ids.end),
+                    None => {}
+                }
+                self.live.insert(segment.ids.end, Segment { size, ..segment.clone() });
+            }
+        }
+        self.collect(around, machine);
+        if size.is_some() { segment.ids.end } else { 0 }
+    }
+
+    /// Rewrites a segment that is mostly dead and no longer being drained.
+    pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
+        let now = context.host.now;
+        if self.review_at.take_if(|due| *due <= now).is_some() {
+            self.is_changed = self.writing.is_some();
+            let mut sparse = None;
+            for segment in self.live.values_mut().filter(|segment| segment.size > context.budget.segment as u64 / 32) {
+                let needed: u64 = machine.needed(segment.ids.clone()).map(|ids| ids.end - ids.start).sum();
+                if needed > 0 && needed * 4 < segment.count {
+                    self.is_changed = true;
+                    if needed * 10 >= std::mem::replace(&mut segment.needed_before, needed) * 9 {
+                        sparse.get_or_insert((segment.clone(), needed));
+                    }
+                } else {
+                    segment.needed_before = needed;
+                }
+            }
+            if let (Some((old, count)), None) = (sparse, &self.writing) {
+                let segment = Segment { number: context.new_segment(), size: 0, count, ..old.clone() };
+                let keep = machine.needed(old.ids.clone()).collect::<crate::id_set::IdList>().into();
+                context.write_segment(Job::Rewrite {
+                    queue,
+                    segment: segment.number,
+                    old: (old.number, old.size),
+                    keep,
+                });
+                self.writing = Some(Box::new(Writing { segment, supersedes: Some(old.ids.end) }));
+            }
+            // However small they are, dead files have now waited long enough for a base.
+            if !self.dead.is_empty() {
+                self.dead_bytes = u64::MAX / 2;
+            }
+        }
+        if self.is_changed {
+            self.review_at.get_or_insert(now + REVIEW_EVERY);
+        }
+        self.review_at
+    }
+}

@@ -1,0 +1,70 @@
+//! The mailbox through which a connection uses queues.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tokio::sync::mpsc;
+
+use super::Shared;
+use super::driver::Inbound;
+use crate::engine::api::{Event, Request, Settlement};
+use crate::ids::ClientId;
+
+/// Its size is bounded by the credit that its owner grants and the publishes that it lets out.
+///
+/// Before dropping it, the owner must cancel its consumers and settle what it has received.
+pub struct Client {
+    id: ClientId,
+    shared: Arc<Shared>,
+    events: mpsc::UnboundedReceiver<Event>,
+}
+
+impl Client {
+    pub(super) fn new(id: ClientId, shared: Arc<Shared>) -> Self {
+        let (mailbox, events) = mpsc::unbounded_channel();
+        shared.send(Inbound::Arrive(id, mailbox));
+        Self { id, shared, events }
+    }
+
+    pub fn id(&self) -> ClientId {
+        self.id
+    }
+
+    /// Wakes the engine once. The requests take effect before any later query or change.
+    pub fn send(&self, requests: Vec<Request>) {
+        if !requests.is_empty() {
+            self.shared.send(Inbound::Requests(self.id, requests));
+        }
+    }
+
+    /// `None` once the engine has stopped.
+    pub fn poll_recv(&mut self, context: &mut Context) -> Poll<Option<Event>> {
+        self.events.poll_recv(context)
+    }
+
+    pub async fn recv(&mut self) -> Option<Event> {
+        self.events.recv().await
+    }
+
+    pub fn try_recv(&mut self) -> Option<Event> {
+        self.events.try_recv().ok()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // The engine empties the mailbox, as only it can know that nothing more is being put in.
+        let (_, empty) = mpsc::unbounded_channel();
+        self.shared.send(Inbound::Leave(self.id, std::mem::replace(&mut self.events, empty)));
+    }
+}
+
+/// What puts back the messages of an event that nobody will receive.
+pub(super) fn give_back(event: Event) -> Option<Request> {
+    match event {
+        Event::Deliver { queue, delivery, .. } | Event::Got { queue, result: Ok(Some((delivery, _))), .. } => {
+            Some(Request::Settle { queue, how: Settlement::Unseen, ids: delivery.run.ids().into() })
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,211 @@
+//! The task that feeds the engine and carries out what it decides.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+use leveret_cluster::link::{LinkEvent, LinkSender};
+use leveret_cluster::raft::Millis;
+use leveret_storage::Parcel;
+use leveret_storage::journal::Status;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::Shared;
+use super::client::give_back;
+use super::disk::DiskThreads;
+use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
+use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
+use crate::ids::{ClientId, NodeId};
+use crate::meta::{Change, Outcome};
+
+/// How many messages of each source one turn takes, so that sockets get their turn too.
+const MOST_PER_TURN: usize = 256;
+
+pub enum Inbound {
+    Requests(ClientId, Vec<Request>),
+    Arrive(ClientId, UnboundedSender<Event>),
+    Leave(ClientId, UnboundedReceiver<Event>),
+    Query(Query, ReplyTo),
+    Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
+    Synced(Status),
+    Done(Done),
+    Stop,
+}
+
+pub enum ReplyTo {
+    Query(oneshot::Sender<Result<QueueStatus, QueueError>>),
+    Change(oneshot::Sender<Result<Outcome, NoMajority>>),
+}
+
+/// Unix time as of the start, and steady from there.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started: Instant,
+    unix_start: Millis,
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        Self {
+            started: Instant::now(),
+            unix_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis,
+        }
+    }
+
+    pub fn now(self) -> Millis {
+        self.unix_start + self.started.elapsed().as_millis() as Millis
+    }
+
+    fn instant(self, time: Millis) -> Instant {
+        self.started + Duration::from_millis(time.saturating_sub(self.unix_start))
+    }
+}
+
+pub struct Driver {
+    engine: Engine,
+    clock: Clock,
+    disk: DiskThreads,
+    shared: Arc<Shared>,
+    mailboxes: HashMap<ClientId, UnboundedSender<Event>>,
+    /// Each with the parcels that this turn has for it.
+    links: BTreeMap<NodeId, (LinkSender, Vec<Parcel>)>,
+    replies: HashMap<Token, ReplyTo>,
+    last_token: u64,
+}
+
+impl Driver {
+    pub fn new(engine: Engine, clock: Clock, disk: DiskThreads, shared: Arc<Shared>) -> Self {
+        let (mailboxes, links, replies) = Default::default();
+        Self { engine, clock, disk, shared, mailboxes, links, replies, last_token: 0 }
+    }
+
+    pub async fn run(mut self, mut inbox: UnboundedReceiver<Inbound>, mut links: UnboundedReceiver<LinkEvent>) {
+        let (mut inbound, mut link_events) = (Vec::new(), Vec::new());
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        let mut timer_at = 0;
+        let stored = loop {
+            poll_fn(|context| {
+                // A closed channel is ready with nothing. Both must be polled, to be woken by either.
+                let _ = links.poll_recv_many(context, &mut link_events, MOST_PER_TURN);
+                let _ = inbox.poll_recv_many(context, &mut inbound, MOST_PER_TURN);
+                if inbound.is_empty() && link_events.is_empty() {
+                    timer.as_mut().poll(context)
+                } else {
+                    Poll::Ready(())
+                }
+            })
+            .await;
+            let now = self.clock.now();
+            self.engine.set_time(now);
+            link_events.drain(..).for_each(|event| self.on_link_event(event));
+            inbound.drain(..).for_each(|message| self.on_inbound(message));
+            self.engine.turn();
+            self.carry_out();
+            if let Some(stored) = self.engine.output().stopped_with {
+                break stored;
+            }
+            // Waking early is harmless, and cheaper than moving the timer on every turn.
+            let deadline = self.engine.deadline();
+            if deadline < timer_at || timer_at <= now {
+                timer_at = deadline;
+                timer.as_mut().reset(self.clock.instant(deadline));
+            }
+        };
+        drop(inbox);
+        let Self { disk, shared, .. } = self;
+        tokio::task::spawn_blocking(|| disk.finish()).await.ok();
+        shared.stopped_with.send_replace(Some(stored));
+    }
+
+    fn on_link_event(&mut self, event: LinkEvent) {
+        match event {
+            LinkEvent::Up(node, sender) => {
+                self.links.insert(node, (sender, Vec::new()));
+                self.engine.input(Input::Up(node));
+            }
+            LinkEvent::Parcels(node, parcels) => {
+                parcels.into_iter().for_each(|it| self.engine.input(Input::Parcel(node, it)))
+            }
+            LinkEvent::Down(node) => {
+                self.links.remove(&node);
+                self.engine.input(Input::Down(node));
+            }
+        }
+    }
+
+    fn on_inbound(&mut self, message: Inbound) {
+        let input = match message {
+            Inbound::Requests(client, requests) => return self.request(client, requests),
+            Inbound::Arrive(client, mailbox) => return drop(self.mailboxes.insert(client, mailbox)),
+            Inbound::Leave(client, mut events) => {
+                self.mailboxes.remove(&client);
+                return self.request(client, std::iter::from_fn(|| events.try_recv().ok()).filter_map(give_back));
+            }
+            Inbound::Query(query, reply) => Input::Query(self.token_for(reply), query),
+            Inbound::Change { change, is_patient, reply } => {
+                Input::Change { token: self.token_for(reply), change: *change, is_patient }
+            }
+            Inbound::Synced(status) => Input::Synced(status),
+            Inbound::Done(done) => Input::Done(done),
+            Inbound::Stop => Input::Stop,
+        };
+        self.engine.input(input);
+    }
+
+    fn request(&mut self, client: ClientId, requests: impl IntoIterator<Item = Request>) {
+        requests.into_iter().for_each(|request| self.engine.input(Input::Request(client, request)));
+    }
+
+    fn token_for(&mut self, reply: ReplyTo) -> Token {
+        self.last_token += 1;
+        self.replies.insert(Token(self.last_token), reply);
+        Token(self.last_token)
+    }
+
+    pub fn carry_out(&mut self) {
+        let (out, shared) = (self.engine.output(), &self.shared);
+        // The slowest things first.
+        if !out.records.is_empty() {
+            self.disk.write(std::mem::take(&mut out.records), out.live_bytes);
+        }
+        out.jobs.drain(..).for_each(|job| self.disk.start(job));
+        // Before the parcels, which tell other nodes that we have applied it.
+        if let Some(topology) = out.topology.take() {
+            shared.topology.store(Arc::new(topology));
+            shared.topology_changes.send_replace(());
+        }
+        if let Some(conditions) = out.conditions.take() {
+            shared.conditions.send_replace(conditions);
+        }
+        if std::mem::take(&mut out.is_ready) {
+            shared.is_ready.send_if_modified(|is_ready| !std::mem::replace(is_ready, true));
+        }
+        for (node, parcel) in out.parcels.drain(..) {
+            if let Some((_, parcels)) = self.links.get_mut(&node) {
+                parcels.push(parcel);
+            }
+        }
+        for (sender, parcels) in self.links.values_mut().filter(|(_, parcels)| !parcels.is_empty()) {
+            sender.send(std::mem::take(parcels));
+        }
+        for (client, event) in out.events.drain(..) {
+            match self.mailboxes.get(&client) {
+                Some(mailbox) => drop(mailbox.send(event)),
+                None => give_back(event).into_iter().for_each(|it| shared.send(Inbound::Requests(client, vec![it]))),
+            }
+        }
+        for (token, reply) in out.replies.drain(..) {
+            match (self.replies.remove(&token), reply) {
+                (Some(ReplyTo::Query(to)), Reply::Query(result)) => drop(to.send(result)),
+                (Some(ReplyTo::Change(to)), Reply::Change(result)) => drop(to.send(result)),
+                _ => {}
+            }
+        }
+    }
+}

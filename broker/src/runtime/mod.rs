@@ -1,0 +1,153 @@
+//! Runs the engine for real: one task drives it, and threads of their own do its disk work.
+
+mod client;
+mod disk;
+mod driver;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arc_swap::ArcSwap;
+use leveret_cluster::link::LinkEvent;
+use leveret_storage::Folder;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub use self::client::Client;
+use self::disk::DiskThreads;
+use self::driver::{Clock, Driver, Inbound, ReplyTo};
+use crate::engine::api::{Query, QueueError, QueueStatus};
+use crate::engine::{Budget, Engine, Start};
+pub use crate::engine::{Conditions, NoMajority};
+use crate::ids::{ClientId, Origin};
+use crate::meta::{Change, Outcome, Topology};
+
+pub struct Setup {
+    /// The engine owns all that is in it.
+    pub store_dir: PathBuf,
+    /// Its `boot` must be larger than ever before, and already synced.
+    pub origin: Origin,
+    /// What to found a cluster with if the folder holds no metadata. With `None` the node waits to be sent it.
+    pub first_changes: Option<Vec<Change>>,
+    /// Tells the cluster that this node has started.
+    pub announce: Change,
+    pub links: mpsc::UnboundedReceiver<LinkEvent>,
+}
+
+/// A running engine.
+#[derive(Clone)]
+pub struct Broker(Arc<Shared>);
+
+struct Shared {
+    origin: Origin,
+    inbox: mpsc::UnboundedSender<Inbound>,
+    last_client: AtomicU64,
+    topology: ArcSwap<Topology>,
+    topology_changes: watch::Sender<()>,
+    conditions: watch::Sender<Conditions>,
+    is_ready: watch::Sender<bool>,
+    stopped_with: watch::Sender<Option<u64>>,
+}
+
+impl Broker {
+    /// Returns once the files are recovered.
+    pub async fn start(setup: Setup) -> io::Result<Self> {
+        let Setup { store_dir, origin, first_changes, announce, links } = setup;
+        let clock = Clock::new();
+        let start = Start {
+            origin,
+            first_changes,
+            announce,
+            budget: Budget::default(),
+            salt: rand::random(),
+            now: clock.now(),
+        };
+        let recover = move || {
+            let disk = Arc::new(Folder::open(store_dir)?);
+            let (engine, writer) = Engine::start(disk.clone(), start).map_err(io::Error::other)?;
+            io::Result::Ok((disk, engine, writer))
+        };
+        let (disk, engine, writer) = tokio::task::spawn_blocking(recover).await??;
+
+        let (inbox, inbound) = mpsc::unbounded_channel();
+        let threads = DiskThreads::spawn(disk, writer, &inbox)?;
+        let shared = Arc::new(Shared {
+            origin,
+            inbox,
+            last_client: AtomicU64::new(0),
+            topology: ArcSwap::default(),
+            topology_changes: watch::Sender::new(()),
+            conditions: watch::Sender::default(),
+            is_ready: watch::Sender::new(false),
+            stopped_with: watch::Sender::new(None),
+        });
+        let mut driver = Driver::new(engine, clock, threads, shared.clone());
+        driver.carry_out();
+        tokio::spawn(driver.run(inbound, links));
+        Ok(Self(shared))
+    }
+
+    /// Returns when the cluster knows that this node has started, which takes a majority.
+    pub async fn ready(&self) {
+        self.0.is_ready.subscribe().wait_for(|&is_ready| is_ready).await.ok();
+    }
+
+    /// Hands over leadership, syncs and closes the files. Returns the number of messages that this node stores.
+    pub async fn stop(&self) -> u64 {
+        self.0.send(Inbound::Stop);
+        let mut stopped = self.0.stopped_with.subscribe();
+        stopped.wait_for(Option::is_some).await.ok().and_then(|count| *count).expect("we hold the sender")
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.0.origin
+    }
+
+    /// The newest snapshot. Take it once per batch, not per message.
+    pub fn topology(&self) -> Arc<Topology> {
+        self.0.topology.load_full()
+    }
+
+    pub fn topology_changes(&self) -> watch::Receiver<()> {
+        self.0.topology_changes.subscribe()
+    }
+
+    pub fn conditions(&self) -> watch::Receiver<Conditions> {
+        self.0.conditions.subscribe()
+    }
+
+    /// Returns when every reachable node has applied the change. After an error it may still take effect.
+    pub async fn change(&self, change: Change) -> Result<Outcome, NoMajority> {
+        self.submit(change, false).await.unwrap_or(Err(NoMajority))
+    }
+
+    /// Submits the change at once and keeps it until it is applied, whatever becomes of the future.
+    pub fn change_eventually(&self, change: Change) -> impl Future<Output = ()> + use<> {
+        let applied = self.submit(change, true);
+        async move { drop(applied.await) }
+    }
+
+    fn submit(&self, change: Change, is_patient: bool) -> oneshot::Receiver<Result<Outcome, NoMajority>> {
+        let (reply, outcome) = oneshot::channel();
+        self.0.send(Inbound::Change { change: Box::new(change), is_patient, reply: ReplyTo::Change(reply) });
+        outcome
+    }
+
+    pub async fn query(&self, query: Query) -> Result<QueueStatus, QueueError> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Inbound::Query(query, ReplyTo::Query(reply)));
+        answer.await.unwrap_or(Err(QueueError::NoLeader))
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(ClientId(self.0.last_client.fetch_add(1, Ordering::Relaxed) + 1), self.0.clone())
+    }
+}
+
+impl Shared {
+    /// Once the engine has stopped this drops the message, and with it any reply that somebody waits for.
+    fn send(&self, message: Inbound) {
+        self.inbox.send(message).ok();
+    }
+}
