@@ -1,0 +1,121 @@
+//! The cluster's metadata as a deterministic machine: members, users, vhosts, exchanges, queues, bindings, policies.
+//!
+//! Every node applies the same [`Change`]s in the same order and so holds the same [`Topology`]. Nothing here reads a
+//! clock, draws a random number while applying, or lets the order of a hash map reach the state. The maps are
+//! persistent, so a snapshot is a cheap clone and a change costs only what it touches.
+
+mod bindings;
+mod change;
+mod encoding;
+mod equivalence;
+mod exchanges;
+mod members;
+mod placement;
+mod policies;
+mod queues;
+#[cfg(test)]
+pub(crate) mod tests;
+mod text;
+mod users;
+mod vhost;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+pub use self::bindings::{Binding, BindingDef, Destination, Target};
+pub use self::change::{Applied, Change, Outcome, Touched, first_changes};
+pub use self::exchanges::{ALTERNATE_EXCHANGE, Exchange, ExchangeDef, ExchangeKind};
+pub use self::members::Member;
+pub use self::placement::{Mirroring, Placement, Replicas};
+pub use self::policies::{ApplyTo, Policy};
+pub use self::queues::{NewQueue, Owner, QueueDef, QueueKind};
+pub(crate) use self::text::{Plain, Resource};
+pub use self::users::{PasswordHash, User};
+pub use self::vhost::Vhost;
+use crate::Error;
+use crate::ids::{NodeId, QueueId};
+
+pub type Name = Arc<str>;
+
+/// For look-ups by the bytes of a publish. Its order differs between nodes, so it is never iterated.
+pub(crate) type BytesMap<V> =
+    imbl::GenericHashMap<Arc<[u8]>, V, foldhash::fast::RandomState, imbl::shared_ptr::DefaultSharedPtr>;
+
+/// Only the broker may make queues and exchanges whose names begin with this.
+pub const RESERVED_PREFIX: &str = "amq.";
+
+#[derive(Clone, Default)]
+pub struct Topology {
+    cluster_name: Name,
+    members: OrdMap<NodeId, Member>,
+    last_member: u32,
+    users: OrdMap<Name, Arc<User>>,
+    vhosts: OrdMap<Name, Arc<Vhost>>,
+    queues: OrdMap<QueueId, Arc<QueueDef>>,
+    last_queue: u64,
+    exclusive_queues: OrdSet<(Owner, QueueId)>,
+}
+
+impl Topology {
+    pub fn cluster_name(&self) -> &str {
+        &self.cluster_name
+    }
+
+    /// In ascending order of id.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
+    pub fn member(&self, id: NodeId) -> Option<&Member> {
+        self.members.get(&id)
+    }
+
+    pub fn user(&self, name: &str) -> Option<&Arc<User>> {
+        self.users.get(name)
+    }
+
+    /// In order of name.
+    pub fn vhosts(&self) -> impl Iterator<Item = &Vhost> {
+        self.vhosts.values().map(Arc::as_ref)
+    }
+
+    pub fn vhost(&self, name: &str) -> Option<&Vhost> {
+        self.vhosts.get(name).map(Arc::as_ref)
+    }
+
+    /// In ascending order of id.
+    pub fn queues(&self) -> impl Iterator<Item = &Arc<QueueDef>> {
+        self.queues.values()
+    }
+
+    /// In ascending order.
+    pub fn queue_ids(&self) -> impl Iterator<Item = QueueId> {
+        self.queues.keys().copied()
+    }
+
+    pub fn queue_by_id(&self, id: QueueId) -> Option<&Arc<QueueDef>> {
+        self.queues.get(&id)
+    }
+
+    pub fn queue(&self, vhost: &str, name: &str) -> Option<&Arc<QueueDef>> {
+        self.queue_by_id(self.vhost(vhost)?.queue_id(name.as_bytes())?)
+    }
+
+    /// The id was given out, and its queue is no longer there.
+    pub fn was_deleted(&self, id: QueueId) -> bool {
+        (1..=self.last_queue).contains(&id.0) && !self.queues.contains_key(&id)
+    }
+
+    pub fn exchange(&self, vhost: &str, name: &str) -> Option<&Exchange> {
+        self.vhost(vhost)?.exchange(name.as_bytes())
+    }
+
+    pub fn existing_vhost(&self, name: &str) -> Result<&Vhost, Error> {
+        self.vhost(name).ok_or_else(|| Error::not_found(format!("vhost '{name}' not found")))
+    }
+
+    fn vhost_mut(&mut self, name: &str) -> &mut Vhost {
+        Arc::make_mut(self.vhosts.get_mut(name).expect("the change was judged, so its vhost exists"))
+    }
+}

@@ -1,0 +1,150 @@
+//! Which nodes should hold a queue. This is only the desired state: each group's leader steers towards it.
+
+use leveret_protocol::{FieldTable, FieldValue};
+use serde::{Deserialize, Serialize};
+
+use super::{Member, QueueDef, QueueKind};
+use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
+
+const DEFAULT_QUORUM_SIZE: usize = 3;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    /// Who declared the queue. A local queue lives there.
+    pub home: Origin,
+    /// `None` for a local queue. Once a queue has a Raft group it keeps it.
+    pub replicas: Option<Replicas>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replicas {
+    /// The only ones that may found the group, home first. Never changes.
+    pub founders: Vec<ReplicaId>,
+    /// Never empty. A replica's serial is the `version` that added it.
+    pub wanted: Vec<ReplicaId>,
+    /// No longer wanted, and not yet retired by the group's leader.
+    pub leaving: Vec<ReplicaId>,
+    /// Grows whenever `wanted` changes.
+    pub version: u32,
+}
+
+/// What a queue's type, policy or arguments ask for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Mirroring<'a> {
+    Count(usize),
+    All,
+    Nodes(Vec<&'a str>),
+}
+
+impl<'a> Mirroring<'a> {
+    pub(super) fn of(queue: &'a QueueDef) -> Self {
+        if queue.kind == QueueKind::Quorum {
+            let size = queue.arguments.get("x-quorum-initial-group-size").and_then(positive);
+            return Self::Count(size.unwrap_or(DEFAULT_QUORUM_SIZE));
+        }
+        Self::of_classic(queue).unwrap_or(Self::Count(1))
+    }
+
+    /// `None` unless the queue is a classic one that is asked to be mirrored. Exclusive queues never are.
+    pub fn of_classic(queue: &'a QueueDef) -> Option<Self> {
+        if queue.kind != QueueKind::Classic || queue.owner.is_some() {
+            return None;
+        }
+        let by_policy = queue.policy.as_ref().and_then(|policy| Self::from_policy(&policy.definition));
+        by_policy.or_else(|| Self::from_arguments(&queue.arguments))
+    }
+
+    pub fn from_policy(definition: &'a FieldTable) -> Option<Self> {
+        Self::parse(definition.get("ha-mode")?, definition.get("ha-params"))
+    }
+
+    pub fn from_arguments(arguments: &'a FieldTable) -> Option<Self> {
+        Self::parse(arguments.get("x-ha-policy")?, arguments.get("x-ha-policy-params"))
+    }
+
+    fn parse(mode: &FieldValue, parameter: Option<&'a FieldValue>) -> Option<Self> {
+        match (mode.as_str()?, parameter) {
+            ("all", _) => Some(Self::All),
+            // An even count survives no more failures than one less would, and two replicas survive none.
+            ("exactly", Some(count)) => Some(Self::Count(positive(count)? | 1)),
+            ("nodes", Some(FieldValue::Array(names))) if !names.is_empty() => {
+                names.iter().map(FieldValue::as_str).collect::<Option<_>>().map(Self::Nodes)
+            }
+            _ => None,
+        }
+    }
+
+    /// Never empty. Nodes that have the queue come first, so that as little as possible is copied.
+    pub(super) fn choose<'m>(
+        &self,
+        queue: QueueId,
+        placement: &Placement,
+        members: impl Iterator<Item = &'m Member>,
+    ) -> Vec<NodeId> {
+        let members: Vec<_> = members.collect();
+        let mut nodes: Vec<_> = placement.nodes().collect();
+        let first = nodes[0];
+        let started = members.iter().filter(|member| member.boot > 0).map(|member| member.id);
+        let mut others: Vec<_> = started.filter(|node| !nodes.contains(node)).collect();
+        // Ids are consecutive, so taking turns by id spreads the queues evenly.
+        let turn = queue.0.checked_rem(others.len() as u64).unwrap_or(0);
+        others.rotate_left(turn as usize);
+        nodes.extend(others);
+
+        match self {
+            Self::Count(count) => nodes.truncate(*count),
+            Self::All => {}
+            Self::Nodes(names) => {
+                nodes.retain(|node| members.iter().any(|member| member.id == *node && names.contains(&&*member.name)));
+            }
+        }
+        if nodes.is_empty() { vec![first] } else { nodes }
+    }
+}
+
+fn positive(value: &FieldValue) -> Option<usize> {
+    value.as_integer().filter(|count| *count > 0).map(|count| count.try_into().unwrap_or(usize::MAX))
+}
+
+impl Placement {
+    /// The nodes that have the queue, or are about to: the wanted ones first.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone {
+        let replicas = self.replicas.iter().flat_map(|replicas| replicas.wanted.iter().chain(&replicas.leaving));
+        replicas.map(|replica| replica.node()).chain(self.replicas.is_none().then_some(self.home.node))
+    }
+
+    /// For a new queue. It has no messages yet, so all that are wanted can found its group together.
+    pub(super) fn first(home: Origin, wanted: &[NodeId], needs_group: bool) -> Self {
+        let founds_group = wanted[0] == home.node && (needs_group || wanted.len() > 1);
+        let mut placement = Self { home, replicas: founds_group.then(|| Replicas::founded_by(wanted)) };
+        placement.move_to(wanted);
+        placement
+    }
+
+    /// A local queue that is wanted elsewhere too founds its group alone, since only its home has the messages.
+    pub(super) fn move_to(&mut self, wanted: &[NodeId]) {
+        let home = [self.home.node];
+        if self.replicas.is_some() || wanted != home {
+            self.replicas.get_or_insert_with(|| Replicas::founded_by(&home)).move_to(wanted);
+        }
+    }
+}
+
+impl Replicas {
+    fn founded_by(nodes: &[NodeId]) -> Self {
+        let founders: Vec<_> = nodes.iter().map(|node| ReplicaId::new(*node, 0)).collect();
+        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0 }
+    }
+
+    fn move_to(&mut self, nodes: &[NodeId]) {
+        if self.wanted.iter().map(|replica| replica.node()).eq(nodes.iter().copied()) {
+            return;
+        }
+        self.version += 1;
+        let present = [&self.wanted[..], &self.leaving].concat();
+        let replica_on = |node: &NodeId| present.iter().copied().find(|replica| replica.node() == *node);
+        self.wanted =
+            nodes.iter().map(|node| replica_on(node).unwrap_or(ReplicaId::new(*node, self.version))).collect();
+        self.leaving = present.into_iter().filter(|replica| !self.wanted.contains(replica)).collect();
+    }
+}

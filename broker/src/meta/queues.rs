@@ -1,0 +1,172 @@
+//! Declaring and deleting queues, and keeping their policy and placement up to date.
+
+use std::sync::Arc;
+
+use leveret_protocol::{FieldTable, ReplyCode};
+use serde::{Deserialize, Serialize};
+
+use super::change::Verdict;
+use super::{Applied, Mirroring, Name, Placement, Policy, Resource, Target, Topology, Touched, equivalence};
+use crate::Error;
+use crate::ids::{ClientId, NodeId, Origin, QueueId, ReplicaId};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueueDef {
+    pub id: QueueId,
+    pub vhost: Name,
+    pub name: Name,
+    pub kind: QueueKind,
+    /// Never true of an exclusive queue.
+    pub durable: bool,
+    pub auto_delete: bool,
+    /// The connection of an exclusive queue.
+    pub owner: Option<Owner>,
+    pub arguments: FieldTable,
+    /// Derived from the vhost's policies.
+    #[serde(skip)]
+    pub policy: Option<Arc<Policy>>,
+    pub placement: Placement,
+}
+
+/// A valid declaration.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NewQueue {
+    pub vhost: Name,
+    pub name: Name,
+    pub kind: QueueKind,
+    pub durable: bool,
+    pub auto_delete: bool,
+    pub owner: Option<Owner>,
+    pub arguments: FieldTable,
+    pub home: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum QueueKind {
+    Classic,
+    Quorum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Owner {
+    pub origin: Origin,
+    pub client: ClientId,
+}
+
+impl QueueKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Quorum => "quorum",
+        }
+    }
+}
+
+impl QueueDef {
+    pub(crate) fn resource(&self) -> Resource<'_> {
+        Resource::queue(&self.vhost, &self.name)
+    }
+
+    fn locked(&self) -> Error {
+        let text = format!(
+            "cannot obtain exclusive access to locked {}. It could be originally declared on another connection or \
+             the exclusive property value does not match that of the original declaration.",
+            self.resource()
+        );
+        Error::new(ReplyCode::ResourceLocked, text)
+    }
+}
+
+impl Topology {
+    /// The queue, unless it is missing or exclusive to someone else.
+    pub fn accessible_queue(&self, vhost: &str, name: &str, asker: Option<Owner>) -> Result<&Arc<QueueDef>, Error> {
+        let queue = self.queue(vhost, name).ok_or_else(|| Resource::queue(vhost, name).not_found())?;
+        if queue.owner.is_none() || queue.owner == asker { Ok(queue) } else { Err(queue.locked()) }
+    }
+
+    pub(super) fn judge_declare_queue(&self, received: &NewQueue) -> Verdict {
+        self.existing_vhost(&received.vhost)?;
+        // Nothing would ever delete an exclusive queue whose declaration arrives after its node has restarted.
+        if received.home.boot < self.existing_member(received.home.node)?.boot {
+            return Err(Error::new(ReplyCode::ConnectionForced, "the node has restarted since this declaration"));
+        }
+        let Some(current) = self.queue(&received.vhost, &received.name) else { return Ok(None) };
+        if current.owner != received.owner {
+            return Err(current.locked());
+        }
+        equivalence::check_queue(received, current).map(|()| Some(Applied::Queue(current.clone())))
+    }
+
+    pub(super) fn declare_queue(&mut self, new: NewQueue, touched: &mut Touched) -> Arc<QueueDef> {
+        let NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home } = new;
+        self.last_queue += 1;
+        let (id, placement) = (QueueId(self.last_queue), Placement { home, replicas: None });
+        let mut queue =
+            QueueDef { id, vhost, name, kind, durable, auto_delete, owner, arguments, policy: None, placement };
+        self.link_to_vhost(&mut queue);
+        queue.placement = Placement::first(home, &self.wanted_nodes(&queue), kind == QueueKind::Quorum);
+        touched.queues.push(id);
+        self.insert_queue(queue)
+    }
+
+    /// Enters the queue in its vhost, and gives it what it takes from there.
+    pub(super) fn link_to_vhost(&mut self, queue: &mut QueueDef) {
+        let vhost = self.vhost_mut(&queue.vhost);
+        vhost.queue_ids.insert(queue.name.clone().into(), queue.id);
+        queue.vhost = vhost.name.clone();
+        queue.policy = vhost.policy_for_queue(queue).cloned();
+    }
+
+    pub(super) fn insert_queue(&mut self, queue: QueueDef) -> Arc<QueueDef> {
+        self.exclusive_queues.extend(queue.owner.map(|owner| (owner, queue.id)));
+        let queue = Arc::new(queue);
+        self.queues.insert(queue.id, queue.clone());
+        queue
+    }
+
+    pub(super) fn delete_queue(&mut self, id: QueueId, touched: &mut Touched) {
+        let Some(queue) = self.queues.remove(&id) else { return };
+        if let Some(owner) = queue.owner {
+            self.exclusive_queues.remove(&(owner, id));
+        }
+        let vhost = self.vhost_mut(&queue.vhost);
+        vhost.queue_ids.remove(queue.name.as_bytes());
+        vhost.unbind_all(vhost.bindings_to(Target::Queue(id)));
+        touched.queues.push(id);
+    }
+
+    pub(super) fn release_owner(&mut self, owner: Owner, touched: &mut Touched) {
+        let owned = self.exclusive_queues.range((owner, QueueId(0))..=(owner, QueueId(u64::MAX)));
+        let owned: Vec<_> = owned.map(|(_, id)| *id).collect();
+        owned.into_iter().for_each(|id| self.delete_queue(id, touched));
+    }
+
+    pub(super) fn retire_replica(&mut self, id: QueueId, replica: ReplicaId, touched: &mut Touched) {
+        let queue = self.queues.get_mut(&id).map(Arc::make_mut);
+        if let Some(replicas) = queue.and_then(|queue| queue.placement.replicas.as_mut()) {
+            replicas.leaving.retain(|other| *other != replica);
+            touched.queues.push(id);
+        }
+    }
+
+    /// Gives each queue the policy that `policy_of` names, and places it anew.
+    pub(super) fn revise_queues(
+        &mut self,
+        touched: &mut Touched,
+        policy_of: impl Fn(&Self, &QueueDef) -> Option<Arc<Policy>>,
+    ) {
+        for queue in self.queues.clone().values() {
+            let mut revised = QueueDef { policy: policy_of(self, queue), ..QueueDef::clone(queue) };
+            let wanted = self.wanted_nodes(&revised);
+            revised.placement.move_to(&wanted);
+            if revised != **queue {
+                self.queues.insert(queue.id, Arc::new(revised));
+                touched.queues.push(queue.id);
+            }
+        }
+    }
+
+    fn wanted_nodes(&self, queue: &QueueDef) -> Vec<NodeId> {
+        Mirroring::of(queue).choose(queue.id, &queue.placement, self.members())
+    }
+}

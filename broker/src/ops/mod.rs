@@ -1,0 +1,101 @@
+//! Each operation on definitions, once, with its validation. AMQP, the HTTP API and the command line all call these.
+//!
+//! An operation is judged on this node's snapshot first, so a redeclaration or a mistake writes nothing. What is left
+//! goes through the metadata's log and is judged again there, in order with everyone else's changes.
+
+mod access;
+mod exchanges;
+mod policies;
+mod queues;
+mod settings;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use leveret_protocol::{FieldTable, ReplyCode};
+
+pub use self::access::Login;
+pub use self::exchanges::ExchangeDeclaration;
+pub use self::queues::QueueDeclaration;
+use crate::ids::ClientId;
+pub use crate::meta::{Binding, Destination};
+use crate::meta::{Change, Name, Outcome, Owner};
+use crate::{Broker, Error};
+
+/// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
+const MAX_NAME_BYTES: usize = 255;
+
+/// Every node keeps every definition in memory.
+const MAX_TABLE_BYTES: usize = 64 * 1024;
+
+/// Who is asking, and in which vhost.
+#[derive(Clone)]
+pub struct Session(Arc<Asker>);
+
+struct Asker {
+    broker: Broker,
+    login: Login,
+    vhost: Name,
+    /// Only an AMQP connection has one.
+    client: Option<ClientId>,
+    may_own_queues: AtomicBool,
+}
+
+impl Broker {
+    pub fn session(&self, login: &Login, vhost: &str, client: Option<ClientId>) -> Result<Session, Error> {
+        let vhost = match self.topology().vhost(vhost) {
+            Some(vhost) => vhost.name.clone(),
+            None => return Err(Error::new(ReplyCode::NotAllowed, format!("vhost {vhost} not found"))),
+        };
+        let (broker, login) = (self.clone(), login.clone());
+        Ok(Session(Arc::new(Asker { broker, login, vhost, client, may_own_queues: AtomicBool::new(false) })))
+    }
+}
+
+impl Session {
+    /// Deletes the session's exclusive queues, whether or not the future is awaited.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let owner = self.owner().filter(|_| self.0.may_own_queues.swap(false, Ordering::AcqRel));
+        let released = owner.map(|owner| self.0.broker.change_eventually(Change::ReleaseOwner { owner }));
+        async move {
+            if let Some(released) = released {
+                released.await;
+            }
+        }
+    }
+
+    fn owner(&self) -> Option<Owner> {
+        self.0.client.map(|client| Owner { origin: self.0.broker.origin(), client })
+    }
+
+    async fn submit(&self, change: Change) -> Outcome {
+        if let Some(answer) = self.0.broker.topology().judge(&change)? {
+            return Ok(answer);
+        }
+        self.0.broker.change(change).await.map_err(|_| {
+            let text = "cannot change definitions: this node cannot reach a majority of the cluster's nodes";
+            Error::new(ReplyCode::InternalError, text)
+        })?
+    }
+}
+
+/// The prefix and 22 random characters, as RabbitMQ names queues and consumers.
+pub fn generated_name(prefix: &str) -> String {
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 16]>()))
+}
+
+fn check_size(what: &str, bytes: usize, limit: usize) -> Result<(), Error> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    Err(Error::precondition_failed(format!("{what} takes {bytes} bytes, and the limit is {limit}")))
+}
+
+fn check_name(what: &str, name: &str) -> Result<(), Error> {
+    check_size(what, name.len(), MAX_NAME_BYTES)
+}
+
+fn check_table(what: &str, table: &FieldTable) -> Result<(), Error> {
+    check_size(what, table.to_raw().len(), MAX_TABLE_BYTES)
+}

@@ -1,0 +1,142 @@
+//! Declaring, deleting, purging and finding queues.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use leveret_protocol::{FieldTable, FieldValue, ReplyCode};
+
+use super::{Session, check_name, check_table, generated_name, settings};
+use crate::Error;
+use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
+use crate::meta::{Applied, Change, NewQueue, QueueDef, QueueKind, RESERVED_PREFIX, Resource};
+
+#[derive(Clone, Debug, Default)]
+pub struct QueueDeclaration {
+    /// When empty, a name is generated.
+    pub name: String,
+    /// Only asks about a queue that exists.
+    pub passive: bool,
+    pub durable: bool,
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    pub arguments: FieldTable,
+}
+
+impl Session {
+    /// Returns once the queue has answered, which a new replicated queue does after its first commit.
+    pub async fn declare_queue(&self, declaration: QueueDeclaration) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
+        let passive_name = declaration.passive.then(|| declaration.name.clone());
+        let Some(name) = passive_name else { return self.create_queue(self.validate(declaration)?).await };
+        let queue = self.queue_to_read(&name)?;
+        let status = self.ask(&queue, QueryKind::Status).await.map_err(|error| self.queue_error(&queue, error))?;
+        Ok((queue, status))
+    }
+
+    /// The number of ready messages that went with it. Succeeds if there is no such queue.
+    pub async fn delete_queue(&self, name: &str, if_unused: bool, if_empty: bool) -> Result<u64, Error> {
+        let queue = match self.queue_to_read(name) {
+            Err(error) if error.code == ReplyCode::NotFound => return Ok(0),
+            found => found?,
+        };
+        match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
+            Ok(status) => Ok(status.ready),
+            Err(QueueError::Gone) => Ok(0),
+            Err(error) => Err(self.queue_error(&queue, error)),
+        }
+    }
+
+    /// The number of messages dropped. Those that await an acknowledgement stay.
+    pub async fn purge_queue(&self, name: &str) -> Result<u64, Error> {
+        let queue = self.queue_to_read(name)?;
+        let status = self.ask(&queue, QueryKind::Purge).await.map_err(|error| self.queue_error(&queue, error))?;
+        Ok(status.ready)
+    }
+
+    /// The queue, unless it is missing or exclusive to another connection.
+    pub fn queue_to_read(&self, name: &str) -> Result<Arc<QueueDef>, Error> {
+        self.0.broker.topology().accessible_queue(&self.0.vhost, name, self.owner()).cloned()
+    }
+
+    pub fn queue_error(&self, queue: &QueueDef, error: QueueError) -> Error {
+        let resource = queue.resource();
+        match error {
+            QueueError::Gone => resource.not_found(),
+            QueueError::HomeDown(node) => {
+                let topology = self.0.broker.topology();
+                let node = topology.member(node).map_or("unknown", |member| &member.name);
+                let durable = if queue.durable { "durable " } else { "" };
+                Error::not_found(format!("home node '{node}' of {durable}{resource} is down or inaccessible"))
+            }
+            QueueError::NoLeader => Error::not_found(format!(
+                "failed to perform operation on {resource} due to timeout: no majority of its nodes can be reached"
+            )),
+            QueueError::ExclusiveUse => Error::access_refused(format!("{resource} in exclusive use")),
+            QueueError::NotEmpty => Error::precondition_failed(format!("{resource} not empty")),
+            QueueError::InUse => Error::precondition_failed(format!("{resource} in use")),
+        }
+    }
+
+    async fn create_queue(&self, new: NewQueue) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
+        // Before the change is submitted, since this future may be dropped at any point after that.
+        self.0.may_own_queues.fetch_or(new.owner.is_some(), Ordering::AcqRel);
+        loop {
+            let existed = self.0.broker.topology().queue(&new.vhost, &new.name).is_some();
+            let Applied::Queue(queue) = self.submit(Change::DeclareQueue(new.clone())).await? else {
+                unreachable!("a declaration is answered with its queue");
+            };
+            if !existed {
+                settings::warn_of_unenforced_arguments(&queue);
+            }
+            match self.ask(&queue, QueryKind::Status).await {
+                Ok(status) => return Ok((queue, status)),
+                // Deleted meanwhile. The client is promised a queue, so it is made again.
+                Err(QueueError::Gone) => {}
+                Err(error) => return Err(self.queue_error(&queue, error)),
+            }
+        }
+    }
+
+    fn validate(&self, declaration: QueueDeclaration) -> Result<NewQueue, Error> {
+        let QueueDeclaration { name, durable, exclusive, auto_delete, arguments, .. } = declaration;
+        let vhost = self.0.vhost.clone();
+        check_name("a queue's name", &name)?;
+        check_table("the table of arguments", &arguments)?;
+        if name.starts_with(RESERVED_PREFIX) {
+            return Err(Resource::queue(&vhost, &name).reserved());
+        }
+        let server_named = name.is_empty();
+        let name = if server_named { generated_name("amq.gen-") } else { name };
+        let resource = Resource::queue(&vhost, &name);
+        settings::check_arguments(resource, &arguments)?;
+
+        let kind = kind_of(resource, &arguments)?;
+        if kind == QueueKind::Quorum {
+            if server_named {
+                return Err(Error::precondition_failed("Cannot declare a server-named queue for type quorum"));
+            }
+            let unfit = [(auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!durable, "non-durable")];
+            if let Some((_, property)) = unfit.iter().find(|(applies, _)| *applies) {
+                return Err(Error::precondition_failed(format!("invalid property '{property}' for {resource}")));
+            }
+        }
+        let needs_connection = || Error::precondition_failed(format!("only a connection can own exclusive {resource}"));
+        let owner = exclusive.then(|| self.owner().ok_or_else(needs_connection)).transpose()?;
+        // An exclusive queue ends with its connection, so it cannot be durable, whatever was asked.
+        let (durable, home) = (durable && !exclusive, self.0.broker.origin());
+        Ok(NewQueue { vhost, name: name.into(), kind, durable, auto_delete, owner, arguments, home })
+    }
+
+    async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
+        self.0.broker.query(Query { queue: queue.id, client: self.0.client, kind }).await
+    }
+}
+
+fn kind_of(queue: Resource, arguments: &FieldTable) -> Result<QueueKind, Error> {
+    let reason = match arguments.get("x-queue-type").and_then(FieldValue::as_str) {
+        None | Some("classic") => return Ok(QueueKind::Classic),
+        Some("quorum") => return Ok(QueueKind::Quorum),
+        Some("stream") => "this version of Leveret has no streams; use 'classic' or 'quorum'".to_owned(),
+        Some(other) => format!("unsupported queue type '{other}'"),
+    };
+    Err(settings::invalid_argument(queue, "x-queue-type", &format!("\"{reason}\"")))
+}

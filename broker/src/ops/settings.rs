@@ -1,0 +1,235 @@
+//! The settings of queues. Each is an argument `x-NAME`, a policy key `NAME`, or both.
+
+use leveret_protocol::{FieldTable, FieldValue};
+
+use self::Place::{Argument, Both, PolicyKey};
+use self::Shape::{Flag, Integer, OneOf, Text, Unchecked};
+use crate::Error;
+use crate::meta::{Mirroring, Plain, Policy, QueueDef, Resource};
+
+/// Settings that are accepted and stored, but that queues do not act on. Whoever uses one is warned in the log.
+const NOT_ENFORCED: &[&str] = &[
+    "consumer-timeout",
+    "dead-letter-exchange",
+    "dead-letter-routing-key",
+    "dead-letter-strategy",
+    "delayed-retry-max",
+    "delayed-retry-min",
+    "delayed-retry-type",
+    "delivery-limit",
+    "expires",
+    "max-age",
+    "max-length",
+    "max-length-bytes",
+    "max-priority",
+    "message-deduplication",
+    "message-ttl",
+    "overflow",
+    "single-active-consumer",
+];
+
+/// RabbitMQ's limit: ten years.
+const MAX_MILLIS: i64 = 315_360_000_000;
+const COUNT: Shape = Integer { min: 0, max: i64::MAX };
+const POSITIVE: Shape = Integer { min: 1, max: i64::MAX };
+const LOCATOR: Shape = OneOf(&["client-local", "balanced", "random", "least-leaders", "min-masters"]);
+const PROMOTION: Shape = OneOf(&["always", "when-synced"]);
+
+const SETTINGS: &[(&str, Place, Shape)] = &[
+    ("alternate-exchange", PolicyKey, Text),
+    ("consumer-timeout", Both, COUNT),
+    ("dead-letter-exchange", Both, Text),
+    ("dead-letter-routing-key", Both, Text),
+    ("dead-letter-strategy", Both, OneOf(&["at-most-once", "at-least-once"])),
+    // Any negative number means no limit.
+    ("delivery-limit", Both, Integer { min: i64::MIN, max: i64::MAX }),
+    ("expires", Both, Integer { min: 1, max: MAX_MILLIS }),
+    ("ha-mode", PolicyKey, OneOf(&["all", "exactly", "nodes"])),
+    // Its shape depends on `ha-mode`.
+    ("ha-params", PolicyKey, Unchecked),
+    ("max-age", Both, Text),
+    ("max-length", Both, COUNT),
+    ("max-length-bytes", Both, COUNT),
+    ("max-priority", Argument, Integer { min: 0, max: 255 }),
+    ("message-ttl", Both, Integer { min: 0, max: MAX_MILLIS }),
+    ("overflow", Both, OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"])),
+    ("queue-type", Argument, Text),
+    ("quorum-initial-group-size", Argument, POSITIVE),
+    ("single-active-consumer", Argument, Flag),
+    // The rest only tune RabbitMQ's internals, and have nothing to act on here.
+    ("ha-promote-on-failure", PolicyKey, PROMOTION),
+    ("ha-promote-on-shutdown", PolicyKey, PROMOTION),
+    ("ha-sync-batch-size", PolicyKey, POSITIVE),
+    ("ha-sync-mode", PolicyKey, OneOf(&["automatic", "manual"])),
+    ("max-in-memory-bytes", Both, COUNT),
+    ("max-in-memory-length", Both, COUNT),
+    ("queue-leader-locator", Both, LOCATOR),
+    ("queue-master-locator", PolicyKey, LOCATOR),
+    ("queue-mode", Both, OneOf(&["default", "lazy"])),
+    ("queue-version", Both, Integer { min: 1, max: 2 }),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Argument,
+    PolicyKey,
+    Both,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Integer { min: i64, max: i64 },
+    Text,
+    OneOf(&'static [&'static str]),
+    Flag,
+    Unchecked,
+}
+
+fn shape_of(name: &str, wanted: Place) -> Option<Shape> {
+    let mut found = SETTINGS.iter().filter(|(known, place, _)| *known == name && [wanted, Both].contains(place));
+    found.next().map(|(.., shape)| *shape)
+}
+
+impl Shape {
+    /// What is wrong with the value, in the words of RabbitMQ's reply to `queue.declare`.
+    fn fault(self, value: &FieldValue) -> Option<String> {
+        match (self, value.as_integer(), value.as_str()) {
+            (Integer { min, max }, Some(number), _) => match number {
+                _ if (min..=max).contains(&number) => None,
+                ..0 => Some(format!("{{value_negative,{number}}}")),
+                0 => Some("{value_zero,0}".to_owned()),
+                _ if max == MAX_MILLIS => Some(format!("{{value_too_large,{number}}}")),
+                _ => Some(format!("{{max_value_exceeded,{number}}}")),
+            },
+            (Integer { .. }, ..) => Some(format!("\"expected integer, got {}\"", value.type_name())),
+            (OneOf(known), _, Some(text)) if !known.contains(&text) => {
+                Some(format!("\"expected {}, got '{text}'\"", self.expectation()))
+            }
+            (Text | OneOf(_), _, Some(_)) | (Unchecked, ..) => None,
+            (Flag, ..) if value.as_bool().is_some() => None,
+            _ => Some(format!("{{unacceptable_type,{}}}", value.type_name())),
+        }
+    }
+
+    fn expectation(self) -> String {
+        match self {
+            Integer { min: i64::MIN, .. } => "an integer".to_owned(),
+            Integer { min, max: i64::MAX } => format!("an integer of {min} or more"),
+            Integer { min, max } => format!("an integer from {min} to {max}"),
+            Text => "a string".to_owned(),
+            OneOf(known) => format!("one of {}", known.join(", ")),
+            Flag => "true or false".to_owned(),
+            Unchecked => "any value".to_owned(),
+        }
+    }
+}
+
+/// Arguments that are not known belong to the application, and pass.
+pub fn check_arguments(queue: Resource, arguments: &FieldTable) -> Result<(), Error> {
+    for (name, value) in arguments.iter() {
+        let shape = name.strip_prefix("x-").and_then(|name| shape_of(name, Argument));
+        if let Some(fault) = shape.and_then(|shape| shape.fault(value)) {
+            return Err(invalid_argument(queue, name, &fault));
+        }
+    }
+    if arguments.get("x-dead-letter-routing-key").is_some() && arguments.get("x-dead-letter-exchange").is_none() {
+        return Err(invalid_argument(queue, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined"));
+    }
+    Ok(())
+}
+
+pub fn invalid_argument(queue: Resource, name: &str, fault: &str) -> Error {
+    Error::precondition_failed(format!("invalid arg '{name}' for {queue}: {fault}"))
+}
+
+/// A key that is not known is refused, since it is most likely misspelt.
+pub fn check_definition(definition: &FieldTable) -> Result<(), String> {
+    if definition.is_empty() {
+        return Err("no policy provided".to_owned());
+    }
+    let unknown: Vec<_> = names(definition).filter(|name| shape_of(name, PolicyKey).is_none()).collect();
+    if !unknown.is_empty() {
+        return Err(format!("{unknown:?} are not recognised policy settings"));
+    }
+    for (name, value) in definition.iter() {
+        if let Some(shape) = shape_of(name, PolicyKey).filter(|shape| shape.fault(value).is_some()) {
+            let shown = value.as_str().map_or_else(|| Plain(value).to_string(), |text| format!("{text:?}"));
+            return Err(format!("{shown} is not a valid {name} value: expected {}", shape.expectation()));
+        }
+    }
+    check_mirroring(definition).map_err(str::to_owned)
+}
+
+fn check_mirroring(definition: &FieldTable) -> Result<(), &'static str> {
+    let is_understood = Mirroring::from_policy(definition).is_some();
+    match definition.get("ha-mode").and_then(FieldValue::as_str) {
+        None if names(definition).any(|name| name.starts_with("ha-")) => {
+            Err("ha-mode must be specified to specify ha-params, ha-sync-mode or ha-promote-on-shutdown")
+        }
+        Some("all") if definition.get("ha-params").is_some() => Err("ha-mode=\"all\" does not take parameters"),
+        Some("exactly") if !is_understood => Err("ha-mode=\"exactly\" takes a positive integer as ha-params"),
+        Some("nodes") if !is_understood => Err("ha-mode=\"nodes\" takes a non-empty list of node names as ha-params"),
+        _ => Ok(()),
+    }
+}
+
+pub fn warn_of_unenforced_arguments(queue: &QueueDef) {
+    let arguments = unenforced_arguments(&queue.arguments);
+    if !arguments.is_empty() {
+        let (vhost, queue) = (&queue.vhost, &queue.name);
+        tracing::warn!(?vhost, ?queue, ?arguments, "these queue arguments are stored but not enforced");
+    }
+}
+
+pub fn warn_of_unenforced_keys(vhost: &str, policy: &Policy) {
+    let keys: Vec<_> = names(&policy.definition).filter(|name| NOT_ENFORCED.contains(name)).collect();
+    if !keys.is_empty() {
+        tracing::warn!(?vhost, policy = ?policy.name, ?keys, "these policy keys are stored but not enforced");
+    }
+}
+
+fn unenforced_arguments(arguments: &FieldTable) -> Vec<&str> {
+    let is_unenforced = |name: &&str| match name.strip_prefix("x-") {
+        // RabbitMQ accepts any value here, so one that makes no sense is reported and not refused.
+        Some("ha-policy") => Mirroring::from_arguments(arguments).is_none(),
+        setting => setting.is_some_and(|setting| NOT_ENFORCED.contains(&setting)),
+    };
+    names(arguments).filter(is_unenforced).collect()
+}
+
+fn names(table: &FieldTable) -> impl Iterator<Item = &str> {
+    table.iter().map(|(name, _)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(name: &str, value: impl Into<FieldValue>) -> FieldTable {
+        FieldTable::new().with(name, value)
+    }
+
+    #[test]
+    fn a_bad_argument_is_refused_in_rabbitmqs_words() {
+        for (arguments, fault) in [
+            (table("x-message-ttl", -1), "{value_negative,-1}"),
+            (table("x-message-ttl", "1"), "\"expected integer, got longstr\""),
+            (table("x-message-ttl", 1i64 << 50), "{value_too_large,1125899906842624}"),
+            (table("x-expires", 0), "{value_zero,0}"),
+            (table("x-max-priority", 256), "{max_value_exceeded,256}"),
+            (table("x-single-active-consumer", 1), "{unacceptable_type,signedint}"),
+            (table("x-dead-letter-routing-key", "k"), "routing_key_but_no_dlx_defined"),
+        ] {
+            let name = names(&arguments).next().unwrap();
+            let error = check_arguments(Resource::queue("/", "q"), &arguments).unwrap_err();
+            assert_eq!(error.text, format!("invalid arg '{name}' for queue 'q' in vhost '/': {fault}"));
+        }
+    }
+
+    #[test]
+    fn only_arguments_that_promise_something_are_warned_of() {
+        let arguments = table("x-message-ttl", 5).with("x-queue-mode", "lazy").with("team", "billing");
+        assert_eq!(unenforced_arguments(&arguments.clone().with("x-ha-policy", "all")), ["x-message-ttl"]);
+        assert_eq!(unenforced_arguments(&arguments.with("x-ha-policy", "nodes")), ["x-message-ttl", "x-ha-policy"]);
+    }
+}
