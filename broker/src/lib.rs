@@ -7,6 +7,7 @@ pub mod id_set;
 pub mod ids;
 pub mod message;
 pub mod meta;
+pub mod node;
 pub mod ops;
 mod queue;
 pub mod routing;

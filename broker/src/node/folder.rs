@@ -1,0 +1,128 @@
+//! A node's data folder: a lock, the identity, and a store named after the cluster. Every function here blocks.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use leveret_cluster::link::ClusterId;
+use tracing::{info, warn};
+
+use super::identity::{Identity, Unreadable};
+use super::{Settings, failure};
+use crate::Error;
+
+const STORE_PREFIX: &str = "store-";
+/// A process that was killed a moment ago holds its lock until it is quite gone.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct DataFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataFolder {
+    pub fn open(settings: &Settings) -> Result<(Self, Identity), Error> {
+        let path = settings.data_dir.clone();
+        let folder = Self { _lock: lock(&path)?, path };
+        let mut identity = match Identity::load(&folder.identity_path()) {
+            Ok(identity) => identity,
+            Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => folder.first_identity(settings)?,
+            Err(error) => return Err(failure(format!("cannot use {}: {error}", folder.identity_path().display()))),
+        };
+        // Starting afresh under the old ids would break promises that this node made to its cluster.
+        let store = folder.store(identity.cluster);
+        if identity.boot > 0 && !store.is_dir() {
+            let (store, path) = (store.display(), folder.path.display());
+            return Err(failure(format!("{store} is missing; restore it, or remove {path} to start as a new node")));
+        }
+        let name = settings.full_name(Some(&identity.name)).map_err(failure)?;
+        if name != identity.name {
+            info!("the node {} is now called {name}", identity.name);
+            identity.name = name;
+        }
+        folder.remove_left_store(&identity);
+        Ok((folder, identity))
+    }
+
+    pub fn store(&self, cluster: ClusterId) -> PathBuf {
+        self.path.join(format!("{STORE_PREFIX}{cluster}"))
+    }
+
+    /// Makes the store that `identity` names first, and removes the one that it left last.
+    pub fn save(&self, identity: &Identity) -> Result<(), Error> {
+        let store = self.store(identity.cluster);
+        let steps = || {
+            if !store.is_dir() {
+                create_dir(&store)?;
+            }
+            identity.overwrite(&self.identity_path())
+        };
+        steps().map_err(|error| unwritable(&self.path, &error))?;
+        self.remove_left_store(identity);
+        Ok(())
+    }
+
+    fn first_identity(&self, settings: &Settings) -> Result<Identity, Error> {
+        let mut files = fs::read_dir(&self.path).map_err(|error| unwritable(&self.path, &error))?.flatten();
+        if files.any(|file| file.file_name().to_string_lossy().starts_with(STORE_PREFIX)) {
+            let (identity, path) = (self.identity_path(), self.path.display());
+            let identity = identity.display();
+            return Err(failure(format!("{identity} is missing; restore it, or remove {path} to start as a new node")));
+        }
+        let identity = Identity::new(settings.full_name(None).map_err(failure)?);
+        let created = identity.create(&self.identity_path()).and_then(|()| sync_dir(&self.path));
+        created.map(|()| identity).map_err(|error| unwritable(&self.path, &error))
+    }
+
+    fn remove_left_store(&self, identity: &Identity) {
+        if let Some(store) = identity.left.map(|cluster| self.store(cluster)).filter(|store| store.exists())
+            && let Err(error) = fs::remove_dir_all(&store)
+        {
+            warn!("cannot remove {}, which is no longer used: {error}", store.display());
+        }
+    }
+
+    fn identity_path(&self) -> PathBuf {
+        self.path.join("identity")
+    }
+}
+
+fn lock(folder: &Path) -> Result<File, Error> {
+    let open = || {
+        if !folder.is_dir() {
+            create_dir(folder)?;
+        }
+        File::options().create(true).append(true).open(folder.join("lock"))
+    };
+    let file = open().map_err(|error| unwritable(folder, &error))?;
+    let since = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) if since.elapsed() < LOCK_PATIENCE => thread::sleep(LOCK_PATIENCE / 100),
+            Err(TryLockError::WouldBlock) => {
+                let advice = "to run a second node, give it its own --node and --port";
+                return Err(failure(format!("another leveret is using {}; {advice}", folder.display())));
+            }
+            Err(TryLockError::Error(error)) => return Err(unwritable(folder, &error)),
+        }
+    }
+}
+
+/// Makes a folder for this user alone, with its missing parents, so that it outlasts a power cut.
+fn create_dir(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|dir| !dir.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(sync_dir)
+}
+
+fn sync_dir(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn unwritable(folder: &Path, error: &io::Error) -> Error {
+    failure(format!("cannot write to the data folder {}: {error}", folder.display()))
+}

@@ -1,0 +1,49 @@
+//! The process around the node: its log, its limits, its threads and its signals.
+
+use std::io::{self, IsTerminal};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::Level;
+
+/// What macOS grants when the hard limit reads "unlimited".
+const MODEST_FILE_LIMIT: u64 = 10_240;
+
+pub fn runtime() -> io::Result<Runtime> {
+    Builder::new_multi_thread().enable_all().thread_name("leveret").build()
+}
+
+pub fn start_logging(level: Level) {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
+    // A log on a full disk, or into a closed pipe, must not stop the node.
+    log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
+}
+
+/// Each connection takes a descriptor, and the usual soft limit is 1,024.
+pub fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let raise_to = |current| setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    if raise_to(limit.maximum).is_err() && limit.current.is_some_and(|current| current < MODEST_FILE_LIMIT) {
+        raise_to(Some(MODEST_FILE_LIMIT)).ok();
+    }
+}
+
+/// SIGTERM and Ctrl-C, caught from the moment this is made.
+pub struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
