@@ -1,0 +1,11 @@
+//! AMQP against the real binary, beyond what `tests/compat` shares with RabbitMQ.
+
+mod bad_input;
+mod consuming;
+#[cfg(target_os = "linux")]
+mod memory;
+mod publishing;
+#[path = "../support/mod.rs"]
+mod support;
+mod wire;
+mod with_lapin;
