@@ -1,1 +1,139 @@
+use std::collections::BTreeSet;
 
+use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::topic::Topic;
+use super::*;
+use crate::meta::tests::{bind, binding, cluster, exchange, policy, queue, seeded, unbind};
+use crate::meta::{ALTERNATE_EXCHANGE, Binding, Topology};
+
+fn with_queues(count: usize) -> Topology {
+    let mut topology = cluster(1);
+    topology.run((1..=count).map(|number| queue(&format!("q{number}"), |_| {})));
+    topology
+}
+
+fn reads_headers(topology: &Topology, exchange: &str) -> bool {
+    Router::new(topology.vhost("/").unwrap(), exchange.as_bytes()).unwrap().reads_headers()
+}
+
+#[test]
+fn a_queue_stays_bound_until_its_last_binding_goes() {
+    // One count on each side of where the list of targets becomes a tree.
+    for (source, count) in [("amq.direct", 3), ("amq.fanout", 3), ("amq.topic", 50), ("amq.match", 50)] {
+        let mut topology = with_queues(count);
+        let plain = |number| binding(source, &format!("q{number}"), "key");
+        let twin = Binding { arguments: FieldTable::new().with("x-twin", true), ..plain(1) };
+        topology.run((1..=count).map(plain).chain([twin.clone()]).map(bind));
+        assert_eq!(topology.reached(source, "key", &[]).len(), count);
+        topology.run((1..=count).map(plain).map(unbind));
+        assert_eq!(topology.reached(source, "key", &[]), ["q1"]);
+        topology.run([unbind(twin)]);
+        assert!(topology.reached(source, "key", &[]).is_empty());
+    }
+}
+
+#[test]
+fn headers_match_by_value_or_by_presence() {
+    let mut topology = with_queues(4);
+    let wanted = FieldTable::new().with("size", 1).with("seen", FieldValue::Void).with("x-tenant", "t");
+    for (queue, mode) in [("q1", "all"), ("q2", "any"), ("q3", "all-with-x"), ("q4", "any-with-x")] {
+        let arguments = wanted.clone().with("x-match", mode);
+        topology.run([bind(Binding { arguments, ..binding("amq.match", queue, "") })]);
+    }
+    let reached = |headers: FieldTable| {
+        let properties = Properties { headers: Some(RawTable(&headers.to_raw())), ..Default::default() }.to_bytes();
+        topology.reached("amq.match", "", &properties).join(" ")
+    };
+    let both = FieldTable::new().with("size", FieldValue::U8(1)).with("seen", "anything");
+    assert_eq!(reached(both.clone()), "q1 q2 q4");
+    assert_eq!(reached(both.with("x-tenant", "t")), "q1 q2 q3 q4");
+    assert_eq!(reached(FieldTable::new().with("size", "1").with("x-tenant", "t")), "q4");
+}
+
+#[test]
+fn a_ring_of_exchanges_delivers_once() {
+    let mut topology = with_queues(1);
+    let name = |position: usize| format!("x{}", position % 40);
+    topology.run((0..40).map(|position| exchange(&name(position), ExchangeKind::Fanout, |_| {})));
+    assert!(!reads_headers(&topology, "x0"));
+    for position in 0..40 {
+        let targets = [name(position), name(position + 1), "q1".to_owned()];
+        topology.run(targets.map(|target| bind(binding(&name(position), &target, ""))));
+    }
+    assert_eq!(topology.reached("x0", "", &[]), ["q1"]);
+    assert!(reads_headers(&topology, "x0"), "the next exchange might");
+}
+
+#[test]
+fn alternate_exchanges_take_only_what_is_unroutable() {
+    let mut topology = with_queues(3);
+    let direct = |name, alternate: &str| {
+        exchange(name, ExchangeKind::Direct, |exchange| exchange.arguments.insert(ALTERNATE_EXCHANGE, alternate))
+    };
+    topology.run([direct("x1", "amq.direct"), direct("loop", "loop"), direct("dangling", "nowhere")]);
+    topology.run([bind(binding("x1", "q1", "q1")), bind(binding("amq.direct", "q2", "q1"))]);
+    topology.run([bind(binding("amq.direct", "q2", "other"))]);
+    assert_eq!(["q1", "other", "q3"].map(|key| topology.reached("x1", key, &[]).join(" ")), ["q1", "q2", ""]);
+    topology.run([policy("ae", "direct", FieldTable::new().with(ALTERNATE_EXCHANGE, ""), |_| {})]);
+    assert_eq!(topology.reached("x1", "q3", &[]), ["q3"]);
+    assert!(topology.reached("loop", "", &[]).is_empty() && topology.reached("dangling", "", &[]).is_empty());
+}
+
+#[test]
+fn the_longest_and_wildest_patterns_end_promptly() {
+    let mut topology = with_queues(4);
+    let patterns = ["#.".repeat(127) + "#", "#.".repeat(127) + "z", "#.*.".repeat(63) + "z", ".".repeat(255)];
+    topology
+        .run((1..).zip(patterns).map(|(number, pattern)| bind(binding("amq.topic", &format!("q{number}"), &pattern))));
+    assert_eq!(topology.reached("amq.topic", &".".repeat(255), &[]), ["q1", "q4"]);
+    assert_eq!(topology.reached("amq.topic", &("a.".repeat(127) + "z"), &[]), ["q1", "q2", "q3"]);
+}
+
+fn naive_match(pattern: &[&str], key: &[&str]) -> bool {
+    match (pattern, key) {
+        (["#", rest @ ..], _) => (0..=key.len()).any(|skipped| naive_match(rest, &key[skipped..])),
+        ([wanted, rest @ ..], [word, key @ ..]) => (*wanted == "*" || wanted == word) && naive_match(rest, key),
+        _ => pattern.is_empty() && key.is_empty(),
+    }
+}
+
+fn dotted() -> impl Strategy<Value = String> {
+    let word = prop_oneof![select(vec!["a", "*", "#"]), select(vec!["a", "b", "c", "d", "e", "f", "", "a*"])];
+    vec(word, 0..6).prop_map(|words| words.join("."))
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn the_trie_agrees_with_a_naive_matcher(
+        patterns in vec(dotted(), 1..60),
+        removals in vec(any::<Index>(), 0..20),
+        keys in vec(dotted(), 20),
+    ) {
+        let mut trie = Topic::default();
+        let mut bound: Vec<_> = patterns.into_iter().zip((1..).map(|id| Target::Queue(QueueId(id)))).collect();
+        bound.iter().for_each(|(pattern, target)| trie.add(pattern.as_bytes(), target.clone()));
+        for index in removals.into_iter().take(bound.len()) {
+            let (pattern, target) = bound.remove(index.index(bound.len()));
+            trie.remove(pattern.as_bytes(), &target);
+        }
+
+        fn words(text: &str) -> Vec<&str> {
+            text.split('.').filter(|_| !text.is_empty()).collect()
+        }
+        for key in keys {
+            let mut found = BTreeSet::new();
+            trie.find(key.as_bytes(), &mut |target| _ = found.insert(target));
+            let matching = bound.iter().filter(|(pattern, _)| naive_match(&words(pattern), &words(&key)));
+            prop_assert_eq!(found, matching.map(|(_, target)| target).collect::<BTreeSet<_>>());
+        }
+
+        bound.iter().for_each(|(pattern, target)| trie.remove(pattern.as_bytes(), target));
+        prop_assert!(trie.is_empty(), "nodes are left behind");
+    }
+}
