@@ -1,3 +1,100 @@
-//! The leveretctl command.
+//! The `leveretctl` command: `rabbitmqctl`'s commands, output and exit codes, as a client of the management API.
 
+mod client;
+mod commands;
+mod failure;
+mod output;
 pub mod perf;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Parser};
+
+use crate::commands::Command;
+use crate::failure::{Exit, Failure};
+use crate::output::Output;
+
+/// Controls a running Leveret node.
+#[derive(Parser)]
+#[command(name = "leveretctl", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Args)]
+struct Target {
+    /// The node to ask: NAME, NAME@host or NAME@host:cluster-port
+    #[arg(short, long, global = true, env = "LEVERET_NODE", default_value = "leveret")]
+    node: String,
+    /// The virtual host
+    #[arg(short = 'p', long, global = true, default_value = "/", value_parser = NonEmptyStringValueParser::new())]
+    vhost: String,
+    /// Give up after this long [default: 60, and 300 for await_startup]
+    #[arg(short, long, global = true, value_name = "SECONDS")]
+    timeout: Option<u32>,
+    /// Accepted for rabbitmqctl's sake: a node's host name may always be a long one
+    #[arg(short, long, global = true, hide = true)]
+    longnames: bool,
+}
+
+#[derive(Parser)]
+#[command(name = "perf", bin_name = "leveretctl perf")]
+struct Perf {
+    #[command(flatten)]
+    args: perf::Args,
+}
+
+pub fn main() -> ExitCode {
+    // `perf` talks to no node and gives some of the common flags another meaning, so it has a parser of its own.
+    let outcome = match std::env::args_os().nth(1) {
+        Some(first) if first == "perf" => Perf::try_parse_from(std::env::args_os().skip(1)).map(run_perf),
+        _ => Cli::try_parse().map(run),
+    };
+    match outcome {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(failure)) => failure.report(),
+        Err(usage) => {
+            // With nowhere to print, the exit code is all that can be said.
+            let _ = usage.print();
+            if usage.use_stderr() { Exit::Usage.into() } else { ExitCode::SUCCESS }
+        }
+    }
+}
+
+fn run_perf(Perf { args }: Perf) -> Result<(), Failure> {
+    perf::run(args).map_err(|error| Failure::new(Exit::Failed, format!("{error:#}")))
+}
+
+fn run(Cli { command, target, output }: Cli) -> Result<(), Failure> {
+    let timeout = Duration::from_secs(target.timeout.unwrap_or(command.default_timeout()).into());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        tokio::time::timeout(timeout, command.run(&target, &output, timeout)).await.unwrap_or_else(|_| {
+            let text = format!("operation on node {} timed out after {} seconds", target.node, timeout.as_secs());
+            Err(Failure::new(Exit::TimedOut, text))
+        })
+    });
+    // A look-up of a host name that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+        Perf::command().debug_assert();
+    }
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! Controls a running Leveret node.
+
+fn main() -> std::process::ExitCode {
+    leveret_ctl::main()
+}

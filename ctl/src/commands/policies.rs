@@ -1,0 +1,70 @@
+//! Setting, clearing and listing policies.
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use hyper::Method;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::client::Refusal;
+use crate::failure::{Exit, Failure};
+
+const COLUMNS: [&str; 6] = ["vhost", "name", "pattern", "apply-to", "definition", "priority"];
+
+#[derive(Args)]
+pub struct Set {
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+    /// A regular expression for the names that the policy applies to
+    pattern: String,
+    /// A JSON object, such as '{"ha-mode":"all"}'
+    definition: String,
+    /// Of the policies that match, only the one with the highest priority applies
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
+    priority: i64,
+    /// all, queues, classic_queues, quorum_queues, streams or exchanges
+    #[arg(long, default_value = "all", value_name = "KIND")]
+    apply_to: String,
+}
+
+#[derive(Args)]
+pub struct Clear {
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    name: String,
+}
+
+pub async fn set(Context { mut client, vhost, output }: Context<'_>, set: Set) -> Result<(), Failure> {
+    let Set { name, pattern, definition, priority, apply_to } = set;
+    output.banner(&format!(
+        r#"Setting policy "{name}" for pattern "{pattern}" to "{definition}" with priority "{priority}" for vhost "{vhost}" ..."#
+    ))?;
+    let definition: Value = serde_json::from_str(&definition)
+        .map_err(|error| Failure::new(Exit::Unavailable, format!("Could not parse JSON document: {error}")))?;
+    let body = json!({ "pattern": pattern, "definition": definition, "priority": priority, "apply-to": apply_to });
+    match client.send(Method::PUT, &["policies", vhost, &name], Some(body)).await {
+        Ok(_) => Ok(()),
+        Err(Refusal::NoVhost) => Err(Failure::no_vhost(vhost)),
+        Err(other) => Err(other.into()),
+    }
+}
+
+pub async fn clear(Context { mut client, vhost, output }: Context<'_>, Clear { name }: Clear) -> Result<(), Failure> {
+    output.banner(&format!(r#"Clearing policy "{name}" on vhost "{vhost}" ..."#))?;
+    match client.send(Method::DELETE, &["policies", vhost, &name], None).await {
+        Ok(_) => Ok(()),
+        Err(Refusal::NoVhost) => Err(Failure::no_vhost(vhost)),
+        // RabbitMQ keeps policies as parameters, and scripts look for its words.
+        Err(Refusal::NotFound) => Err(Failure::new(Exit::Unavailable, "Parameter does not exist")),
+        Err(other) => Err(other.into()),
+    }
+}
+
+pub async fn list(mut context: Context<'_>) -> Result<(), Failure> {
+    context.output.banner(&format!(r#"Listing policies for vhost "{}" ..."#, context.vhost))?;
+    let rows = context.list("policies").await?.into_iter().map(|mut policy| {
+        // It is text in JSON output too.
+        policy["definition"] = policy["definition"].to_string().into();
+        COLUMNS.iter().map(|column| policy[column].take()).collect()
+    });
+    Ok(context.output.table(&COLUMNS, rows.collect())?)
+}

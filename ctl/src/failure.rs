@@ -1,0 +1,52 @@
+//! Why a command failed, and the exit code that `rabbitmqctl` gives for it.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::output::printable;
+
+/// As in `sysexits.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Failed = 1,
+    Usage = 64,
+    BadData = 65,
+    Unavailable = 69,
+    Software = 70,
+    TimedOut = 75,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    exit: Exit,
+    text: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, text: impl ToString) -> Self {
+        Self { exit, text: text.to_string() }
+    }
+
+    pub fn no_vhost(vhost: &str) -> Self {
+        Self::new(Exit::BadData, format!("Virtual host '{vhost}' does not exist"))
+    }
+
+    pub fn report(self) -> ExitCode {
+        let lines: Vec<_> = self.text.lines().map(printable).collect();
+        // With nowhere to print, the exit code is all that can be said.
+        let _ = writeln!(io::stderr(), "Error:\n{}", lines.join("\n"));
+        self.exit.into()
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(Exit::Software, error)
+    }
+}

@@ -1,0 +1,104 @@
+//! Who makes a request. Every handler takes a [`Caller`], so none runs without authentication.
+
+use std::net::{IpAddr, SocketAddr};
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use leveret_broker::Broker;
+use leveret_broker::node::Node;
+use leveret_broker::ops::{Login, Session};
+
+use crate::Peer;
+use crate::error::{ApiError, ApiResult};
+
+/// Attached to every request.
+#[derive(Clone)]
+pub struct Connection {
+    pub node: Node,
+    pub peer: Peer,
+}
+
+pub struct Caller {
+    pub node: Node,
+    pub peer: Peer,
+    pub login: Login,
+}
+
+impl Caller {
+    pub fn broker(&self) -> ApiResult<Broker> {
+        running_broker(&self.node)
+    }
+
+    pub fn session(&self, vhost: &str) -> ApiResult<Session> {
+        self.broker()?.session(&self.login, vhost, None).map_err(|_| ApiError::VhostNotFound)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let Connection { node, peer } = parts.extensions.remove().expect("serve_connection attaches it");
+        let login = match peer {
+            Peer::Cookie => Login::cookie_holder(),
+            Peer::Http(address) => log_in(&node, address, &parts.headers)?,
+        };
+        Ok(Self { node, peer, login })
+    }
+}
+
+fn running_broker(node: &Node) -> ApiResult<Broker> {
+    node.broker().ok_or_else(|| ApiError::NotServing(node.name()))
+}
+
+fn log_in(node: &Node, address: SocketAddr, headers: &HeaderMap) -> ApiResult<Login> {
+    let credentials = basic_credentials(headers).ok_or(ApiError::NoCredentials)?;
+    let (user, password) = credentials.split_once(':').ok_or(ApiError::NoCredentials)?;
+    running_broker(node)?.authenticate(user, password.as_bytes(), is_local(address, headers)).map_err(|error| {
+        tracing::warn!(%address, reason = ?error.text, "HTTP access denied");
+        ApiError::NotAuthorized("Not_Authorized")
+    })
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<String> {
+    let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    String::from_utf8(decoded).ok()
+}
+
+/// The address alone is not enough: a web page can point its own host name at 127.0.0.1 and have a local browser log
+/// in with the well-known password. A browser always names the host, so a request without one is not from a page.
+fn is_local(address: SocketAddr, headers: &HeaderMap) -> bool {
+    let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
+    let names_loopback = |authority: Authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_loopback)
+    };
+    is_loopback(address.ip())
+        && headers.get(header::HOST).is_none_or(|host| Authority::try_from(host.as_bytes()).is_ok_and(names_loopback))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_is_local_when_both_its_peer_and_its_host_name_are() {
+        for (peer, host, expected) in [
+            ("127.0.0.1:9", "localhost:15672", true),
+            ("127.0.0.1:9", "127.0.0.1", true),
+            ("[::1]:9", "[::1]:15672", true),
+            ("[::ffff:127.0.0.1]:9", "LOCALHOST", true),
+            ("127.0.0.1:9", "localhost.example:15672", false),
+            ("127.0.0.1:9", "127.0.0.1.example", false),
+            ("127.0.0.1:9", "", false),
+            ("192.0.2.1:9", "localhost", false),
+        ] {
+            let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
+            assert_eq!(is_local(peer.parse().unwrap(), &headers), expected, "{peer} asks for {host}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Failures, with RabbitMQ's status codes and bodies.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use leveret_protocol::ReplyCode;
+use serde_json::json;
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+#[derive(Debug)]
+pub enum ApiError {
+    BadRequest(String),
+    NoCredentials,
+    NotAuthorized(&'static str),
+    NotFound,
+    /// Only for writes: a read in a missing vhost is a plain [`Self::NotFound`].
+    VhostNotFound,
+    BodyTooSlow,
+    BodyTooLarge(usize),
+    /// The app on this node is stopped, or has yet to hear from its cluster.
+    NotServing(String),
+    Unavailable(String),
+}
+
+impl From<leveret_broker::Error> for ApiError {
+    fn from(error: leveret_broker::Error) -> Self {
+        match error.code {
+            ReplyCode::NotFound => Self::NotFound,
+            ReplyCode::InternalError => Self::Unavailable(error.text),
+            _ => Self::BadRequest(error.text),
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let (status, error, reason) = match self {
+            Self::BadRequest(reason) => (StatusCode::BAD_REQUEST, "bad_request", reason),
+            Self::NoCredentials => {
+                let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management""#)];
+                return (StatusCode::UNAUTHORIZED, challenge).into_response();
+            }
+            Self::NotAuthorized(reason) => (StatusCode::UNAUTHORIZED, "not_authorized", reason.into()),
+            Self::NotFound => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".into()),
+            Self::VhostNotFound => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".into()),
+            Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time".into()),
+            Self::BodyTooLarge(limit) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "bad_request", format!("the body is larger than {limit} bytes"))
+            }
+            Self::NotServing(node) => {
+                let reason = format!(
+                    "the app on {node} is stopped, or still waits for its cluster. If it was stopped, start it with \
+                     `leveretctl -n {node} start_app`"
+                );
+                (StatusCode::SERVICE_UNAVAILABLE, "app_not_running", reason)
+            }
+            Self::Unavailable(reason) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable", reason),
+        };
+        (status, Json(json!({ "error": error, "reason": reason }))).into_response()
+    }
+}
