@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use leveret_cluster::raft::Host;
+use leveret_cluster::raft::{Host, Millis};
 use leveret_storage::journal::{Position, Record};
 use leveret_storage::{Packed, Parcel};
 
@@ -13,6 +13,9 @@ use super::{Budget, Conditions, Job, Metadata};
 use crate::ids::{ClientId, NodeId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
 use crate::queue::Note;
+
+/// A gap between turns that is nearly as long as the silence after which a link is closed.
+const STALL: Millis = 750;
 
 /// The driver's name for a query or a change, which its reply carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +70,7 @@ pub struct Context {
     pub(super) writes: usize,
     pub(super) last_segment: u64,
     last_session: u64,
+    doubt_until: Millis,
 }
 
 impl Context {
@@ -87,9 +91,27 @@ impl Context {
             doomed: VecDeque::new(),
             conditions: Conditions::default(),
             writes: 0,
+            doubt_until: 0,
             last_segment: 0,
             last_session: u64::from(origin.boot) << 32,
         }
+    }
+
+    pub(super) fn set_time(&mut self, now: Millis) {
+        if now > self.host.now + STALL && !self.host.peers.is_empty() {
+            self.doubt_until = now + 2 * STALL;
+        }
+        self.host.now = self.host.now.max(now);
+    }
+
+    pub(super) fn deadline(&self) -> Option<Millis> {
+        let pulse = (!self.host.peers.is_empty()).then_some(self.host.now + STALL / 3);
+        self.liveness.deadline().into_iter().chain(pulse).min()
+    }
+
+    /// The node has just stood still for so long that the others may have given up on it, and delivered its messages.
+    pub fn may_have_been_replaced(&self) -> bool {
+        self.host.now < self.doubt_until
     }
 
     pub fn new_segment(&mut self) -> u64 {

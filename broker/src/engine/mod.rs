@@ -70,7 +70,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn set_time(&mut self, now: Millis) {
-        self.context.host.now = self.context.host.now.max(now);
+        self.context.set_time(now);
     }
 
     pub fn topology(&self) -> &Topology {
@@ -84,7 +84,7 @@ impl Engine {
     /// When the next turn is due if no input comes.
     pub fn deadline(&self) -> Millis {
         let stop = self.stopping.as_ref().and_then(Stopping::deadline);
-        let others = [self.metadata.deadline(), self.queues.deadline(), self.context.liveness.deadline(), stop];
+        let others = [self.metadata.deadline(), self.queues.deadline(), self.context.deadline(), stop];
         others.into_iter().flatten().fold(self.room.deadline(), Millis::min)
     }
 

@@ -38,9 +38,15 @@ impl Log {
                 if must_sync { log.sync(&mut host.ledger).0 } else { needed.0 }
             }
             Self::Raft(group) => {
-                group.propose(commands.into_iter().map(Command::into_entry).collect());
+                let point = match commands.is_empty() {
+                    true => group.last_index(),
+                    false => {
+                        let entries = commands.into_iter().map(Command::into_entry).collect();
+                        group.propose(entries).expect("the log takes commands")
+                    }
+                };
                 group.advance(contents, host);
-                group.last_index()
+                point
             }
         }
     }

@@ -181,6 +181,7 @@ impl Replica {
         }
         if self.leader.is_none() && group.is_established() {
             let mut leader = Leader::new(self.def.id, group.term(), &self.contents.machine);
+            tracing::debug!(queue = ?self.def.name, term = group.term(), "this node leads");
             leader.announce(context);
             if self.is_stopping {
                 leader.retire();

@@ -61,11 +61,15 @@ impl Group {
             self.node.report_unreachable(replica.0);
         }
         if self.leader() == Some(node) || (self.leads() && !self.has_majority(host)) {
-            // This also ends the leader's lease, during which votes are refused.
-            let term = self.term();
-            self.node.raft.become_follower(term, raft::INVALID_ID);
+            self.step_down();
             self.election.is_urgent = true;
         }
+    }
+
+    /// On a follower this ends the leader's lease, during which votes are refused.
+    pub(super) fn step_down(&mut self) {
+        let term = self.term();
+        self.node.raft.become_follower(term, raft::INVALID_ID);
     }
 
     pub(super) fn hold_election(&mut self, host: &Host) {
@@ -80,14 +84,14 @@ impl Group {
         if due > host.now {
             return;
         }
-        if self.is_stored() {
+        if self.is_stored() && self.applied() == self.node.raft.raft_log.committed {
             self.election.due = Some(host.now + self.election.patience() + turn);
             self.election.attempts += 1;
             self.pace.wake();
             // It fails only for a message that does not fit the state, which a campaign always does.
             let _ = self.node.campaign();
         } else {
-            // Our vote is still on its way to the disk, or entries are, without which Raft cannot take the lead.
+            // Our vote is still on its way to the disk, or entries are not yet stored and applied, as a leader's must be.
             let is_campaigning = self.node.raft.state == StateRole::Candidate;
             self.election.due = Some(host.now + if is_campaigning { self.election.patience() } else { 1 });
         }

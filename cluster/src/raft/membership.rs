@@ -58,7 +58,10 @@ impl Group {
     /// It takes appends as they come, and is only a moment behind.
     fn is_in_step(&self, replica: ReplicaId, host: &Host) -> bool {
         const SLACK: u64 = 256;
-        let keeps_up = |it: &Progress| it.state == ProgressState::Replicate && it.matched + SLACK >= self.applied();
+        let keeps_up = |it: &Progress| {
+            let slack = if it.state == ProgressState::Replicate { SLACK } else { 0 };
+            it.matched + slack >= self.applied()
+        };
         replica == self.replica()
             || (host.reaches(replica.node()) && self.node.raft.prs().get(replica.0).is_some_and(keeps_up))
     }
@@ -128,7 +131,14 @@ impl Group {
             Step::Remove(replica) => (ConfChangeType::RemoveNode, replica),
         };
         let change = ConfChange { change_type, node_id, ..ConfChange::default() };
-        self.node.mut_store().members = self.node.apply_conf_change(&change).expect("a leader never removes itself");
+        self.node.mut_store().members = self.node.apply_conf_change(&change).expect("the step fits the members");
+        // We can inherit our own removal from the leader before us, and Raft would let us go on leading.
+        if self.leads() && !self.is_voter() {
+            self.node.ping();
+            let heir = self.voters().max_by_key(|voter| self.node.raft.prs().get(voter.0).map(|it| it.matched));
+            heir.into_iter().for_each(|heir| self.node.raft.send_timeout_now(heir.0));
+            self.step_down();
+        }
     }
 }
 

@@ -18,6 +18,8 @@ use bytes::Bytes;
 use leveret_storage::Parcel;
 use leveret_storage::journal::{Ledger, LogId};
 
+use slog::Drain;
+
 use crate::NodeId;
 pub use group::Group;
 pub use membership::Roster;
@@ -58,7 +60,9 @@ pub struct Host {
 
 impl Host {
     pub fn new(node: NodeId, now: Millis, ledger: Ledger) -> Self {
-        let logger = slog::Logger::root(tracing_slog::TracingSlogDrain, slog::o!());
+        // Below warnings, Raft narrates each step of each election.
+        let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
+        let logger = slog::Logger::root(drain, slog::o!());
         Self { node, now, ledger, peers: BTreeSet::new(), outbox: Vec::new(), retention: 32 << 20, logger }
     }
 

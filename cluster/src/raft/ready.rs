@@ -44,6 +44,10 @@ impl Group {
             self.node.on_persist_ready(done.round);
             self.send(done.messages, host);
         }
+        // A snapshot is applied at once, but Raft must not hear so before it is stored.
+        if self.applied() <= self.node.raft.raft_log.persisted {
+            self.node.advance_apply_to(self.applied());
+        }
     }
 
     fn handle_ready(&mut self, machine: &mut impl Machine, host: &mut Host) {
@@ -97,7 +101,6 @@ impl Group {
         self.node.advance_append_async(ready);
 
         committed.into_iter().for_each(|entry| self.apply(entry, machine));
-        self.node.advance_apply_to(self.applied());
     }
 
     fn apply(&mut self, entry: Entry, machine: &mut impl Machine) {

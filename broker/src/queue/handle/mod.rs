@@ -153,9 +153,12 @@ impl Handle {
         self.questions.begin_again();
     }
 
-    pub fn on_answer(&mut self, session: u64, answer: Answer, context: &mut Context) {
+    pub fn on_answer(&mut self, session: u64, mut answer: Answer, context: &mut Context) {
         if self.session.is_none_or(|current| current.number != session) {
             return;
+        }
+        if let Answer::Deliver { delivery, .. } | Answer::Got { message: Some((delivery, _)), .. } = &mut answer {
+            delivery.redelivered |= context.may_have_been_replaced();
         }
         let queue = self.queue;
         match answer {

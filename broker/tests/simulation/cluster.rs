@@ -1,0 +1,158 @@
+//! Three joined nodes with their clients, and what an operator would do to them.
+
+use leveret_broker::engine::api::{Query, QueryKind, QueueStatus};
+use leveret_broker::engine::{Input, Reply, Token};
+use leveret_broker::ids::{NodeId, QueueId};
+use leveret_broker::meta::{Applied, ApplyTo, Change, NewQueue, Policy, QueueKind};
+use leveret_protocol::{FieldTable, FieldValue};
+use leveret_storage::segment;
+
+use crate::clients::Clients;
+use crate::world::{DISK, MILLI, Micros, NODES, SECOND, World, name};
+
+/// How often clients act.
+const PACE: Micros = 3 * MILLI;
+
+pub struct Cluster {
+    pub world: World,
+    pub queues: Vec<Clients>,
+    pub client_nodes: Vec<NodeId>,
+}
+
+impl Cluster {
+    pub fn new(seed: u64, slowest_sync: Micros) -> Self {
+        let mut cluster =
+            Self { world: World::new(seed, slowest_sync), queues: Vec::new(), client_nodes: NODES.into() };
+        for node in NODES {
+            if node != NodeId::FOUNDER {
+                let add = Change::AddMember { name: name(node), address: String::new(), join_token: 1 };
+                assert_eq!(cluster.change(NodeId::FOUNDER, add), Applied::Member(node));
+            }
+            cluster.world.start(node);
+            cluster.wait("a node to join", |cluster| cluster.world.is_ready(node));
+        }
+        cluster
+    }
+
+    pub fn run_for(&mut self, duration: Micros) {
+        let end = self.world.now + duration;
+        while self.world.now < end {
+            self.queues.iter_mut().for_each(|clients| clients.act(&self.client_nodes, &mut self.world));
+            let until = end.min(self.world.now + PACE);
+            loop {
+                self.world.run_until(until);
+                if self.world.events.is_empty() {
+                    break;
+                }
+                for (_, client, event) in std::mem::take(&mut self.world.events) {
+                    self.queues
+                        .iter_mut()
+                        .try_fold(event, |event, clients| clients.hear(client, event, &mut self.world));
+                }
+            }
+        }
+    }
+
+    pub fn wait(&mut self, what: &str, mut is_done: impl FnMut(&mut Self) -> bool) {
+        let give_up_at = self.world.now + 30 * SECOND;
+        while !is_done(self) {
+            assert!(self.world.now < give_up_at, "waited in vain for {what}");
+            self.run_for(5 * PACE);
+        }
+    }
+
+    fn ask(&mut self, node: NodeId, input: impl FnOnce(Token) -> Input) -> Reply {
+        let token = Token(self.world.unique());
+        self.world.input(node, input(token));
+        self.wait("a reply", |cluster| cluster.world.replies.contains_key(&token));
+        self.world.replies.remove(&token).unwrap()
+    }
+
+    pub fn change(&mut self, node: NodeId, change: Change) -> Applied {
+        match self.ask(node, |token| Input::Change { token, change, is_patient: false }) {
+            Reply::Change(Ok(Ok(applied))) => applied,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn query(&mut self, node: NodeId, queue: QueueId, kind: QueryKind) -> QueueStatus {
+        match self.ask(node, |token| Input::Query(token, Query { queue, client: None, kind })) {
+            Reply::Query(Ok(status)) => status,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn status(&mut self, node: NodeId, index: usize) -> QueueStatus {
+        self.query(node, self.queues[index].queue, QueryKind::Status)
+    }
+
+    /// Declares a durable queue and sets clients to work on it.
+    pub fn declare(&mut self, node: NodeId, name: &str, kind: QueueKind) {
+        let (vhost, name, home, arguments) = ("/".into(), name.into(), self.world.origin(node), FieldTable::default());
+        let queue = NewQueue { vhost, name, kind, durable: true, auto_delete: false, owner: None, arguments, home };
+        let Applied::Queue(def) = self.change(node, Change::DeclareQueue(queue)) else { panic!("no queue") };
+        self.query(node, def.id, QueryKind::Status);
+        self.queues.push(Clients::new(def.id, kind == QueueKind::Quorum));
+    }
+
+    /// Mirrors the queues named `ha.*` on these nodes, or on none.
+    pub fn mirror_on(nodes: &[NodeId]) -> Change {
+        if nodes.is_empty() {
+            return Change::ClearPolicy { vhost: "/".into(), name: "ha".into() };
+        }
+        let names = FieldValue::Array(nodes.iter().map(|&node| name(node).as_str().into()).collect());
+        let definition = FieldTable::from_iter([("ha-mode", "nodes".into()), ("ha-params", names)]);
+        let policy =
+            Policy { name: "ha".into(), pattern: r"^ha\.".into(), apply_to: ApplyTo::All, definition, priority: 0 };
+        Change::SetPolicy { vhost: "/".into(), policy }
+    }
+
+    pub fn revive_all(&mut self) {
+        self.world.heal();
+        NODES.into_iter().for_each(|node| self.world.disk(node).set_capacity(DISK));
+        self.wait("all nodes", |Self { world, .. }| {
+            // One may still be stopping.
+            for node in NODES {
+                if world.engine(node).is_none() {
+                    world.start(node);
+                }
+            }
+            NODES.into_iter().all(|node| world.is_ready(node))
+        });
+    }
+
+    pub fn stop(&mut self, node: NodeId) -> u64 {
+        self.world.input(node, Input::Stop);
+        self.wait("a clean stop", |cluster| cluster.world.engine(node).is_none());
+        self.world.stopped_with(node).unwrap()
+    }
+
+    /// Mends all faults and drains the queues. Then nothing may be missing, and nothing left on any node.
+    pub fn finish(mut self) -> u64 {
+        self.revive_all();
+        self.queues.iter_mut().for_each(|clients| (clients.publish, clients.consume) = (true, true));
+        let healed = self.world.now;
+        self.wait("confirms to return", |cluster| cluster.queues.iter().all(|clients| clients.last_confirm > healed));
+        self.queues.iter_mut().for_each(|clients| clients.publish = false);
+        for index in 0..self.queues.len() {
+            self.wait(&format!("every confirmed message of queue {index}"), |cluster| {
+                cluster.queues[index].is_settled()
+            });
+            self.wait("an empty queue with all its replicas", |cluster| {
+                let (status, queue) = (cluster.status(NODES[0], index), cluster.queues[index].queue);
+                let placement =
+                    &cluster.world.engine(NODES[0]).unwrap().topology().queue_by_id(queue).unwrap().placement;
+                let mut wanted: Vec<NodeId> = placement.nodes().collect();
+                wanted.sort_unstable();
+                status.ready + status.unacknowledged == 0 && status.synchronised == wanted && status.members == wanted
+            });
+        }
+        self.wait("segments to be deleted", |cluster| {
+            NODES.into_iter().all(|node| segment::list(cluster.world.disk(node)).unwrap().is_empty())
+        });
+        self.run_for(SECOND);
+        self.queues.clear();
+        assert_eq!(NODES.map(|node| self.stop(node)), [0; 3], "every replica has applied every removal");
+        self.world.trace()
+    }
+}

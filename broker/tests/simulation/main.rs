@@ -1,0 +1,175 @@
+//! Three nodes in one thread, under faults that one seed replays.
+//!
+//! `LEVERET_SEEDS=100..5000 cargo test --release -p leveret-broker --test simulation any_faults` runs more seeds.
+
+mod clients;
+mod cluster;
+mod world;
+
+use leveret_broker::engine::api::QueryKind;
+use leveret_broker::engine::{Input, Token};
+use leveret_broker::meta::QueueKind;
+use leveret_storage::segment;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use crate::cluster::Cluster;
+use crate::world::{BUDGET, DISK, MILLI, Micros, NODES, SECOND, World};
+
+/// A mirrored queue that node 1 leads, with its clients on the other two.
+fn mirrored(seed: u64) -> Cluster {
+    let mut cluster = Cluster::new(seed, 2 * MILLI);
+    cluster.change(NODES[0], Cluster::mirror_on(&NODES));
+    cluster.client_nodes = NODES[1..].into();
+    cluster.declare(NODES[0], "ha.orders", QueueKind::Classic);
+    cluster.queues[0].is_replicated = true;
+    cluster.run_for(300 * MILLI);
+    assert_eq!(cluster.status(NODES[1], 0).leader, NODES[0]);
+    cluster
+}
+
+/// Returns the longest pause in confirms, and the trace.
+fn fail_over(seed: u64, fault: impl FnOnce(&mut World)) -> (Micros, u64) {
+    let mut cluster = mirrored(seed);
+    cluster.queues[0].longest_pause = 0;
+    fault(&mut cluster.world);
+    let failed_at = cluster.world.now;
+    cluster.wait("confirms", |cluster| cluster.queues[0].last_confirm > failed_at + 100 * MILLI);
+    assert_ne!(cluster.status(NODES[1], 0).leader, NODES[0]);
+    (cluster.queues[0].longest_pause, cluster.finish())
+}
+
+#[test]
+fn a_failover_loses_nothing_and_replays_identically() {
+    let run = |seed| fail_over(seed, |world| world.crash(NODES[0]));
+    let runs = [1, 2, 3].map(run);
+    assert!(runs.iter().all(|&(pause, _)| pause < 60 * MILLI), "{runs:?}");
+    assert_eq!(runs[0], run(1));
+    assert_ne!(runs[0].1, runs[1].1);
+}
+
+#[test]
+fn a_frozen_or_cut_off_leader_is_replaced_within_two_seconds() {
+    assert!(fail_over(1, |world| world.freeze(NODES[0], 3 * SECOND)).0 < 2 * SECOND);
+    assert!(fail_over(2, |world| world.cut_off(NODES[0])).0 < 2 * SECOND);
+}
+
+#[test]
+fn a_leader_that_stops_hands_over() {
+    assert!(fail_over(1, |world| world.input(NODES[0], Input::Stop)).0 < 30 * MILLI);
+}
+
+#[test]
+fn a_policy_replicates_a_backlog_in_place() {
+    let mut cluster = Cluster::new(1, 2 * MILLI);
+    cluster.client_nodes = NODES[1..].into();
+    cluster.declare(NODES[0], "ha.orders", QueueKind::Classic);
+    cluster.queues[0].consume = false;
+    cluster.run_for(SECOND);
+    assert!(segment::list(cluster.world.disk(NODES[0])).unwrap().len() > 3);
+    cluster.change(NODES[1], Cluster::mirror_on(&NODES));
+    cluster.queues[0].is_replicated = true;
+    cluster.wait("three replicas", |cluster| cluster.status(NODES[1], 0).synchronised == NODES);
+
+    // The copies alone must be enough.
+    cluster.world.crash(NODES[0]);
+    (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
+    cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
+    assert!(cluster.queues[0].confirmed_count() > 2000);
+    cluster.finish();
+}
+
+#[test]
+fn a_full_disk_blocks_publishers_until_it_is_drained() {
+    let mut cluster = Cluster::new(1, 2 * MILLI);
+    cluster.declare(NODES[0], "local", QueueKind::Classic);
+    cluster.declare(NODES[0], "quorum", QueueKind::Quorum);
+    cluster.queues.iter_mut().for_each(|clients| clients.consume = false);
+    NODES.into_iter().for_each(|node| cluster.world.disk(node).set_capacity(18 * BUDGET.journal.file));
+    cluster.wait("the alarm", |cluster| cluster.world.has_disk_alarm(NODES[1]));
+
+    // Another program takes all that is freed, too.
+    NODES.into_iter().for_each(|node| cluster.world.disk(node).set_capacity(0));
+    cluster.queues.iter_mut().for_each(|clients| clients.consume = true);
+    cluster.wait("empty queues", |cluster| (0..2).all(|index| cluster.status(NODES[0], index).ready == 0));
+    cluster.wait("freed files", |cluster| segment::list(cluster.world.disk(NODES[0])).unwrap().is_empty());
+    assert!(cluster.world.has_disk_alarm(NODES[1]));
+    cluster.finish();
+}
+
+#[test]
+fn a_deleted_queue_leaves_no_files_even_on_a_node_that_was_down() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.run_for(500 * MILLI);
+    cluster.world.crash(NODES[2]);
+    let queue = cluster.queues.remove(0).queue;
+    assert!(cluster.query(NODES[1], queue, QueryKind::Delete { if_empty: false, if_unused: false }).ready > 500);
+    cluster.finish();
+}
+
+fn one_fault(cluster: &mut Cluster) {
+    let world = &mut cluster.world;
+    let (node, other) = (*NODES.choose(&mut world.random).unwrap(), *NODES.choose(&mut world.random).unwrap());
+    if world.engine(node).is_none() {
+        tracing::info!(world.now, ?node, "start");
+        return world.start(node);
+    }
+    let fault = world.random.random_range(0..14);
+    tracing::info!(world.now, ?node, fault);
+    match fault {
+        0 | 1 => world.crash(node),
+        2 => NODES.into_iter().for_each(|node| world.crash(node)),
+        3 => world.cut_off(node),
+        4 | 5 => {
+            world.heal();
+            NODES.into_iter().for_each(|node| world.disk(node).set_capacity(DISK));
+        }
+        6 => world.reset_link(node, other, MILLI),
+        7 => {
+            let duration = world.random.random_range(MILLI..2 * SECOND);
+            world.freeze(node, duration);
+        }
+        8 => world.input(node, Input::Stop),
+        9 => world.disk(node).set_capacity(0),
+        10 | 11 => {
+            let nodes: Vec<_> = NODES.into_iter().filter(|_| world.random.random_ratio(2, 3)).collect();
+            world.input(node, Input::Change { token: Token(0), change: Cluster::mirror_on(&nodes), is_patient: false });
+        }
+        _ => cluster.queues.iter_mut().for_each(|clients| clients.consume = world.random.random()),
+    }
+}
+
+fn any_faults(seed: u64) -> u64 {
+    let mut cluster = Cluster::new(seed, [200, 2 * MILLI, 20 * MILLI][seed as usize % 3]);
+    cluster.declare(NODES[0], "quorum", QueueKind::Quorum);
+    cluster.declare(NODES[1], "ha.sometimes", QueueKind::Classic);
+    cluster.declare(NODES[2], "local", QueueKind::Classic);
+    for _ in 0..25 {
+        one_fault(&mut cluster);
+        let most = *[5 * MILLI, 50 * MILLI, 600 * MILLI].choose(&mut cluster.world.random).unwrap();
+        let duration = cluster.world.random.random_range(1..most);
+        cluster.run_for(duration);
+    }
+    // Lets stops finish and frozen nodes wake.
+    cluster.queues.iter_mut().for_each(|clients| clients.publish = false);
+    cluster.revive_all();
+    cluster.run_for(4 * SECOND);
+    cluster.finish()
+}
+
+#[test]
+fn any_faults_lose_nothing() {
+    tracing_subscriber::fmt().with_test_writer().without_time().with_ansi(false).try_init().ok();
+    let seeds = std::env::var("LEVERET_SEEDS").unwrap_or("0..12".into());
+    let (first, end) = seeds.split_once("..").expect("LEVERET_SEEDS is a range, such as 0..1000");
+    let failed: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap())
+        .filter(|&seed| std::panic::catch_unwind(|| any_faults(seed)).inspect_err(|_| println!("seed {seed}")).is_err())
+        .collect();
+    assert_eq!(failed, [0; 0], "these seeds fail");
+}
+
+#[test]
+fn any_faults_replay_identically() {
+    assert_eq!(any_faults(100), any_faults(100));
+}
