@@ -126,3 +126,22 @@ fn a_client_that_is_not_reading_its_deliveries_can_still_publish() {
         assert_eq!(wire.delivery().tag, tag);
     }
 }
+
+#[test]
+fn a_global_prefetch_is_not_kept_for_a_queue_that_others_have_emptied() {
+    let node = Node::start();
+    let (mut wire, mut other) = (Wire::open(&node), Wire::open(&node));
+    wire.qos(1, true);
+    for queue in ["one", "two"] {
+        wire.ready(queue);
+        wire.consume(queue, false);
+    }
+    other.write(&[message("", "one", b"a"), message("", "two", b"a")].concat());
+    let winner = wire.delivery();
+    let loser = if winner.consumer == "one" { "two" } else { "one" };
+    other.consume(loser, true);
+    other.delivery();
+    other.fill(&winner.consumer, b"b");
+    wire.ack(winner.tag);
+    assert_eq!(next(&mut wire, 1), "b");
+}

@@ -7,5 +7,6 @@ mod memory;
 mod publishing;
 #[path = "../support/mod.rs"]
 mod support;
+mod waiting;
 mod wire;
 mod with_lapin;

@@ -38,6 +38,8 @@ pub const CONSUMER_WINDOWS: usize = 4 * MIB;
 pub const CONSUMER_WINDOW_MAX: usize = MIB;
 pub const CONSUMER_WINDOW_MIN: usize = 16 * KIB;
 
+/// How long a channel's shared prefetch is kept for consumers that lost a race for it.
+pub const HEAD_START: Duration = Duration::from_millis(20);
 pub const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// For a closing client's last publishes and operations, and again for its exclusive queues to go.
 pub const SETTLE_WAIT: Duration = Duration::from_secs(10);

@@ -117,7 +117,7 @@ impl Channel {
         if count > 0 {
             let held = Held { first_tag, first_id: run.first, count, queue: consumer.queue, consumer: Some(number) };
             self.hand_over(shared, held, consumer.no_ack);
-            self.consumers.passed(number, count, bytes);
+            self.consumers.sent(number, count, bytes);
             (run.first, run.count) = (run.first + count, run.count - count as u32);
             run.bytes.advance(bytes);
         }
@@ -125,17 +125,19 @@ impl Channel {
     }
 
     pub fn gave_back(&mut self, number: u64, delivery: &Delivery) {
-        self.consumers.passed(number, delivery.run.count.into(), delivery.run.bytes.len());
+        self.consumers.gave_back(number, &delivery.run);
+    }
+
+    pub fn end_head_start(&mut self) {
+        self.consumers.end_head_start();
     }
 
     fn hand_over(&mut self, shared: &mut Shared, held: Held, no_ack: bool) {
         self.last_delivery_tag += held.count;
         if no_ack {
-            return shared.acks_when_written.push((held.queue, held.ids()));
-        }
-        self.unacked.insert(held);
-        if let Some(number) = held.consumer {
-            self.consumers.awaits_acks(number, held.count, self.last_delivery_tag);
+            shared.acks_when_written.push((held.queue, held.ids()));
+        } else {
+            self.unacked.insert(held);
         }
     }
 

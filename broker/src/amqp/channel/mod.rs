@@ -5,6 +5,7 @@ mod publishing;
 mod transaction;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use leveret_protocol::{Method, MethodId, ReplyCode};
 
@@ -12,6 +13,7 @@ use self::transaction::Transaction;
 use super::connection::Shared;
 use super::consume::{Consumers, Unacked};
 use super::fault::Fault;
+use super::limits::HEAD_START;
 use super::operation::{Answer, Operation, wire_count};
 use super::publish::{Assembly, Confirms, Sender};
 use crate::Error;
@@ -157,13 +159,16 @@ impl Channel {
     }
 
     /// Sends the confirms and the credit that have gathered. Every batch must have been sealed.
-    pub fn flush(&mut self, shared: &mut Shared) -> Result<(), Fault> {
+    pub fn flush(&mut self, shared: &mut Shared, now: Instant) -> Result<(), Fault> {
         if self.transaction.is_some() {
             self.finish_commit(shared)?;
         } else if let Some(confirms) = &mut self.confirms {
             confirms.frames(|method| shared.output.method(self.id.channel, method));
         }
         self.consumers.grant(shared.consumer_count, &mut shared.requests);
+        if self.consumers.has_head_start() {
+            shared.head_starts_end.get_or_insert(now + HEAD_START);
+        }
         Ok(())
     }
 

@@ -131,7 +131,7 @@ impl Connection {
     /// Acts on all that this wake-up brought, and returns what the engine must be told.
     pub fn flush(&mut self, now: Instant) -> Vec<Request> {
         self.seal_batches();
-        self.flush_channels();
+        self.flush_channels(now);
         self.set_blocked(self.disk_alarm && self.unanswered.is_holding());
         self.keep_time(now);
         self.go_on_closing(now);
@@ -156,7 +156,10 @@ impl Connection {
 
     /// When [`Self::flush`] must be called at the latest.
     pub fn deadline(&self) -> Option<Instant> {
-        [self.heartbeat.send_at(), self.heartbeat.give_up_at(), self.closing_deadline].into_iter().flatten().min()
+        [self.heartbeat.send_at(), self.heartbeat.give_up_at(), self.closing_deadline, self.shared.head_starts_end]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// `Some` once the connection is over. It holds nothing of the engine's after the next [`Self::flush`].
@@ -196,10 +199,17 @@ impl Connection {
         }
     }
 
-    fn flush_channels(&mut self) {
+    fn flush_channels(&mut self, now: Instant) {
+        if self.shared.head_starts_end.take_if(|end| *end <= now).is_some() {
+            for number in self.channels.open_numbers() {
+                if let Some(channel) = self.channels.touch(number) {
+                    channel.end_head_start();
+                }
+            }
+        }
         while let Some(channel) = self.channels.next_touched() {
             let number = channel.id.channel;
-            if let Err(fault) = channel.flush(&mut self.shared) {
+            if let Err(fault) = channel.flush(&mut self.shared, now) {
                 self.fail(number, &fault);
             }
         }

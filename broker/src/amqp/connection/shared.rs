@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Instant;
 
 use crate::amqp::consume::Consumer;
 use crate::amqp::handshake::{Abilities, Agreement};
@@ -34,6 +35,7 @@ pub struct Shared {
     /// Messages in the output that need no acknowledgement from the client.
     pub acks_when_written: Vec<(QueueId, Range<u64>)>,
     pub consumer_count: usize,
+    pub head_starts_end: Option<Instant>,
     pub partial_bodies: usize,
     pub uncommitted: usize,
     last_serial: u64,
@@ -53,6 +55,7 @@ impl Shared {
             unsent: VecDeque::new(),
             acks_when_written: Vec::new(),
             consumer_count: 0,
+            head_starts_end: None,
             partial_bodies: 0,
             uncommitted: 0,
             last_serial: 0,

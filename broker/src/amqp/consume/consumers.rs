@@ -3,6 +3,9 @@
 //! Credit is reconciled, not counted out: whatever changed, a consumer is granted the difference between what it has
 //! room for and what it has been promised. That one rule serves acknowledgements, a changed prefetch and a prefetch
 //! that a whole channel shares.
+//!
+//! Shared room is offered to every consumer, since nobody knows whose queue has messages, and what arrives too late
+//! goes back. A consumer that lost that race has a head start next time, or one busy queue would starve the others.
 
 use std::num::NonZeroU16;
 
@@ -12,6 +15,7 @@ use crate::amqp::limits::{CONSUMER_WINDOW_MAX, CONSUMER_WINDOW_MIN, CONSUMER_WIN
 use crate::amqp::requests::Requests;
 use crate::engine::api::{ConsumerOptions, Credit, Request};
 use crate::ids::QueueId;
+use crate::message::Run;
 
 /// The channel is part of the number, so that an event leads to it without a table.
 pub fn consumer_number(serial: u64, channel: u16) -> u64 {
@@ -36,7 +40,7 @@ pub struct Consumer {
     window: i64,
     /// The part of the window that is free again and has not been granted.
     freed: i64,
-    last_tag: u64,
+    lost_race: bool,
     changed: bool,
 }
 
@@ -53,7 +57,7 @@ impl Consumer {
             promised: 0,
             window: 0,
             freed: 0,
-            last_tag: 0,
+            lost_race: false,
             changed: false,
         }
     }
@@ -121,6 +125,7 @@ impl Consumers {
     }
 
     pub fn remove(&mut self, number: u64) -> Option<Consumer> {
+        self.all_changed |= self.shared_prefetch.is_some();
         Some(self.all.remove(self.position(number)?))
     }
 
@@ -145,19 +150,23 @@ impl Consumers {
         self.shared_prefetch.map(|limit| i64::from(limit.get()) - self.unacked)
     }
 
-    /// Messages from the engine have left the connection's buffers, whether to the client or back to their queue.
-    pub fn passed(&mut self, number: u64, count: u64, bytes: usize) {
+    pub fn sent(&mut self, number: u64, count: u64, bytes: usize) {
         if let Some(consumer) = self.change(number) {
             consumer.promised -= count as i64;
             consumer.freed += bytes as i64;
+            consumer.lost_race = false;
+            if !consumer.no_ack {
+                consumer.unacked += count as i64;
+                self.unacked += count as i64;
+            }
         }
     }
 
-    pub fn awaits_acks(&mut self, number: u64, count: u64, last_tag: u64) {
-        self.unacked += count as i64;
+    pub fn gave_back(&mut self, number: u64, run: &Run) {
         if let Some(consumer) = self.change(number) {
-            consumer.unacked += count as i64;
-            consumer.last_tag = last_tag;
+            consumer.promised -= i64::from(run.count);
+            consumer.freed += run.bytes.len() as i64;
+            consumer.lost_race = true;
         }
     }
 
@@ -180,18 +189,29 @@ impl Consumers {
         Some(consumer)
     }
 
+    /// Whether there is shared room that is kept for the consumers that lost the last race.
+    pub fn has_head_start(&self) -> bool {
+        self.shared_room().is_some_and(|room| room > 0) && self.all.iter().any(|consumer| consumer.lost_race)
+    }
+
+    /// For when nothing has come for them: other consumers may have emptied their queues.
+    pub fn end_head_start(&mut self) {
+        if self.has_head_start() {
+            self.all.iter_mut().for_each(|consumer| consumer.lost_race = false);
+            self.all_changed = true;
+        }
+    }
+
     pub fn grant(&mut self, siblings: usize, requests: &mut Requests) {
         if std::mem::take(&mut self.all_changed) {
-            // They compete for a shared prefetch, so the one that has waited longest asks first.
-            let mut waiting: Vec<_> = self.all.iter().map(|consumer| (consumer.last_tag, consumer.number)).collect();
-            waiting.sort_unstable();
-            self.changed = waiting.into_iter().map(|(_, number)| number).collect();
+            self.changed = self.all.iter().map(|consumer| consumer.number).collect();
         }
-        let (shared_room, window) = (self.shared_room(), window(siblings));
+        let (shared_room, head_start, window) = (self.shared_room(), self.has_head_start(), window(siblings));
         for &number in &self.changed {
             let Some(position) = self.position(number) else { continue };
             let consumer = &mut self.all[position];
             consumer.changed = false;
+            let shared_room = if head_start && !consumer.lost_race { Some(0) } else { shared_room };
             if let Some(credit) = consumer.due(shared_room, window) {
                 requests.push(Request::Grant { queue: consumer.queue, consumer: number, credit });
             }
