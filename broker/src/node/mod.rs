@@ -114,10 +114,10 @@ impl Node {
         !self.identity().is_founder()
     }
 
-    /// Starts the app unless it runs, and waits as long as it takes for the AMQP port to open.
+    /// Starts the app unless it runs, and waits until the AMQP port opens or someone stops the app again.
     pub async fn start(&self) -> Result<(), Error> {
         self.launch().await?;
-        self.serving().await.map(drop)
+        self.after_start().await.map(drop)
     }
 
     /// Like [`Self::start`], but stops waiting after a while.
@@ -162,13 +162,18 @@ impl Node {
         .await
     }
 
-    /// Waits for a start that is under way.
     async fn serving(&self) -> Result<Broker, Error> {
+        let stopped = || refusal(format!("{0} is stopped; run `leveretctl -n {0} start_app`", self.0.name));
+        self.after_start().await?.ok_or_else(stopped)
+    }
+
+    /// Waits for a start that is under way. `None` if the app is stopped.
+    async fn after_start(&self) -> Result<Option<Broker>, Error> {
         let mut status = self.0.status.subscribe();
         match &status.wait_for(|status| !matches!(status.phase, Phase::Starting)).await.map_err(failure)?.phase {
-            Phase::Serving(broker) => Ok(broker.clone()),
+            Phase::Serving(broker) => Ok(Some(broker.clone())),
             Phase::Failed(error) => Err(error.clone()),
-            _ => Err(refusal(format!("{0} is stopped; run `leveretctl -n {0} start_app`", self.0.name))),
+            Phase::Starting | Phase::Stopped => Ok(None),
         }
     }
 
