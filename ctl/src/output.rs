@@ -64,17 +64,17 @@ impl Output {
             (false, true) => Ok(()),
             (false, false) => {
                 let headers = (!self.silent && !self.no_table_headers).then(|| columns.join("\t"));
-                let lines = rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>().join("\t"));
+                let lines = rows.iter().map(|row| row.iter().map(as_text).collect::<Vec<_>>().join("\t"));
                 print(headers.into_iter().chain(lines))
             }
         }
     }
 }
 
-fn cell(value: &Value) -> String {
+pub fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => printable(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(cell).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!("[{}]", items.iter().map(as_text).collect::<Vec<_>>().join(", ")),
         other => printable_json(other),
     }
 }
@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn control_characters_are_escaped_and_json_stays_the_same_value() {
         let name = Value::from("é\t\u{1b}[2J\u{9b}\u{202e}");
-        assert_eq!(cell(&name), r"é\t\u{1b}[2J\u{9b}\u{202e}");
+        assert_eq!(as_text(&name), r"é\t\u{1b}[2J\u{9b}\u{202e}");
         assert_eq!(printable_json(&name), r#""é\t\u001b[2J\u009b\u202e""#);
         assert_eq!(serde_json::from_str::<Value>(&printable_json(&name)).unwrap(), name);
     }

@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use leveret_broker::Broker;
 use leveret_broker::engine::api::{Query, QueryKind, QueueError, QueueStatus};
 use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Mirroring, QueueDef, QueueKind, Topology};
+use leveret_broker::meta::{Mirroring, QueueDef, Topology};
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
@@ -135,6 +135,7 @@ impl Cluster {
             (None, _) => "unresponsive",
         };
         let only_member = || (members.len() == 1).then(|| members[0]);
+        let policy = queue.policy.as_deref();
         QueueView {
             name: &queue.name,
             vhost: &queue.vhost,
@@ -143,8 +144,8 @@ impl Cluster {
             auto_delete: queue.auto_delete,
             exclusive: queue.owner.is_some(),
             arguments: tables::to_json(&queue.arguments),
-            policy: queue.policy.as_ref().map(|policy| &*policy.name),
-            effective_policy_definition: effective_definition(queue),
+            policy: policy.map(|policy| &*policy.name),
+            effective_policy_definition: policy.map(|policy| tables::to_json(&policy.definition)).unwrap_or_default(),
             state,
             node: answer.as_ref().map_or_else(only_member, |answer| answer.leader),
             members,
@@ -177,13 +178,4 @@ impl Cluster {
         names.sort_unstable();
         names
     }
-}
-
-fn effective_definition(queue: &QueueDef) -> Object {
-    let mut definition = queue.policy.as_ref().map(|policy| tables::to_json(&policy.definition)).unwrap_or_default();
-    if queue.kind == QueueKind::Quorum {
-        // Its size comes from its arguments.
-        definition.retain(|key, _| !key.starts_with("ha-"));
-    }
-    definition
 }

@@ -48,6 +48,11 @@ async fn queues_are_listed_with_chosen_columns_and_safe_names() {
         format!("[{{\"x-queue-type\",\"quorum\"}}]\t\t{members}\n[]\t\t{members}\n")
     );
     assert_eq!(node.ctl(&["list_queues", "-q", "--offline"]).success(), "");
+    node.ctl(&["set_policy", "p", "", r#"{"ha-mode":"all","ha-sync-batch-size":4}"#]).success();
+    assert_eq!(
+        node.ctl(&["list_queues", "-s", "policy", "effective_policy_definition", "slave_pids"]).success(),
+        "\t[]\t\np\t[{<<\"ha-mode\">>, all}, {<<\"ha-sync-batch-size\">>, 4}]\t[]\n"
+    );
     let listed = node.ctl(&["--formatter", "json", "list_queues", "name", "messages"]).success();
     let expected = json!([{ "name": "jobs", "messages": 3 }, { "name": odd_name, "messages": 0 }]);
     assert_eq!(serde_json::from_str::<Value>(&listed).unwrap(), expected);

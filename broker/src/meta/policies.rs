@@ -8,7 +8,7 @@ use leveret_protocol::FieldTable;
 use serde::{Deserialize, Serialize};
 
 use super::change::Verdict;
-use super::{Applied, Name, QueueDef, QueueKind, Topology, Touched, Vhost};
+use super::{Applied, Mirroring, Name, QueueDef, QueueKind, Topology, Touched, Vhost};
 use crate::Error;
 
 /// A name that takes more steps does not match. A count, unlike a timeout, gives the same answer on every node.
@@ -61,20 +61,23 @@ impl Vhost {
     }
 
     pub(super) fn policy_for_queue(&self, queue: &QueueDef) -> Option<&Arc<Policy>> {
-        let of_its_kind = match queue.kind {
-            QueueKind::Classic => ApplyTo::ClassicQueues,
-            QueueKind::Quorum => ApplyTo::QuorumQueues,
-        };
-        self.best_policy(&queue.name, &[ApplyTo::All, ApplyTo::Queues, of_its_kind])
+        self.best_policy(&queue.name, |policy| match (queue.kind, policy.apply_to) {
+            (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => true,
+            // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
+            (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {
+                Mirroring::from_policy(&policy.definition).is_none()
+            }
+            _ => false,
+        })
     }
 
     pub(super) fn policy_for_exchange(&self, name: &str) -> Option<&Arc<Policy>> {
-        self.best_policy(name, &[ApplyTo::All, ApplyTo::Exchanges])
+        self.best_policy(name, |policy| matches!(policy.apply_to, ApplyTo::All | ApplyTo::Exchanges))
     }
 
     /// Definitions are not merged: the highest priority wins, and among equals the first name.
-    fn best_policy(&self, name: &str, scopes: &[ApplyTo]) -> Option<&Arc<Policy>> {
-        let in_scope = self.policies.values().filter(|matcher| scopes.contains(&matcher.policy.apply_to));
+    fn best_policy(&self, name: &str, applies: impl Fn(&Policy) -> bool) -> Option<&Arc<Policy>> {
+        let in_scope = self.policies.values().filter(|matcher| applies(&matcher.policy));
         let matching = in_scope.filter(|matcher| matcher.regex.is_match(name).unwrap_or(false));
         matching.map(|matcher| &matcher.policy).min_by_key(|policy| Reverse(policy.priority))
     }

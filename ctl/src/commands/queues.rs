@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Context;
 use crate::failure::Failure;
+use crate::output::as_text;
 
 const COLUMNS: [&str; 20] = [
     "name",
@@ -79,19 +80,21 @@ fn cell(queue: &Value, column: &str, as_json: bool) -> Value {
         "synchronised_slave_pids" | "synchronised_mirror_pids" => "synchronised_slave_nodes",
         same => same,
     };
-    match (&queue[field], as_json) {
-        (Value::Null, _) => "".into(),
-        (Value::Object(table), false) => as_pairs(table).into(),
-        (Value::Object(table), true) if column == "arguments" => {
-            table.iter().map(|(name, value)| json!([name, field_type(value), value])).collect()
-        }
-        (other, _) => other.clone(),
+    match &queue[field] {
+        Value::Null => "".into(),
+        Value::Object(table) => match (field == "arguments", as_json) {
+            (true, true) => table.iter().map(|(name, value)| json!([name, field_type(value), value])).collect(),
+            (true, false) => list_of(table, ",", |name, value| format!("{{{name:?},{value}}}")),
+            (false, true) => table.iter().map(|(name, value)| json!([name, value])).collect(),
+            (false, false) => list_of(table, ", ", |name, value| format!("{{<<{name:?}>>, {}}}", as_text(value))),
+        },
+        other => other.clone(),
     }
 }
 
-fn as_pairs(table: &Map<String, Value>) -> String {
-    let pairs: Vec<_> = table.iter().map(|(name, value)| format!("{{{},{value}}}", json!(name))).collect();
-    format!("[{}]", pairs.join(","))
+fn list_of(table: &Map<String, Value>, separator: &str, pair: fn(&str, &Value) -> String) -> Value {
+    let pairs: Vec<_> = table.iter().map(|(name, value)| pair(name, value)).collect();
+    format!("[{}]", pairs.join(separator)).into()
 }
 
 /// The type that the value would have if it had been declared over HTTP.

@@ -24,6 +24,7 @@ fn a_quorum_queue_grows_to_its_size_as_nodes_start() {
     topology.run([started(2, 1), add_member(3, 0), started(3, 1), add_member(4, 0), started(4, 1), mirror("all", 0)]);
     let replicas = topology.replicas("q");
     assert_eq!((nodes(&replicas.founders), nodes(&replicas.wanted)), (vec![1], vec![1, 2, 3]));
+    assert_eq!(topology.queue("/", "q").unwrap().policy, None, "a mirroring policy passes it by");
 }
 
 #[test]
