@@ -5,6 +5,7 @@ mod consuming;
 #[cfg(target_os = "linux")]
 mod memory;
 mod publishing;
+mod random_sessions;
 #[path = "../support/mod.rs"]
 mod support;
 mod waiting;
