@@ -54,3 +54,17 @@ fn if_one_node_cannot_start_none_is_left_running() {
     Finished::run(&mut command(&parent)).fails_with("node3 could not start");
     assert_eq!(serving(&parent), [false; 3]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_ran_alone_and_holds_messages_is_not_wiped() {
+    let parent = Node::new(&Home::new(), "node1");
+    let mut earlier = Node::start_in(&parent.home, "node2");
+    let client = earlier.client().await;
+    client.declare("precious").await;
+    client.publish("precious", 0..3, 16).await;
+    earlier.terminate();
+
+    Finished::run(&mut command(&parent)).fails_with("holds 3 messages");
+    earlier.up();
+    earlier.client().await.expect("precious", 0..3).await;
+}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use leveret_cluster::link::ClusterId;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::identity::{Identity, Unreadable};
 use super::{Settings, failure};
@@ -39,7 +39,7 @@ impl DataFolder {
         }
         let name = settings.full_name(Some(&identity.name)).map_err(failure)?;
         if name != identity.name {
-            info!("the node {} is now called {name}", identity.name);
+            warn!("{} holds the node {}, which is called {name} from now on", folder.path.display(), identity.name);
             identity.name = name;
         }
         folder.remove_left_store(&identity);

@@ -48,6 +48,7 @@ pub(super) async fn join(node: &Node, lifecycle: &mut Lifecycle, seed: &NodeName
     }
     let last_run = match lifecycle.last_run {
         Some(known) => known,
+        None if node.identity().boot == 0 => LastRun { messages: 0, members: 0 },
         None => App::inspect(node).await?,
     };
     let late = |_| failure(format!("{seed} did not answer within {} s; it is safe to try again", JOIN_TIME.as_secs()));

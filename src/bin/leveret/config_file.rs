@@ -21,6 +21,7 @@ fn parse(text: &str) -> anyhow::Result<Options> {
     let mut options = Options::default();
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         let line = line.trim();
+        ensure!(!line.contains('\r'), "line {number} has a bare CR in it; lines must end with LF or CRLF");
         if !line.is_empty() && !line.starts_with('#') {
             apply(line, &mut options).with_context(|| format!("line {number} ({line:?})"))?;
         }
@@ -29,7 +30,6 @@ fn parse(text: &str) -> anyhow::Result<Options> {
 }
 
 fn apply(line: &str, options: &mut Options) -> anyhow::Result<()> {
-    ensure!(!line.contains('\r'), "lines must end with LF or CRLF");
     let (key, value) = line.split_once('=').context("expected `key = value`")?;
     let value = bare(value.trim())?;
     match key.trim() {
@@ -92,6 +92,7 @@ mod tests {
             ("management.tcp.port = 0", "1 to 65535"),
             ("listeners.tcp.other = 5673", "an earlier line"),
             ("bind 0.0.0.0", "key = value"),
+            ("# a comment\rnode = hidden", "bare CR"),
             ("advertise = mq1:25672", "without a port"),
             ("data_dir = # none", "missing"),
             ("data_dir = \"/srv", "not closed"),
