@@ -1,0 +1,132 @@
+//! A node on a small ext4 file system of its own.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+
+use crate::support::load::{Publisher, Reader, assert_sound};
+use crate::support::{Home, Node, wait_until};
+use crate::{Undo, sh};
+
+const MESSAGE_SIZE: usize = 50_000;
+
+/// Mounts an image as the folder of the home's nodes. Nothing reaches the image for minutes unless it is synced.
+fn mount(home: &Home, image: &str) -> Undo {
+    let home = home.path().display();
+    sh(&format!("cd '{home}'; mkdir -p nodes; mount -o loop,commit=600 {image} nodes"));
+    Undo(format!("umount --lazy '{home}/nodes'"))
+}
+
+fn new_disk(home: &Home, megabytes: u32) -> Undo {
+    let format = "mkfs.ext4 -q -b 4096 -m 0 -E lazy_itable_init=0,lazy_journal_init=0";
+    sh(&format!("cd '{}'; truncate -s {megabytes}M disk; {format} disk", home.path().display()));
+    mount(home, "disk")
+}
+
+/// Takes every free block, as another program might.
+fn fill(home: &Home) {
+    let mut hog = File::options().create(true).append(true).open(home.path().join("nodes/hog")).unwrap();
+    // A sync gives back what the file system had set aside for delayed writes.
+    for _ in 0..3 {
+        let error = io::copy(&mut io::repeat(1).take(u64::MAX), &mut hog).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
+        hog.sync_all().unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn a_full_disk_blocks_publishers_until_consumers_have_drained_it() {
+    let home = Home::new();
+    let _disk = new_disk(&home, 150);
+    let node = Node::start_in(&home, "leveret");
+    node.client().await.declare("work").await;
+    let mut publisher = Publisher::start(&node, "work", 0, MESSAGE_SIZE).await;
+    wait_until("the publisher to be blocked", || publisher.is_blocked());
+    assert!(publisher.confirmed() > 400, "a 150 MB disk holds more than 20 MB");
+
+    let mut reader = Reader::start(&node, "work").await;
+    publisher.advance(4000).await;
+    let end = publisher.finish().await;
+    assert_eq!(assert_sound(&reader.until(end).await), end);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn a_disk_that_another_program_filled_can_be_restarted_on_and_drained() {
+    let home = Home::new();
+    let _disk = new_disk(&home, 150);
+    let mut node = Node::start_in(&home, "leveret");
+    let client = node.client().await;
+    client.declare("work").await;
+    client.publish("work", 0..500, MESSAGE_SIZE).await;
+
+    fill(&home);
+    let publisher = Publisher::start(&node, "work", 500, MESSAGE_SIZE).await;
+    wait_until("the publisher to be blocked", || publisher.is_blocked());
+    for end in [Node::kill, Node::terminate] {
+        end(&mut node);
+        fill(&home);
+        node.up();
+    }
+    let stored = assert_sound(&node.client().await.drain("work").await);
+    assert!(stored >= publisher.cut_off().await);
+
+    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    let client = node.client().await;
+    client.publish("work", 0..500, MESSAGE_SIZE).await;
+    client.expect("work", 0..500).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn publishing_resumes_when_another_program_gives_the_disk_back() {
+    let home = Home::new();
+    let _disk = new_disk(&home, 150);
+    let node = Node::start_in(&home, "leveret");
+    node.client().await.declare_quorum("work").await;
+    let mut publisher = Publisher::start(&node, "work", 0, 10_000).await;
+    publisher.advance(100).await;
+    fill(&home);
+    wait_until("the publisher to be blocked", || publisher.is_blocked());
+
+    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    publisher.advance(1000).await;
+    let end = publisher.finish().await;
+    node.client().await.expect("work", 0..end).await;
+}
+
+/// A copy of the image has what the device was given, and nothing that was only in the page cache.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root"]
+async fn every_confirmed_message_survives_a_power_cut() {
+    let home = Home::new();
+    let mut disk = new_disk(&home, 1000);
+    let mut node = Node::start_in(&home, "leveret");
+    let client = node.client().await;
+    client.declare("classic").await;
+    client.declare_quorum("quorum").await;
+
+    let mut queues = [("classic", 0), ("quorum", 0)];
+    for size in [16, 9000, 300, 9000] {
+        let mut publishers = Vec::new();
+        for (queue, stored) in queues {
+            publishers.push(Publisher::start(&node, queue, stored, size).await);
+        }
+        for publisher in &mut publishers {
+            publisher.advance(1000).await;
+        }
+        node.kill();
+        sh(&format!("cd '{}'; cp --sparse=always disk copy; mv copy disk", home.path().display()));
+        drop(disk);
+        disk = mount(&home, "disk");
+        node.up();
+        for (publisher, (queue, stored)) in publishers.into_iter().zip(&mut queues) {
+            *stored = node.client().await.count(queue).await.unwrap();
+            assert!(*stored >= publisher.cut_off().await, "{queue} lost confirmed messages");
+        }
+    }
+    for (queue, stored) in queues {
+        node.client().await.expect(queue, 0..stored).await;
+    }
+    node.terminate();
+}
