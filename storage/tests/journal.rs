@@ -32,8 +32,8 @@ fn reached(log: &StoredLog) -> u64 {
 fn sync(journal: &mut Recovered) -> Result<(), Error> {
     journal.ledger.flush();
     journal.writer.commit(&mut journal.ledger.take_records())?;
-    journal.writer.grow(1000)?;
-    journal.ledger.on_synced(journal.writer.status(0), |_| {});
+    journal.writer.resize(1000)?;
+    journal.ledger.on_synced(journal.writer.status(), |_| {});
     Ok(())
 }
 
@@ -48,7 +48,7 @@ fn write_some(journal: &mut Recovered, counts: &mut BTreeMap<LogId, u64>, random
         let size = if random.random_ratio(1, 20) { largest } else { random.random_range(0..400) };
         journal.ledger.append(log, numbered(*count, size));
     }
-    for log in journal.ledger.in_the_way(false) {
+    for log in journal.ledger.in_the_way(0, false) {
         journal.ledger.rebase(log, numbered(counts[&log], 0));
     }
 }

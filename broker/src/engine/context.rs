@@ -54,8 +54,8 @@ pub struct Context {
     pub budget: Budget,
     pub host: Host,
     pub liveness: Liveness,
-    /// Whether leaders may take in publishes.
-    pub has_room: bool,
+    /// How many more bytes of messages the node takes in. The last batch may overdraw it.
+    pub allowance: usize,
     /// How much of a segment to read at once.
     pub chunk_bytes: usize,
     pub out: Output,
@@ -82,7 +82,7 @@ impl Context {
             budget,
             host,
             liveness,
-            has_room: true,
+            allowance: 0,
             chunk_bytes: budget.chunk,
             out: Output::default(),
             changes: Vec::new(),
@@ -112,6 +112,14 @@ impl Context {
     /// The node has just stood still for so long that the others may have given up on it, and delivered its messages.
     pub fn may_have_been_replaced(&self) -> bool {
         self.host.now < self.doubt_until
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.allowance > 0
+    }
+
+    pub fn can_spare_base(&self) -> bool {
+        self.host.ledger.can_spare_base(self.out.live_bytes)
     }
 
     pub fn new_segment(&mut self) -> u64 {

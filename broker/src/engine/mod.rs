@@ -83,7 +83,7 @@ impl Engine {
 
     /// When the next turn is due if no input comes.
     pub fn deadline(&self) -> Millis {
-        let stop = self.stopping.as_ref().and_then(Stopping::deadline);
+        let stop = self.stopping.as_ref().map(Stopping::deadline);
         let others = [self.metadata.deadline(), self.queues.deadline(), self.context.deadline(), stop];
         others.into_iter().flatten().fold(self.room.deadline(), Millis::min)
     }
@@ -130,6 +130,7 @@ impl Engine {
             if self.queues.has_work() {
                 continue;
             }
+            self.judge_room();
             self.keep_house();
             self.judge_room();
             if !(self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_changes()) {

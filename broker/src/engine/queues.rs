@@ -1,5 +1,6 @@
 //! The table of the replicas and handles on this node, and which of them are due to run.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ struct Slot {
 #[derive(Clone, Copy, Default)]
 pub struct Resident {
     pub all: usize,
-    /// Of queues that write to the journal.
+    /// What new bases would take for the queues that write to the journal.
     pub journaled: usize,
 }
 
@@ -84,11 +85,12 @@ impl Queues {
 
     /// `None` if there is no such queue.
     pub fn handle_or_new(&mut self, queue: QueueId, topology: &Topology) -> Option<&mut Handle> {
-        if !self.slots.contains_key(&queue) {
-            self.slots.insert(queue, Slot::new(topology.queue_by_id(queue)?.clone()));
-        }
-        self.slots.get_mut(&queue)?.handle.get_or_insert_with(|| Box::new(Handle::new(queue)));
-        self.handle(queue)
+        let slot = match self.slots.entry(queue) {
+            Entry::Occupied(slot) => slot.into_mut(),
+            Entry::Vacant(place) => place.insert(Slot::new(topology.queue_by_id(queue)?.clone())),
+        };
+        mark_due(&mut slot.is_handle_due, &mut self.due_handles, queue);
+        Some(slot.handle.get_or_insert_with(|| Box::new(Handle::new(queue))))
     }
 
     pub fn add_replica(&mut self, replica: Replica) {
@@ -140,10 +142,6 @@ impl Queues {
         self.holders.iter().filter_map(|queue| self.slots.get(queue)?.replica.as_deref())
     }
 
-    pub fn count(&self) -> usize {
-        self.slots.len()
-    }
-
     /// About how many queues are active.
     pub fn awake_count(&self) -> usize {
         self.timers.len()
@@ -183,8 +181,9 @@ impl Queues {
             if let Some(replica) = self.replica(queue) {
                 replica.on_liveness(node, context);
             }
-            if let Some(handle) = self.handle(queue) {
-                handle.on_liveness(node, context);
+            self.handle(queue);
+            if let Some(Slot { handle: Some(handle), def, .. }) = self.slots.get_mut(&queue) {
+                handle.on_liveness(node, &def.placement, context);
             }
         }
     }
@@ -204,12 +203,12 @@ impl Queues {
             slot.is_replica_due = false;
             let Some(replica) = &mut slot.replica else { continue };
             let due = replica.run(context);
-            if !context.has_room && replica.is_held_up() {
+            if !context.has_room() && replica.is_held_up() {
                 self.held_up.insert(queue);
             }
             let all = replica.resident_bytes();
-            let is_journaled = all > 0 && context.host.ledger.has_base(LogId(queue.0));
-            let now = Resident { all, journaled: if is_journaled { all } else { 0 } };
+            let is_journaled = context.host.ledger.has_base(LogId(queue.0));
+            let now = Resident { all, journaled: if is_journaled { replica.base_bytes() } else { 0 } };
             match (slot.counted.all > 0, all > 0) {
                 (false, true) => drop(self.holders.insert(queue)),
                 (true, false) => drop(self.holders.remove(&queue)),

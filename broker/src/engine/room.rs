@@ -1,7 +1,6 @@
 //! Keeps the node within its memory and its disk: what goes to segments, when publishes wait, and the disk alarm.
 
 use leveret_cluster::raft::Millis;
-use leveret_storage::journal::LogId;
 
 use super::{Done, Engine, Job, METADATA_LOG};
 use crate::ids::QueueId;
@@ -15,8 +14,6 @@ const RETRY_AFTER: Millis = 500;
 /// How long records that nobody waits for, such as a local queue's acknowledgements, may wait for company.
 const FLUSH_AFTER: Millis = 20;
 const CHORES_EVERY: Millis = 1000;
-/// About what a base takes without its messages.
-const EMPTY_BASE: usize = 256;
 
 #[derive(Default)]
 pub struct Room {
@@ -37,12 +34,14 @@ impl Room {
 
 impl Engine {
     pub(super) fn judge_room(&mut self) {
-        let (budget, ledger) = (&self.context.budget, &self.context.host.ledger);
-        self.context.has_room = !self.room.has_disk_alarm
-            && self.queues.resident().all < budget.busy + budget.busy / 2
-            && ledger.unsynced_bytes() < 2 * budget.journal.file
-            && !ledger.is_on_reserve();
-        if self.context.has_room {
+        let (budget, ledger, resident) = (&self.context.budget, &self.context.host.ledger, self.queues.resident());
+        let live_bytes = (resident.journaled + self.metadata.stored_bytes()) as u64;
+        let in_memory = (budget.busy + budget.busy / 2).saturating_sub(resident.all);
+        let in_journal =
+            ledger.allowance(live_bytes).min((2 * budget.journal.file).saturating_sub(ledger.unsynced_bytes()));
+        self.context.allowance = if self.room.has_disk_alarm { 0 } else { in_memory.min(in_journal as usize) };
+        self.context.out.live_bytes = live_bytes;
+        if self.context.has_room() {
             self.queues.on_room();
         }
     }
@@ -78,18 +77,19 @@ impl Engine {
             (true, false) => tracing::info!(free_bytes, "the disk has room again: publishers go on"),
             _ => {}
         }
-        // A batch needs room in the journal and in a segment. Whole files, so that the figure seldom changes.
-        let files = (free_bytes / 2 / file).clamp(1, 64);
-        self.context
-            .report(|report| (report.has_disk_alarm, report.largest_batch) = (has_alarm, (files * file) as usize));
+        // A batch needs room in the journal and in a segment. Rounded down, so that the figure seldom changes.
+        let largest = 1usize << (free_bytes / 2).clamp(file / 2, 64 * file).ilog2();
+        self.context.report(|report| (report.has_disk_alarm, report.largest_batch) = (has_alarm, largest));
     }
 
     pub(super) fn keep_house(&mut self) {
-        let (now, resident) = (self.context.host.now, self.queues.resident());
-        let live_bytes = (resident.journaled + self.queues.count() * EMPTY_BASE + self.metadata.stored_bytes()) as u64;
-        self.context.out.live_bytes = live_bytes;
-
-        let is_crowded = self.context.host.ledger.is_crowded_by(resident.journaled as u64);
+        let (now, resident, live_bytes) = (self.context.host.now, self.queues.resident(), self.context.out.live_bytes);
+        let is_crowded = self.context.host.ledger.is_crowded_by(live_bytes);
+        let are_chores_due = self.room.chores_at <= now;
+        // Bases are smallest between two spills, unless so much is in memory that it had better go first.
+        if !is_crowded {
+            self.reclaim_journal(are_chores_due);
+        }
         self.room.is_over = self.context.writes == 0 && (is_crowded || resident.all > self.context.budget.calm);
         let is_pressed = is_crowded || resident.all > self.context.budget.busy;
         if self.room.is_over && self.room.look_at <= now {
@@ -97,15 +97,8 @@ impl Engine {
             self.spill(is_pressed);
         }
 
-        let are_chores_due = self.room.chores_at <= now;
-        for log in self.context.host.ledger.in_the_way(are_chores_due) {
-            match log {
-                METADATA_LOG => self.metadata.rebase(&mut self.context),
-                LogId(queue) => {
-                    self.queues.replica(QueueId(queue)).into_iter().for_each(|it| it.rebase(&mut self.context))
-                }
-            }
-            self.context.host.ledger.flush();
+        if is_crowded {
+            self.reclaim_journal(are_chores_due);
         }
         if are_chores_due {
             self.room.chores_at = now + CHORES_EVERY;
@@ -122,6 +115,20 @@ impl Engine {
         } else if *self.room.flush_at.get_or_insert(now + FLUSH_AFTER) <= now {
             self.room.flush_at = None;
             ledger.flush();
+        }
+    }
+
+    fn reclaim_journal(&mut self, insist: bool) {
+        if self.context.writes > 0 {
+            return;
+        }
+        for log in self.context.host.ledger.in_the_way(self.context.out.live_bytes, insist) {
+            if log == METADATA_LOG {
+                self.metadata.rebase(&mut self.context);
+            } else if let Some(replica) = self.queues.replica(QueueId(log.0)) {
+                replica.rebase(&mut self.context);
+            }
+            self.context.host.ledger.flush();
         }
     }
 

@@ -6,15 +6,18 @@ use super::Engine;
 use crate::queue::Replica;
 
 const HAND_OVER_PATIENCE: Millis = 1000;
+/// After this the stop is as a crash: nothing that was promised is lost.
+const SYNC_PATIENCE: Millis = 10_000;
 
 pub enum Stopping {
     HandingOver { until: Millis },
-    Syncing { has_witness: bool },
+    Syncing { until: Millis, has_witness: bool },
 }
 
 impl Stopping {
-    pub fn deadline(&self) -> Option<Millis> {
-        if let Self::HandingOver { until } = self { Some(*until) } else { None }
+    pub fn deadline(&self) -> Millis {
+        let (Self::HandingOver { until } | Self::Syncing { until, .. }) = self;
+        *until
     }
 }
 
@@ -42,14 +45,14 @@ impl Engine {
             if is_busy && host.now < until {
                 return;
             }
-            *stopping = Stopping::Syncing { has_witness: false };
+            *stopping = Stopping::Syncing { until: host.now + SYNC_PATIENCE, has_witness: false };
         }
-        let (Stopping::Syncing { has_witness }, ledger) = (stopping, &mut host.ledger) else { return };
+        let (Stopping::Syncing { until, has_witness }, ledger) = (stopping, &mut host.ledger) else { return };
         ledger.flush();
         if ledger.is_synced() && !std::mem::replace(has_witness, true) {
             ledger.witness();
         }
-        if ledger.is_synced() {
+        if ledger.is_synced() || *until <= host.now {
             self.context.out.stopped_with = Some(self.queues.replicas().map(Replica::message_count).sum());
         }
     }

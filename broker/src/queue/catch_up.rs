@@ -71,7 +71,7 @@ impl CatchUp {
         for follower in group.take_lagging() {
             context.post(follower.node(), queue, Note::FallenBehind);
         }
-        if let Some(leader) = self.source.take_if(|_| context.has_room) {
+        if let Some(leader) = self.source.take_if(|_| context.has_room()) {
             self.asked = Some((leader, context.host.now));
             context.post(leader, queue, Note::Fetch { replica: group.replica(), from: wanted_from(contents) });
         }

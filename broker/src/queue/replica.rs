@@ -151,9 +151,9 @@ impl Replica {
         let base_bytes = self.base_bytes();
         let ledger = &context.host.ledger;
         let has_base = ledger.has_base(log_id(queue));
-        if has_base
-            && (ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.store.wants_base(base_bytes))
-        {
+        let wants_base =
+            ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.store.wants_base(base_bytes);
+        if has_base && wants_base && context.can_spare_base() {
             self.rebase(context);
         }
         self.steer(context);
@@ -263,8 +263,9 @@ impl Replica {
     }
 
     /// About how large a new base record would be.
-    fn base_bytes(&self) -> usize {
+    pub fn base_bytes(&self) -> usize {
+        const EMPTY: usize = 256;
         let unapplied = if let Log::Raft(group) = &self.log { group.unapplied_bytes() } else { 0 };
-        self.resident_bytes() + unapplied + 16 * self.contents.machine.live.run_count()
+        EMPTY + self.resident_bytes() + unapplied + 16 * self.contents.machine.live.run_count()
     }
 }

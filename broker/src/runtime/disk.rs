@@ -69,7 +69,8 @@ fn keep_journal(
     batches: &mpsc::Receiver<(Vec<Record>, u64)>,
     inbox: &UnboundedSender<Inbound>,
 ) -> Result<(), Error> {
-    while let Ok((mut records, mut live_bytes)) = batches.recv() {
+    let mut next = batches.recv().ok();
+    while let Some((mut records, mut live_bytes)) = next.take() {
         for (more, newer) in batches.try_iter() {
             records.extend(more);
             live_bytes = newer;
@@ -79,16 +80,21 @@ fn keep_journal(
             if !error.is_passing() {
                 return Err(error);
             }
+            if inbox.is_closed() {
+                return Ok(());
+            }
             if !std::mem::replace(&mut has_warned, true) {
                 tracing::warn!(%error, "the journal needs another file and waits for it");
             }
             thread::sleep(Duration::from_millis(100));
         }
-        inbox.send(Inbound::Synced(writer.status(live_bytes))).ok();
-        // Growing is optional, so only a failed sync matters.
-        if let Err(error @ Error::Sync(_)) = writer.grow(live_bytes) {
-            return Err(error);
-        }
+        inbox.send(Inbound::Synced(writer.status())).ok();
+        next = match writer.resize(live_bytes) {
+            // Another round reports the new size, and may go on changing it.
+            Ok(true) => Some((records, live_bytes)),
+            Err(error @ Error::Sync(_)) => return Err(error),
+            Ok(false) | Err(_) => batches.recv().ok(),
+        };
     }
     Ok(())
 }

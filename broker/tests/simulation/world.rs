@@ -309,8 +309,8 @@ impl World {
                     Err(error) if error.is_disk_full() => return self.soon(100 * MILLI, node, Happening::Sync),
                     other => other.unwrap(),
                 }
-                let status = process.writer.status(process.live_bytes);
-                process.writer.grow(process.live_bytes).unwrap();
+                while process.writer.resize(process.live_bytes).unwrap() {}
+                let status = process.writer.status();
                 self.input(node, Input::Synced(status));
             }
             Happening::Read(job) => self.run_job(node, job),

@@ -2,13 +2,13 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Kind, LogId, Position, Record};
-use crate::{Error, FORMAT_VERSION, Parcel};
+use super::{Kind, LogId, Piece, Position, Record};
+use crate::{Error, FORMAT_VERSION};
 
 pub(super) const PREFIX: &str = "journal-";
 const MAGIC: &[u8; 8] = b"LEVERETJ";
 pub(super) const FILE_HEADER: usize = 40;
-const RECORD_HEADER: usize = 53;
+const RECORD_HEADER: usize = 54;
 
 pub(super) fn file_name(slot: u64) -> String {
     format!("{PREFIX}{slot}")
@@ -52,26 +52,28 @@ impl FileHeader {
 
 impl Record {
     pub(super) fn stored_len(&self) -> u64 {
-        (RECORD_HEADER + self.parcel.flat_len()) as u64
+        (RECORD_HEADER + self.payload_len()) as u64
     }
 
-    /// Writes all of the record but its blobs, which follow it in the file.
-    pub(super) fn write_front(&self, salt: u64, synced: Position, out: &mut Vec<u8>) {
+    fn payload_len(&self) -> usize {
+        self.payload.iter().map(Bytes::len).sum()
+    }
+
+    /// The payload follows it in the file.
+    pub(super) fn write_header(&self, salt: u64, synced: Position, out: &mut Vec<u8>) {
         let start = out.len();
         out.put_bytes(0, RECORD_HEADER);
-        self.parcel.write_prefix(out);
-        let (header, prefix) = out[start..].split_at_mut(RECORD_HEADER);
         let mut checksum = crc32fast::Hasher::new();
-        checksum.update(prefix);
-        self.parcel.blobs.iter().for_each(|blob| checksum.update(blob));
+        self.payload.iter().for_each(|part| checksum.update(part));
 
-        let (covered, mut trailer) = header.split_at_mut(RECORD_HEADER - 4);
+        let (covered, mut trailer) = out[start..].split_at_mut(RECORD_HEADER - 4);
         let mut fields = &mut *covered;
         [salt, self.position.0, synced.0, self.keep_from.0, self.log.0]
             .into_iter()
             .for_each(|it| fields.put_u64_le(it));
         fields.put_u8(self.kind as u8);
-        fields.put_u32_le(self.parcel.flat_len() as u32);
+        fields.put_u8(u8::from(self.piece.is_first) | u8::from(self.piece.is_last) << 1);
+        fields.put_u32_le(self.payload_len() as u32);
         fields.put_u32_le(checksum.finalize());
         trailer.put_u32_le(crc32fast::hash(covered));
     }
@@ -84,6 +86,7 @@ pub(super) struct RecordHeader {
     pub keep_from: Position,
     pub log: LogId,
     pub kind: Kind,
+    pub piece: Piece,
     length: usize,
     checksum: u32,
 }
@@ -97,8 +100,10 @@ impl RecordHeader {
         let [position, synced, keep_from] = [(); 3].map(|()| Position(fields.get_u64_le()));
         let (log, kind) = (LogId(fields.get_u64_le()), fields.get_u8());
         let kind = [Kind::Base, Kind::Entry, Kind::Witness].into_iter().find(|known| *known as u8 == kind)?;
+        let flags = fields.get_u8();
+        let piece = Piece { is_first: flags & 1 != 0, is_last: flags & 2 != 0 };
         let (length, checksum) = (fields.get_u32_le() as usize, fields.get_u32_le());
-        Some(Self { position, synced, keep_from, log, kind, length, checksum })
+        Some(Self { position, synced, keep_from, log, kind, piece, length, checksum })
     }
 
     pub fn stored_len(&self) -> usize {
@@ -109,9 +114,4 @@ impl RecordHeader {
     pub fn payload<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         bytes.get(RECORD_HEADER..self.stored_len()).filter(|payload| crc32fast::hash(payload) == self.checksum)
     }
-}
-
-/// Copies the payload, so that one record that stays in memory does not hold a whole file there.
-pub(super) fn parcel(payload: &[u8]) -> Option<Parcel> {
-    Parcel::from_flat(Bytes::copy_from_slice(payload)).ok()
 }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Geometry, Kind, LogId, Position, Record, Status};
+use bytes::Bytes;
+
+use super::{Geometry, Kind, LogId, Piece, Position, Record, Status};
 use crate::Parcel;
 
 pub struct Ledger {
@@ -34,7 +36,7 @@ impl Ledger {
         Self {
             geometry,
             next,
-            status: Status { synced: Position(next.0 - 1), ring_bytes: 0, spare_bytes: 0, reclaim_before: None },
+            status: Status { synced: Position(next.0 - 1), ring_bytes: 0, spare_bytes: 0, oldest_file_end: None },
             queued: Vec::new(),
             is_urgent: false,
             unsynced: VecDeque::new(),
@@ -53,14 +55,14 @@ impl Ledger {
     }
 
     /// Replaces all that the log has stored.
-    pub fn rebase(&mut self, log: LogId, state: Parcel) -> Position {
-        self.push(log, Kind::Base, state)
+    pub fn rebase(&mut self, log: LogId, state: Parcel) {
+        self.push(log, Kind::Base, state);
     }
 
     /// The log must have a base. Nothing is written until someone asks for a sync, or [`Self::flush`] is called.
-    pub fn append(&mut self, log: LogId, entry: Parcel) -> Position {
+    pub fn append(&mut self, log: LogId, entry: Parcel) {
         debug_assert!(self.has_base(log));
-        self.push(log, Kind::Entry, entry)
+        self.push(log, Kind::Entry, entry);
     }
 
     /// Has all that was added so far written at once, and `log` named by [`Self::on_synced`] when it is synced.
@@ -91,18 +93,34 @@ impl Ledger {
         }
     }
 
-    fn push(&mut self, log: LogId, kind: Kind, parcel: Parcel) -> Position {
-        let position = self.next;
-        self.next = position.next();
-        let mut record = Record { position, keep_from: position, log, kind, parcel };
-        let bytes = record.stored_len();
-        self.count(log, kind, position, bytes);
-        record.keep_from = self.bases.first_key_value().map_or(position, |(&oldest, _)| oldest);
-        self.queued.push(record);
-        self.unsynced.push_back(bytes);
-        self.unsynced_bytes += bytes;
+    fn push(&mut self, log: LogId, kind: Kind, parcel: Parcel) {
+        let (first, length) = (self.next, parcel.flat_len());
+        let mut prefix = Vec::with_capacity(64);
+        parcel.write_prefix(&mut prefix);
+        let (mut payload, mut room) = (Vec::with_capacity(1 + parcel.blobs.len()), self.geometry.piece());
+        for mut part in [prefix.into()].into_iter().chain::<Vec<Bytes>>(parcel.blobs) {
+            while part.len() > room {
+                payload.push(part.split_to(room));
+                let piece = Piece { is_first: self.next == first, is_last: false };
+                self.push_record(log, kind, piece, std::mem::take(&mut payload), first);
+                room = self.geometry.piece();
+            }
+            room -= part.len();
+            payload.push(part);
+        }
+        // Only the last piece of a base may declare the records before it garbage.
+        self.count(log, kind, first, length as u64);
+        self.push_record(log, kind, Piece { is_first: self.next == first, is_last: true }, payload, first);
         self.needs_witness = kind != Kind::Witness;
-        position
+    }
+
+    fn push_record(&mut self, log: LogId, kind: Kind, piece: Piece, payload: Vec<Bytes>, first_piece: Position) {
+        let keep_from = self.bases.first_key_value().map_or(first_piece, |(&oldest, _)| oldest);
+        let record = Record { position: self.next, keep_from, log, kind, piece, payload };
+        self.next = self.next.next();
+        self.unsynced.push_back(record.stored_len());
+        self.unsynced_bytes += record.stored_len();
+        self.queued.push(record);
     }
 
     pub(super) fn count(&mut self, log: LogId, kind: Kind, position: Position, bytes: u64) {
@@ -159,29 +177,42 @@ impl Ledger {
         self.logs.get(&log).is_some_and(|usage| usage.entry_bytes > worthwhile)
     }
 
-    /// Whether carrying `live_bytes` forward in bases is too much for a ring that cannot grow.
-    pub fn is_crowded_by(&self, live_bytes: u64) -> bool {
-        self.status.reclaim_before.is_some() && 4 * live_bytes > self.status.ring_bytes
+    fn spare_bytes(&self) -> u64 {
+        self.status.spare_bytes.saturating_sub(self.unsynced_bytes)
     }
 
-    /// Only what frees room should be written now: the rest of the ring is what lets a full disk be drained.
-    pub fn is_on_reserve(&self) -> bool {
-        self.status.reclaim_before.is_some() && self.status.spare_bytes < self.geometry.file + self.unsynced_bytes
+    /// Whether carrying `live_bytes` forward in bases is too much for the ring, so that they should go to segments.
+    pub fn is_crowded_by(&self, live_bytes: u64) -> bool {
+        6 * live_bytes > self.status.ring_bytes
+    }
+
+    /// How many more live bytes may be written. The rest of the ring is kept for new bases for all logs, and for small
+    /// records such as acknowledgements and votes. So the ring can always turn, even on a disk that is full.
+    pub fn allowance(&self, live_bytes: u64) -> u64 {
+        let beyond_reserve = self.spare_bytes().saturating_sub(live_bytes + self.geometry.file / 2);
+        (beyond_reserve / 2).min((self.status.ring_bytes / 4).saturating_sub(live_bytes))
+    }
+
+    /// Whether a base that frees no file still leaves room for the bases that do.
+    pub fn can_spare_base(&self, live_bytes: u64) -> bool {
+        self.spare_bytes() >= live_bytes + self.geometry.file / 4
     }
 
     /// The logs that hold the oldest file, if it is time that they let it go. `insist` asks even without new garbage.
-    pub fn in_the_way(&mut self, insist: bool) -> Vec<LogId> {
-        let Some(before) = self.status.reclaim_before else { return Vec::new() };
-        if !insist && self.garbage_bytes < self.geometry.file / 4 {
+    pub fn in_the_way(&mut self, live_bytes: u64, insist: bool) -> Vec<LogId> {
+        let is_short = self.spare_bytes() < self.geometry.wanted_spare(live_bytes);
+        let Some(end) = self.status.oldest_file_end.filter(|_| is_short) else { return Vec::new() };
+        let is_needed = self.spare_bytes() < live_bytes + self.geometry.file;
+        if self.garbage_bytes < self.geometry.file / 4 && !(insist && is_needed) {
             return Vec::new();
         }
-        let logs: Vec<LogId> = self.bases.range(..before).map(|(_, &log)| log).collect();
-        if !logs.is_empty() {
-            self.garbage_bytes = 0;
-        } else if insist {
-            // The holders were forgotten, which the writer learns only from a record.
-            self.needs_witness = true;
-            self.witness();
+        let logs: Vec<LogId> = self.bases.range(..end).map(|(_, &log)| log).collect();
+        if logs.is_empty() {
+            // If the holders were forgotten, the writer learns that only from a record.
+            self.needs_witness |= insist;
+        } else {
+            // One round may free only one file, so each uses up only that much of the garbage.
+            self.garbage_bytes = self.garbage_bytes.min(self.status.ring_bytes).saturating_sub(self.geometry.file);
         }
         logs
     }

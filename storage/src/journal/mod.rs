@@ -10,9 +10,9 @@ mod ledger;
 mod recovery;
 mod writer;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::Parcel;
 pub use ledger::Ledger;
 pub use recovery::{Recovered, StoredLog, recover};
 pub use writer::Writer;
@@ -38,6 +38,7 @@ enum Kind {
     Witness = 3,
 }
 
+/// A parcel, or a piece of one that is too large to be sure of room in a file.
 #[derive(Debug)]
 pub struct Record {
     position: Position,
@@ -45,7 +46,14 @@ pub struct Record {
     keep_from: Position,
     log: LogId,
     kind: Kind,
-    parcel: Parcel,
+    piece: Piece,
+    payload: Vec<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Piece {
+    is_first: bool,
+    is_last: bool,
 }
 
 /// Sizes in bytes, which tests make small.
@@ -56,6 +64,18 @@ pub struct Geometry {
     pub least_files: usize,
     /// Up to how many files it grows in order to rewrite bases less often.
     pub most_files: usize,
+}
+
+impl Geometry {
+    /// The most that one record holds, and so about the most that is left unused at the end of a file.
+    fn piece(&self) -> usize {
+        self.file as usize / 16
+    }
+
+    /// Below this much spare room, old files are reclaimed. `live_bytes` is what new bases for all logs would take.
+    fn wanted_spare(&self, live_bytes: u64) -> u64 {
+        2 * self.file + live_bytes
+    }
 }
 
 impl Default for Geometry {
@@ -72,6 +92,6 @@ pub struct Status {
     pub ring_bytes: u64,
     /// What can be written without asking the file system for more.
     pub spare_bytes: u64,
-    /// Set when room is short: logs with a base before this position should write a new one.
-    pub reclaim_before: Option<Position>,
+    /// Where the second oldest file begins, if there is one. Logs with a base before it hold the oldest.
+    pub oldest_file_end: Option<Position>,
 }

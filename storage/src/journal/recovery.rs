@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::format::{self, FILE_HEADER, FileHeader, PREFIX, RecordHeader, file_name};
+use super::format::{FILE_HEADER, FileHeader, PREFIX, RecordHeader, file_name};
 use super::writer::{Slot, Used, zero};
 use super::{Geometry, Kind, Ledger, LogId, Position, Writer};
 use crate::{Disk, Error, Parcel, disk};
@@ -28,13 +28,26 @@ pub fn recover(disk: Arc<dyn Disk>, geometry: Geometry, salt: u64) -> Result<Rec
         let mut slot = Slot { number, file: disk.open(&file_name(number))? };
         match FileHeader::read(number, &slot.file.read(0, FILE_HEADER)?)? {
             Some(header) => used.push(Used { slot, header }),
+            // It was being made, and would not hold the room that it promises.
+            None if slot.file.size()? < geometry.file => disk.remove(&file_name(number))?,
             None => spare.push_back(slot),
         }
     }
     used.sort_by_key(|used| used.header.first);
     let (synced, keep_from) = (Position(0), Position(1));
     let used = used.into();
-    let mut writer = Writer { disk, geometry, used, spare, offset: 0, synced, keep_from, salt, fronts: Vec::new() };
+    let mut writer = Writer {
+        disk,
+        geometry,
+        used,
+        spare,
+        offset: 0,
+        synced,
+        keep_from,
+        salt,
+        has_new_spare: true,
+        buffer: Vec::new(),
+    };
 
     if let Some(last) = writer.used.back_mut() {
         let end = scan(last, None, |_, _| Some(()))?;
@@ -49,17 +62,19 @@ pub fn recover(disk: Arc<dyn Disk>, geometry: Geometry, salt: u64) -> Result<Rec
         zero(&mut *slot.file, writer.offset, size)?;
     }
     writer.disk.sync_names()?;
-    writer.release()?;
-    while writer.used.len() + writer.spare.len() < geometry.least_files {
+    writer.release();
+    while writer.file_count() < geometry.least_files {
         let slot = writer.new_slot()?;
         writer.spare.push_back(slot);
     }
-    ledger.on_synced(writer.status(0), |_| {});
+    ledger.on_synced(writer.status(), |_| {});
     Ok(Recovered { logs, ledger, writer })
 }
 
 fn replay(writer: &mut Writer) -> Result<(BTreeMap<LogId, StoredLog>, Ledger), Error> {
-    let mut logs = BTreeMap::new();
+    let mut logs: BTreeMap<LogId, StoredLog> = BTreeMap::new();
+    // The parcel that is being put together. One whose last piece never came is dropped by the next first piece.
+    let mut pieces: Option<(Position, Vec<u8>)> = None;
     let mut ledger = Ledger::new(writer.geometry, writer.synced.next());
     let keep_from = writer.keep_from;
     if let Some(oldest) = writer.used.front().filter(|oldest| oldest.header.first > keep_from) {
@@ -72,19 +87,21 @@ fn replay(writer: &mut Writer) -> Result<(BTreeMap<LogId, StoredLog>, Ledger), E
             continue;
         }
         scan(&mut writer.used[index], Some(until), |header, payload| {
-            match header.kind {
-                _ if header.position < keep_from => return Some(()),
-                Kind::Base => {
-                    logs.insert(header.log, StoredLog { base: format::parcel(payload)?, entries: Vec::new() });
-                }
-                Kind::Entry => match logs.get_mut(&header.log) {
-                    Some(log) => log.entries.push(format::parcel(payload)?),
-                    // Its base is garbage, so the log has a later one or was forgotten.
-                    None => return Some(()),
-                },
-                Kind::Witness => return Some(()),
+            if header.piece.is_first {
+                pieces = (header.position >= keep_from).then(|| (header.position, Vec::new()));
             }
-            ledger.count(header.log, header.kind, header.position, header.stored_len() as u64);
+            if let Some((_, bytes)) = &mut pieces {
+                bytes.extend_from_slice(payload);
+            }
+            let Some((position, bytes)) = pieces.take_if(|_| header.piece.is_last) else { return Some(()) };
+            let (length, parcel) = (bytes.len() as u64, Parcel::from_flat(bytes.into()).ok()?);
+            match (header.kind, logs.get_mut(&header.log)) {
+                (Kind::Base, _) => drop(logs.insert(header.log, StoredLog { base: parcel, entries: Vec::new() })),
+                (Kind::Entry, Some(log)) => log.entries.push(parcel),
+                // Its base is garbage, so the log has a later one or was forgotten.
+                (Kind::Entry, None) | (Kind::Witness, _) => {}
+            }
+            ledger.count(header.log, header.kind, position, length);
             Some(())
         })?;
     }

@@ -8,8 +8,9 @@ use super::format::{FILE_HEADER, FileHeader, file_name};
 use super::{Geometry, Position, Record, Status};
 use crate::{Disk, DiskFile, Error};
 
-/// The ring grows by choice only while the disk has room for this many more files.
+/// The ring has more than its least size by choice only while the disk has room for this many more files.
 const ROOM_TO_GROW: u64 = 32;
+const SMALL_PART: usize = 256;
 
 /// Files stay open, so that running out of descriptors cannot stop the journal.
 pub(super) struct Slot {
@@ -33,15 +34,16 @@ pub struct Writer {
     pub(super) synced: Position,
     pub(super) keep_from: Position,
     pub(super) salt: u64,
-    pub(super) fronts: Vec<u8>,
+    /// Spares us asking for the free space after every sync.
+    pub(super) has_new_spare: bool,
+    pub(super) buffer: Vec<u8>,
 }
 
 impl Writer {
     /// Writes and syncs the records, removing those that are done. If the disk was full, call it again with the rest.
     pub fn commit(&mut self, records: &mut Vec<Record>) -> Result<(), Error> {
         while let Some(first) = records.first() {
-            let is_fresh = self.offset <= FILE_HEADER as u64;
-            if self.used.is_empty() || (!is_fresh && self.offset + first.stored_len() > self.geometry.file) {
+            if self.used.is_empty() || self.offset + first.stored_len() > self.geometry.file {
                 self.begin_file()?;
             }
             let mut end = self.offset.max(FILE_HEADER as u64);
@@ -49,11 +51,10 @@ impl Writer {
                 end += record.stored_len();
                 end <= self.geometry.file
             });
-            // A record that is larger than a file stretches it.
-            let count = fitting.count().max(1);
+            let count = fitting.count();
             self.write(&records[..count])?;
             records.drain(..count);
-            self.release()?;
+            self.release();
         }
         Ok(())
     }
@@ -63,7 +64,7 @@ impl Writer {
             Some(slot) => slot,
             None => self.new_slot()?,
         };
-        // A step of SplitMix64's sequence: all that matters is that salts differ and that outsiders cannot know them.
+        // All that matters is that salts differ and that outsiders cannot know them.
         self.salt = self.salt.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let header = FileHeader { salt: self.salt, first: self.synced.next(), keep_from: self.keep_from };
         self.used.push_back(Used { slot, header });
@@ -73,43 +74,44 @@ impl Writer {
 
     fn write(&mut self, records: &[Record]) -> Result<(), Error> {
         let (Some(Used { slot, header }), Some(last)) = (self.used.back_mut(), records.last()) else { return Ok(()) };
-        self.fronts.clear();
+        self.buffer.clear();
         if self.offset == 0 {
-            header.write(&mut self.fronts);
+            header.write(&mut self.buffer);
         }
-        let mut front_ends = Vec::with_capacity(records.len());
+        // Small parts are copied next to the headers, which costs less than a slice of their own.
+        let mut spliced = Vec::new();
         for record in records {
-            record.write_front(header.salt, self.synced, &mut self.fronts);
-            front_ends.push(self.fronts.len());
-        }
-        let (mut parts, mut start) = (Vec::new(), 0);
-        for (record, end) in records.iter().zip(front_ends) {
-            if !record.parcel.blobs.is_empty() || end == self.fronts.len() {
-                parts.push(IoSlice::new(&self.fronts[start..end]));
-                parts.extend(record.parcel.blobs.iter().filter(|blob| !blob.is_empty()).map(|blob| IoSlice::new(blob)));
-                start = end;
+            record.write_header(header.salt, self.synced, &mut self.buffer);
+            for part in &record.payload {
+                match part.len() < SMALL_PART {
+                    true => self.buffer.extend_from_slice(part),
+                    false => spliced.push((self.buffer.len(), part)),
+                }
             }
         }
+        let (mut parts, mut start) = (Vec::with_capacity(2 * spliced.len() + 1), 0);
+        for (end, part) in spliced {
+            parts.extend([IoSlice::new(&self.buffer[start..end]), IoSlice::new(part)]);
+            start = end;
+        }
+        parts.push(IoSlice::new(&self.buffer[start..]));
         let length: usize = parts.iter().map(|part| part.len()).sum();
         slot.file.write(self.offset, &mut parts)?;
         slot.file.sync().map_err(Error::Sync)?;
         self.offset += length as u64;
         (self.synced, self.keep_from) = (last.position, last.keep_from);
-        self.fronts.shrink_to(64 << 10);
+        self.buffer.shrink_to(64 << 10);
         Ok(())
     }
 
     /// Takes back the files that a synced record has declared garbage.
-    pub(super) fn release(&mut self) -> Result<(), Error> {
+    pub(super) fn release(&mut self) {
         while self.used.get(1).is_some_and(|next| next.header.first <= self.keep_from)
-            && let Some(Used { mut slot, .. }) = self.used.pop_front()
+            && let Some(Used { slot, .. }) = self.used.pop_front()
         {
-            if slot.file.size()? > self.geometry.file {
-                slot.file.truncate(self.geometry.file)?;
-            }
             self.spare.push_back(slot);
+            self.has_new_spare = true;
         }
-        Ok(())
     }
 
     pub(super) fn new_slot(&mut self) -> Result<Slot, Error> {
@@ -125,34 +127,46 @@ impl Writer {
         Ok(Slot { number, file })
     }
 
-    /// `live_bytes` is what new bases for all logs would take. Room for them must stay free for when the disk is full.
-    pub fn status(&self, live_bytes: u64) -> Status {
+    pub fn status(&self) -> Status {
         let in_last = if self.used.is_empty() { 0 } else { self.geometry.file.saturating_sub(self.offset) };
-        let spare_bytes = self.spare.len() as u64 * self.geometry.file + in_last;
-        let is_short = spare_bytes < self.wanted_spare(live_bytes);
-        let reclaim_before = self.used.get(1).filter(|_| is_short).map(|second| second.header.first);
-        Status { synced: self.synced, ring_bytes: self.ring_bytes(), spare_bytes, reclaim_before }
-    }
-
-    fn ring_bytes(&self) -> u64 {
-        (self.used.len() + self.spare.len()) as u64 * self.geometry.file
-    }
-
-    fn wanted_spare(&self, live_bytes: u64) -> u64 {
-        2 * self.geometry.file + live_bytes.min(8 * self.geometry.file)
-    }
-
-    /// Adds a file shortly before room gets short, if new bases would otherwise take a real share of each turn of the ring.
-    pub fn grow(&mut self, live_bytes: u64) -> Result<(), Error> {
-        if self.status(live_bytes).spare_bytes < self.wanted_spare(live_bytes) + self.geometry.file / 2
-            && self.ring_bytes() < self.wanted_spare(live_bytes) + 16 * live_bytes
-            && self.used.len() + self.spare.len() < self.geometry.most_files
-            && self.disk.free_bytes()? > ROOM_TO_GROW * self.geometry.file
-        {
-            let slot = self.new_slot()?;
-            self.spare.push_back(slot);
+        Status {
+            synced: self.synced,
+            ring_bytes: self.file_count() as u64 * self.geometry.file,
+            spare_bytes: self.spare.len() as u64 * self.geometry.file + in_last,
+            oldest_file_end: self.used.get(1).map(|second| second.header.first),
         }
-        Ok(())
+    }
+
+    pub(super) fn file_count(&self) -> usize {
+        self.used.len() + self.spare.len()
+    }
+
+    /// Adds or removes a file if the ring does not suit `live_bytes`, which is what new bases for all logs would take.
+    /// Returns whether it did.
+    pub fn resize(&mut self, live_bytes: u64) -> Result<bool, Error> {
+        let (Geometry { file, least_files, most_files }, status) = (self.geometry, self.status());
+        let (count, wanted_spare) = (self.file_count(), self.geometry.wanted_spare(live_bytes));
+        let needed = wanted_spare + 5 * live_bytes;
+        // Otherwise bases would take a real share of each turn of the ring.
+        let would_gain = status.ring_bytes < wanted_spare + 16 * live_bytes
+            && status.spare_bytes < wanted_spare + file / 2
+            && count < most_files;
+        let can_lose_one =
+            count > least_files && status.ring_bytes >= needed + file && status.spare_bytes >= wanted_spare + 2 * file;
+        if status.ring_bytes < needed || would_gain {
+            if self.disk.free_bytes()? > ROOM_TO_GROW * file {
+                let slot = self.new_slot()?;
+                self.spare.push_back(slot);
+            }
+        } else if can_lose_one
+            && std::mem::take(&mut self.has_new_spare)
+            && (count > most_files || self.disk.free_bytes()? < ROOM_TO_GROW / 2 * file)
+            && let Some(slot) = self.spare.pop_back()
+        {
+            self.has_new_spare = true;
+            self.disk.remove(&file_name(slot.number))?;
+        }
+        Ok(self.file_count() != count)
     }
 }
 

@@ -135,7 +135,7 @@ impl Metadata {
         if self.group.leads() {
             self.lead(context);
         }
-        if context.host.ledger.wants_base(METADATA_LOG, self.state.stored_bytes as u64) {
+        if context.host.ledger.wants_base(METADATA_LOG, self.state.stored_bytes as u64) && context.can_spare_base() {
             self.rebase(context);
         }
 

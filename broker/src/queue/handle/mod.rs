@@ -198,9 +198,18 @@ impl Handle {
         }
     }
 
-    pub fn on_liveness(&mut self, node: NodeId, context: &Context) {
+    pub fn on_liveness(&mut self, node: NodeId, placement: &Placement, context: &mut Context) {
         self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
         self.seek_at = 0;
+        // At once, as the node may be back before our next run. It may have delivered a publish and then lost it, and
+        // would deliver a repeat as new.
+        self.fail_if_homeless(placement, context);
+    }
+
+    fn fail_if_homeless(&mut self, placement: &Placement, context: &mut Context) -> bool {
+        let mut nodes = placement.nodes();
+        let home = nodes.next().filter(|&first| nodes.next().is_none() && context.liveness.is_down(first));
+        home.inspect(|&home| self.fail(QueueError::HomeDown(home), context)).is_some()
     }
 
     /// Sends what is due. Returns when to run again, unless something happens before.
@@ -214,11 +223,7 @@ impl Handle {
             return self.questions.deadline();
         }
 
-        let mut nodes = placement.nodes();
-        if let (Some(only), None) = (nodes.next(), nodes.next())
-            && context.liveness.is_down(only)
-        {
-            self.fail(QueueError::HomeDown(only), context);
+        if self.fail_if_homeless(placement, context) {
             return None;
         }
         let overdue = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_some_and(|due| due <= now));

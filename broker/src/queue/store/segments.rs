@@ -185,7 +185,7 @@ impl Segments {
             }
             // However small they are, dead files have now waited long enough for a base.
             if !self.dead.is_empty() {
-                self.dead_bytes = u64::MAX / 2;
+                (self.dead_bytes, self.is_changed) = (u64::MAX / 2, true);
             }
         }
         if self.is_changed {
