@@ -196,7 +196,7 @@ impl Context {
     }
 
     pub(super) fn finish_turn(&mut self, metadata: &Metadata) {
-        let raft = self.host.outbox.drain(..);
+        let raft = self.host.outbox.drain(..).filter(|(_, message)| self.host.peers.contains(&message.recipient()));
         self.out.parcels.extend(raft.map(|(log, message)| (message.recipient(), Envelope::Raft(log, message).pack())));
         self.out.records.append(&mut self.host.ledger.take_records());
         let synced = self.host.ledger.synced();

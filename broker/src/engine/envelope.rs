@@ -24,7 +24,7 @@ impl Envelope {
     /// The queue whose replica this is for, if it may arrive before the queue's declaration and is small.
     pub fn awaited_queue(&self) -> Option<QueueId> {
         match self {
-            Self::Raft(log, message) if *log != METADATA_LOG && !message.carries_messages() => Some(QueueId(log.0)),
+            Self::Raft(log, message) if *log != METADATA_LOG && message.message_bytes() == 0 => Some(QueueId(log.0)),
             Self::Queue(queue, Note::WhoLeads) => Some(*queue),
             _ => None,
         }

@@ -58,6 +58,15 @@ pub enum Input {
     Stop,
 }
 
+/// Where the next input will probably come from.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Client,
+    SmallSync,
+    /// Other nodes, or work that keeps another core busy for a while.
+    Other,
+}
+
 pub struct Engine {
     context: Context,
     metadata: Metadata,
@@ -75,6 +84,16 @@ impl Engine {
 
     pub fn topology(&self) -> &Topology {
         self.metadata.topology()
+    }
+
+    pub fn awaited(&self) -> Awaited {
+        let host = &self.context.host;
+        match host.ledger.is_writing() {
+            _ if !host.peers.is_empty() || self.context.writes > 0 => Awaited::Other,
+            false => Awaited::Client,
+            true if host.ledger.unsynced_bytes() < 16 << 10 => Awaited::SmallSync,
+            true => Awaited::Other,
+        }
     }
 
     pub fn output(&mut self) -> &mut Output {
@@ -172,7 +191,7 @@ impl Engine {
         match envelope {
             Envelope::Raft(METADATA_LOG, message) => self.metadata.step(message, &self.context),
             // The leader will send it again.
-            Envelope::Raft(_, message) if message.carries_messages() && self.is_overloaded() => {}
+            Envelope::Raft(_, message) if message.message_bytes() > 0 && self.is_overloaded() => {}
             Envelope::Raft(LogId(queue), message) => {
                 if let Some(replica) = self.queues.replica(QueueId(queue)) {
                     replica.step(message, &self.context);

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
 use leveret_cluster::link::{LinkEvent, LinkSender};
@@ -14,11 +14,11 @@ use leveret_storage::Parcel;
 use leveret_storage::journal::Status;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
 use super::Shared;
 use super::client::give_back;
 use super::disk::DiskThreads;
+use super::lookout::Lookout;
 use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
 use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
 use crate::ids::{ClientId, NodeId};
@@ -59,7 +59,11 @@ impl Clock {
     }
 
     pub fn now(self) -> Millis {
-        self.unix_start + self.started.elapsed().as_millis() as Millis
+        self.time_at(Instant::now())
+    }
+
+    fn time_at(self, instant: Instant) -> Millis {
+        self.unix_start + instant.duration_since(self.started).as_millis() as Millis
     }
 
     fn instant(self, time: Millis) -> Instant {
@@ -89,19 +93,26 @@ impl Driver {
         let (mut inbound, mut link_events) = (Vec::new(), Vec::new());
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut timer_at = 0;
+        let mut lookout = Lookout::new();
         let stored = loop {
+            lookout.begin(self.engine.awaited());
             poll_fn(|context| {
                 // A closed channel is ready with nothing. Both must be polled, to be woken by either.
                 let _ = links.poll_recv_many(context, &mut link_events, MOST_PER_TURN);
                 let _ = inbox.poll_recv_many(context, &mut inbound, MOST_PER_TURN);
-                if inbound.is_empty() && link_events.is_empty() {
-                    timer.as_mut().poll(context)
-                } else {
-                    Poll::Ready(())
+                if !(inbound.is_empty() && link_events.is_empty()) {
+                    return Poll::Ready(());
                 }
+                if lookout.keeps_watch() {
+                    // This has the runtime look at its sockets without sleeping, and then come back.
+                    return pin!(tokio::task::yield_now()).poll(context);
+                }
+                timer.as_mut().poll(context)
             })
             .await;
-            let now = self.clock.now();
+            let instant = Instant::now();
+            lookout.end(instant);
+            let now = self.clock.time_at(instant);
             self.engine.set_time(now);
             link_events.drain(..).for_each(|event| self.on_link_event(event));
             inbound.drain(..).for_each(|message| self.on_inbound(message));
@@ -114,7 +125,7 @@ impl Driver {
             let deadline = self.engine.deadline();
             if deadline < timer_at || timer_at <= now {
                 timer_at = deadline;
-                timer.as_mut().reset(self.clock.instant(deadline));
+                timer.as_mut().reset(self.clock.instant(deadline).into());
             }
         };
         drop(inbox);

@@ -3,6 +3,7 @@
 mod client;
 mod disk;
 mod driver;
+mod lookout;
 
 use std::io;
 use std::path::PathBuf;

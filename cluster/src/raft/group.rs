@@ -12,6 +12,7 @@ use super::election::Election;
 use super::log::Log;
 use super::pace::{self, Pace};
 use super::ready::Unsynced;
+use super::thrift::Thrift;
 use super::{Command, Host, Message, Millis, SavedGroup};
 use crate::{NodeId, ReplicaId};
 
@@ -20,6 +21,7 @@ pub struct Group {
     pub(super) node: RawNode<Log>,
     pub(super) election: Election,
     pub(super) pace: Pace,
+    pub(super) thrift: Thrift,
     pub(super) unsynced: VecDeque<Unsynced>,
     /// The newest record that Raft relies on, the newest with a new term or vote, and the newest with new members.
     pub(super) needed: Position,
@@ -77,6 +79,7 @@ impl Group {
             node: RawNode::new(&config, log, &host.logger).expect("the settings are valid"),
             election: Election::default(),
             pace: Pace::default(),
+            thrift: Thrift::default(),
             unsynced: VecDeque::new(),
             needed: Position::default(),
             vote_needed: Position::default(),
@@ -137,7 +140,7 @@ impl Group {
 
     /// When [`Self::advance`] is next due. `None` while the group sleeps.
     pub fn deadline(&self) -> Option<Millis> {
-        self.pace.next_tick().into_iter().chain(self.election.deadline()).min()
+        [self.pace.next_tick(), self.election.deadline(), self.thrift.deadline()].into_iter().flatten().min()
     }
 
     /// Returns the index of the last command, or `None` unless [`Self::takes_proposals`].

@@ -10,6 +10,7 @@ mod membership;
 mod pace;
 mod ready;
 mod stored;
+mod thrift;
 mod wire;
 
 use std::collections::BTreeSet;

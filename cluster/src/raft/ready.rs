@@ -22,6 +22,7 @@ pub(super) struct Unsynced {
 impl Group {
     pub fn advance(&mut self, machine: &mut impl Machine, host: &mut Host) {
         self.release_synced(host);
+        self.post_if_due(host);
         self.keep_pace(host);
         loop {
             self.hold_election(host);
@@ -120,12 +121,15 @@ impl Group {
 
     fn send(&mut self, messages: Vec<eraftpb::Message>, host: &mut Host) {
         let (compacted, sleep) = (self.node.store().start(), self.leads() && self.pace.is_asleep());
-        for message in messages.into_iter().filter(|message| host.peers.contains(&ReplicaId(message.to).node())) {
+        for message in messages {
+            if !host.reaches(ReplicaId(message.to).node()) {
+                continue;
+            }
             if message.msg_type == MessageType::MsgSnapshot {
                 self.lagging.push(ReplicaId(message.to));
             } else {
                 let sleep = sleep && message.msg_type == MessageType::MsgHeartbeat;
-                host.outbox.extend(Message::new(message, compacted, sleep).map(|message| (self.id, message)));
+                Message::new(message, compacted, sleep).into_iter().for_each(|message| self.post(message, host));
             }
         }
     }

@@ -110,8 +110,12 @@ impl Message {
         self.to.node()
     }
 
-    pub fn carries_messages(&self) -> bool {
-        self.entries.items.iter().any(|item| !item.body.is_empty())
+    pub fn message_bytes(&self) -> usize {
+        self.entries.items.iter().map(|item| item.body.len()).sum()
+    }
+
+    pub(super) fn is_append(&self) -> bool {
+        TYPES.get(usize::from(self.kind)) == Some(&MessageType::MsgAppend)
     }
 
     pub(super) fn new(mut message: eraftpb::Message, compacted: u64, sleep: bool) -> Option<Self> {

@@ -63,7 +63,11 @@ impl<'a> Consumer<'a> {
 
     /// Whether another turn would do something at once.
     pub fn is_busy(&self) -> bool {
-        self.connection.is_readable() || self.connection.is_writable() && self.has_unwritten()
+        self.has_unread() || self.connection.is_writable() && self.has_unwritten()
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.connection.is_readable()
     }
 
     /// At most one read.

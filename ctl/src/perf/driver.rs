@@ -213,17 +213,21 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Gives each client one read and one write, so that none starves another. Returns the time.
+    /// Gives each client at most one read and one write. Returns the time.
     ///
     /// Deliveries come first, as their latency runs until they are read. Acks come last, as little waits for them.
     fn turn(&mut self) -> Result<u64> {
         for consumer in &mut self.consumers {
             consumer.read_deliveries(self.clock, &mut self.ledger, &mut self.meter)?;
         }
+        // Publishing more while deliveries wait for us would only build a backlog that is the generator's own fault.
+        let is_behind = self.consumers.iter().any(Consumer::has_unread);
         let now = self.clock.now();
         for publisher in &mut self.publishers {
             publisher.read_confirms(self.clock, &mut self.ledger, &mut self.meter)?;
-            publisher.publish(self.clock, now, &mut self.ledger, &mut self.meter)?;
+            if !is_behind {
+                publisher.publish(self.clock, now, &mut self.ledger, &mut self.meter)?;
+            }
         }
         self.consumers.iter_mut().try_for_each(Consumer::write_acks)?;
         Ok(now)

@@ -11,7 +11,17 @@ use tracing::Level;
 const MODEST_FILE_LIMIT: u64 = 10_240;
 
 pub fn runtime() -> io::Result<Runtime> {
-    Builder::new_multi_thread().enable_all().thread_name("leveret").build()
+    // One core is left to the journal and the kernel. On two cores a second worker costs more in wake-ups than it does.
+    let mut builder = match std::thread::available_parallelism()?.get() {
+        ..=2 => Builder::new_current_thread(),
+        cores => {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(cores - 1);
+            builder
+        }
+    };
+    // A task's turn can be a quarter of a megabyte, so sockets are looked at more often than by default.
+    builder.event_interval(11).enable_all().thread_name("leveret").build()
 }
 
 pub fn start_logging(level: Level) {

@@ -158,6 +158,10 @@ impl Ledger {
         self.unsynced.is_empty()
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.unsynced.len() > self.queued.len()
+    }
+
     pub fn has_queued(&self) -> bool {
         !self.queued.is_empty()
     }

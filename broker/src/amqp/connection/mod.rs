@@ -132,7 +132,7 @@ impl Connection {
     pub fn flush(&mut self, now: Instant) -> Vec<Request> {
         self.seal_batches();
         self.flush_channels(now);
-        self.set_blocked(self.disk_alarm && self.unanswered.is_holding());
+        self.set_blocked(self.disk_alarm && (self.blocked || !self.unanswered.is_empty()));
         self.keep_time(now);
         self.go_on_closing(now);
         if self.shared.output.is_empty() {
@@ -252,7 +252,7 @@ impl Connection {
                 }
                 let idle = self.channels.open_numbers().is_empty();
                 // A client takes close-ok to mean that its publishes are in, so it waits out an alarm with them.
-                if self.blocked && farewell == Farewell::CloseOk {
+                if self.blocked && !self.unanswered.is_empty() && farewell == Farewell::CloseOk {
                     self.closing_deadline = None;
                     return;
                 }

@@ -61,10 +61,6 @@ impl Unanswered {
         receipt
     }
 
-    pub fn is_holding(&self) -> bool {
-        !self.held.is_empty()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.receipts.is_empty()
     }

@@ -28,6 +28,8 @@ use crate::{Broker, Error};
 const SLICES_PER_WRITE: usize = 64;
 /// While a large body is coming in, each read brings one frame of it.
 const BODY_READS_PER_ROUND: usize = 8;
+/// Another large body probably follows. Reading only its first frames lets the rest be read into place, not copied.
+const READ_AFTER_LARGE_BODY: usize = 2048;
 
 /// Buffers that belong to the thread, and that a connection uses only while it runs.
 #[derive(Default)]
@@ -54,6 +56,7 @@ pub struct Driver {
     connection: Connection,
     /// The start of a frame, from the last read.
     leftover: Vec<u8>,
+    was_in_large_body: bool,
     notices: FuturesUnordered<BoxFuture<'static, Notice>>,
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -70,7 +73,16 @@ impl Driver {
     ) -> Self {
         let connection = Connection::new(peer, agreement, Instant::now());
         let notices = FuturesUnordered::new();
-        let mut driver = Self { stream, broker, client, connection, leftover: Vec::new(), notices, timer: None };
+        let mut driver = Self {
+            stream,
+            broker,
+            client,
+            connection,
+            leftover: Vec::new(),
+            was_in_large_body: false,
+            notices,
+            timer: None,
+        };
         driver.notices.push(Box::pin(async {
             super::stopped(stop).await;
             Notice::Stop
@@ -152,8 +164,12 @@ impl Driver {
         let Some((body, missing)) = self.connection.body_to_read_into() else {
             input.reserve_exact(READ_SIZE);
             input.extend_from_slice(&self.leftover);
-            return pin!(self.stream.read_buf(input)).poll(cx);
+            let most = if self.was_in_large_body { READ_AFTER_LARGE_BODY } else { usize::MAX };
+            let count = ready!(pin!(self.stream.read_buf(&mut (&mut *input).limit(most))).poll(cx));
+            self.was_in_large_body = false;
+            return Poll::Ready(count);
         };
+        self.was_in_large_body = true;
         let before = body.len();
         let count = ready!(pin!(self.stream.read_buf(&mut (&mut *body).limit(missing + OVERHEAD))).poll(cx))?;
         input.extend(body.drain(before + count.min(missing)..));
