@@ -137,15 +137,16 @@ impl Leader {
             self.judge_auto_delete(auto_delete, context.host.now);
         }
         loop {
+            // Confirms go first: a publisher's next message waits for them, and nothing waits for a delivery here.
+        let safe = log.safe_through(&context.host);
+        while let Some((_, session, answer)) = self.promised.pop_front_if(|promise| promise.0 <= safe) {
+            self.answer(session, answer, context);
+        }
             self.deliver(log, contents, context);
             if !self.propose(log, contents, context) {
                 break;
             }
             self.dispatcher.take_in(&contents.machine);
-        }
-        let safe = log.safe_through(&context.host);
-        while let Some((_, session, answer)) = self.promised.pop_front_if(|promise| promise.0 <= safe) {
-            self.answer(session, answer, context);
         }
         let is_sealed = contents.machine.is_sealed;
         if self.delete_at.take_if(|due| is_sealed && *due <= context.host.now).is_some() {
