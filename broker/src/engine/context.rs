@@ -45,6 +45,8 @@ pub struct Output {
     pub jobs: Vec<Job>,
     /// The cluster knows that this node has started, and counts its vote.
     pub is_ready: bool,
+    /// Until when the topology can be trusted to be current, if no other turn comes.
+    pub current_until: Millis,
     /// Set once a stop is complete, to the number of messages stored here.
     pub stopped_with: Option<u64>,
 }
@@ -76,7 +78,7 @@ pub struct Context {
 impl Context {
     pub(super) fn new(origin: Origin, budget: Budget, host: Host) -> Self {
         let mut liveness = Liveness::default();
-        liveness.set(origin.node, true);
+        liveness.set(origin.node, true, host.now);
         Self {
             origin,
             budget,
@@ -97,11 +99,19 @@ impl Context {
         }
     }
 
-    pub(super) fn set_time(&mut self, now: Millis) {
-        if now > self.host.now + STALL && !self.host.peers.is_empty() {
+    /// Returns whether the node has stood still since it was last told the time.
+    pub(super) fn set_time(&mut self, now: Millis) -> bool {
+        let has_stalled = now > self.noticed_until();
+        if has_stalled {
             self.doubt_until = now + 2 * STALL;
         }
         self.host.now = self.host.now.max(now);
+        has_stalled
+    }
+
+    /// Up to when no other node can have given up on this one without its knowing.
+    fn noticed_until(&self) -> Millis {
+        if self.host.peers.is_empty() { Millis::MAX } else { self.host.now + STALL }
     }
 
     pub(super) fn deadline(&self) -> Option<Millis> {
@@ -175,7 +185,8 @@ impl Context {
     }
 
     pub(super) fn set_link(&mut self, node: NodeId, is_up: bool) {
-        self.liveness.set(node, is_up);
+        self.liveness.set(node, is_up, self.host.now);
+        self.host.congested.remove(&node);
         if is_up {
             self.host.peers.insert(node);
             self.send(node, Envelope::Report(self.liveness.report_of(self.origin.node)));
@@ -203,9 +214,10 @@ impl Context {
         while let Some((_, segments)) = self.doomed.pop_front_if(|(needs, _)| *needs <= synced) {
             self.out.jobs.push(Job::Delete(segments));
         }
-        if self.liveness.take_changed() {
+        self.out.current_until = if metadata.is_current() { self.noticed_until() } else { 0 };
+        if self.liveness.take_changed() || metadata.is_current() != self.conditions.has_majority {
             let (peers_up, disk_alarms) = (self.host.peers.clone(), self.liveness.disk_alarms());
-            let conditions = Conditions { peers_up, has_majority: metadata.has_majority(&self.host), disk_alarms };
+            let conditions = Conditions { peers_up, has_majority: metadata.is_current(), disk_alarms };
             if conditions != self.conditions {
                 self.conditions = conditions.clone();
                 self.out.conditions = Some(conditions);

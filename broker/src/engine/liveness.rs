@@ -1,5 +1,6 @@
 //! What this node knows of the others: who is up, and what each last said of itself.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_cluster::raft::Millis;
@@ -28,7 +29,7 @@ impl Default for Report {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Conditions {
     pub peers_up: BTreeSet<NodeId>,
-    /// Without one the topology may be stale.
+    /// The node is in touch with a majority and has caught up. Otherwise its topology may be stale.
     pub has_majority: bool,
     /// While any node has one, publishers are blocked.
     pub disk_alarms: BTreeSet<NodeId>,
@@ -39,20 +40,22 @@ pub struct Liveness {
     /// The nodes that are up, this one included.
     reports: BTreeMap<NodeId, Report>,
     expected: BTreeMap<NodeId, Millis>,
-    known: BTreeSet<NodeId>,
+    /// When each node that we know of last came or went.
+    changed_at: BTreeMap<NodeId, Millis>,
     is_changed: bool,
 }
 
 impl Liveness {
     pub fn expect(&mut self, node: NodeId, now: Millis) {
-        if self.known.insert(node) {
+        if let Entry::Vacant(unknown) = self.changed_at.entry(node) {
+            unknown.insert(now);
             self.expected.insert(node, now + GRACE);
         }
         self.is_changed = true;
     }
 
-    pub fn set(&mut self, node: NodeId, is_up: bool) {
-        self.known.insert(node);
+    pub fn set(&mut self, node: NodeId, is_up: bool, now: Millis) {
+        self.changed_at.insert(node, now);
         self.expected.remove(&node);
         match is_up {
             true => self.reports.insert(node, Report::default()),
@@ -82,6 +85,10 @@ impl Liveness {
 
     pub fn is_down(&self, node: NodeId) -> bool {
         !self.reports.contains_key(&node) && !self.expected.contains_key(&node)
+    }
+
+    pub fn down_since(&self, node: NodeId) -> Option<Millis> {
+        self.changed_at.get(&node).copied().filter(|_| self.is_down(node))
     }
 
     pub fn not_down(&self) -> impl Iterator<Item = NodeId> + '_ {

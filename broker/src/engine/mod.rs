@@ -79,7 +79,19 @@ pub struct Engine {
 
 impl Engine {
     pub fn set_time(&mut self, now: Millis) {
-        self.context.set_time(now);
+        if self.context.set_time(now) {
+            self.metadata.doubt(now);
+        }
+    }
+
+    /// Tells how much waits to be sent to a peer.
+    pub fn set_link_backlog(&mut self, node: NodeId, bytes: usize) {
+        let congested = &mut self.context.host.congested;
+        if bytes > self.context.budget.busy {
+            congested.insert(node)
+        } else {
+            congested.remove(&node)
+        };
     }
 
     pub fn topology(&self) -> &Topology {

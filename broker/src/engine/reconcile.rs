@@ -1,8 +1,10 @@
 //! The metadata says what should exist, and this makes the node's replicas match it.
 
+use leveret_cluster::raft::Millis;
+
 use super::Engine;
 use super::metadata::Waiter;
-use crate::ids::QueueId;
+use crate::ids::{Origin, QueueId};
 use crate::meta::Change;
 use crate::queue::Replica;
 
@@ -35,6 +37,20 @@ impl Engine {
         touched.into_iter().for_each(|queue| self.reconcile(queue));
         for (from, envelope) in std::mem::take(&mut self.early) {
             self.on_envelope(from, envelope);
+        }
+    }
+
+    /// The exclusive queues of a node that stays away go, as their connections have.
+    pub(super) fn release_lost_nodes(&mut self) {
+        const LOST_AFTER: Millis = 5000;
+        let (topology, now) = (self.metadata.topology(), self.context.host.now);
+        let is_lost = |origin: &Origin| {
+            self.context.liveness.down_since(origin.node).is_some_and(|since| since + LOST_AFTER <= now)
+                && topology.has_exclusive_queues(*origin)
+        };
+        let members = topology.members().map(|member| Origin { node: member.id, boot: member.boot });
+        for origin in members.filter(|origin| self.metadata.leads() && is_lost(origin)).collect::<Vec<_>>() {
+            self.metadata.submit(Change::NodeLost { origin }, Waiter::Nobody, false, now);
         }
     }
 

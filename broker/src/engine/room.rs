@@ -5,11 +5,9 @@ use leveret_cluster::raft::Millis;
 use super::{Done, Engine, Job, METADATA_LOG};
 use crate::ids::QueueId;
 
-/// A queue that has lost a message within this time is being consumed.
-const CONSUMED_WITHIN: Millis = 100;
-/// Even then, a message of this age is part of a backlog.
+/// Even in a queue that is being consumed, a message of this age is part of a backlog.
 const BACKLOG_AGE: Millis = 500;
-const LOOK_EVERY: Millis = 20;
+const LOOK_EVERY: Millis = 50;
 const RETRY_AFTER: Millis = 500;
 /// How long records that nobody waits for, such as a local queue's acknowledgements, may wait for company.
 const FLUSH_AFTER: Millis = 20;
@@ -21,6 +19,9 @@ pub struct Room {
     /// No search for something to spill before this time, and one is due then if `is_over`.
     look_at: Millis,
     is_over: bool,
+    /// How much was in memory at the last search. A good deal more brings the next one forward.
+    looked_with: usize,
+    has_failed: bool,
     flush_at: Option<Millis>,
     chores_at: Millis,
 }
@@ -48,9 +49,10 @@ impl Engine {
 
     /// Far past the point at which leaders stop, a follower stops taking entries too.
     pub(super) fn is_overloaded(&self) -> bool {
-        let budget = &self.context.budget;
+        let (budget, ledger) = (&self.context.budget, &self.context.host.ledger);
         self.queues.resident().all > 3 * budget.busy
-            || self.context.host.ledger.unsynced_bytes() > 8 * budget.journal.file
+            || (self.room.has_disk_alarm && ledger.allowance(self.context.out.live_bytes) == 0)
+            || ledger.unsynced_bytes() > 8 * budget.journal.file
     }
 
     pub(super) fn on_done(&mut self, done: Done) {
@@ -59,6 +61,7 @@ impl Engine {
             Done::Loaded { queue, .. } => (queue, None),
             Done::Written { queue, segment, result } => {
                 self.context.writes -= 1;
+                self.room.has_failed = result.is_none();
                 self.room.look_at = self.context.host.now + if result.is_some() { 0 } else { RETRY_AFTER };
                 (queue, Some(segment))
             }
@@ -92,16 +95,17 @@ impl Engine {
         }
         self.room.is_over = self.context.writes == 0 && (is_crowded || resident.all > self.context.budget.calm);
         let is_pressed = is_crowded || resident.all > self.context.budget.busy;
-        if self.room.is_over && self.room.look_at <= now {
-            self.room.look_at = now + LOOK_EVERY;
+        let has_grown = resident.all > self.room.looked_with + self.context.budget.calm / 2;
+        if self.room.is_over && (self.room.look_at <= now || (has_grown && !self.room.has_failed)) {
             self.spill(is_pressed);
         }
-
+        self.room.looked_with = self.room.looked_with.min(resident.all);
         if is_crowded {
             self.reclaim_journal(are_chores_due);
         }
         if are_chores_due {
             self.room.chores_at = now + CHORES_EVERY;
+            self.release_lost_nodes();
             self.context.host.ledger.witness();
             self.context.out.jobs.push(Job::Delete(Vec::new()));
         }
@@ -136,8 +140,12 @@ impl Engine {
     fn spill(&mut self, is_pressed: bool) {
         let (now, budget) = (self.context.host.now, self.context.budget);
         let mut candidates: Vec<(usize, QueueId, Millis)> = Vec::new();
+        (self.room.look_at, self.room.looked_with) = (now + CHORES_EVERY, self.queues.resident().all);
         for replica in self.queues.holders() {
-            let is_consumed = replica.drained_at() + CONSUMED_WITHIN > now;
+            let is_consumed = replica.is_consumed(now);
+            if is_consumed {
+                self.room.look_at = now + LOOK_EVERY;
+            }
             let arrived_before = if is_consumed && !is_pressed { now.saturating_sub(BACKLOG_AGE) } else { Millis::MAX };
             let bytes = replica.spillable_bytes(arrived_before);
             // A file and a sync for a few bytes would cost more than they free.

@@ -46,6 +46,8 @@ impl LocalLog {
         contents: &mut Contents,
         entries: Vec<Parcel>,
     ) -> Result<Self, Malformed> {
+        // Neither outlives a restart, but a base may have caught them.
+        (contents.machine.is_used, contents.machine.is_sealed) = (false, false);
         let mut mark = u64::MAX;
         for entry in entries {
             match Record::unpack(entry)? {
@@ -58,7 +60,7 @@ impl LocalLog {
             }
         }
         let machine = &mut contents.machine;
-        (machine.mark, machine.is_used, machine.is_sealed) = (mark, false, false);
+        machine.mark = mark;
         // A client of another node may still hold an id that never reached our disk. Its ack must not hit a new message.
         machine.next_id = (machine.next_id + (1 << 32)).max(u64::from(boot) << 40);
         contents.store.collect(0..u64::MAX, machine);
@@ -69,9 +71,6 @@ impl LocalLog {
     pub fn execute(&mut self, commands: Vec<Command>, contents: &mut Contents, ledger: &mut Ledger) -> Position {
         let mut promises = false;
         for command in commands {
-            if contents.machine.is_repeat(&command) {
-                continue;
-            }
             let next_id = contents.machine.next_id;
             let is_journaled = self.is_durable && self.outlives_restart(&command, ledger);
             if is_journaled {
@@ -98,7 +97,7 @@ impl LocalLog {
                 before - self.transient.count() < ids.count() && ledger.has_base(self.id)
             }
             // As in RabbitMQ, a restart alone does not trigger auto-delete. Deletion lasts through the metadata.
-            Command::Mark(_) | Command::Use | Command::Seal => false,
+            Command::Mark(_) | Command::Use(_) | Command::Seal => false,
         }
     }
 

@@ -25,8 +25,8 @@ pub enum Command {
     Remove(IdList),
     /// From now on, ids below this one may have been delivered.
     Mark(u64),
-    /// The queue has had a consumer.
-    Use,
+    /// Whether the queue has had a consumer, for auto-delete.
+    Use(bool),
     /// The queue is being deleted, and takes nothing more.
     Seal,
 }
@@ -90,14 +90,14 @@ impl Machine {
                 return Effect::Removed(ids);
             }
             Command::Mark(below) => self.mark = below,
-            Command::Use => self.is_used = true,
+            Command::Use(is_used) => self.is_used = is_used,
             Command::Seal => self.is_sealed = true,
         }
         Effect::None
     }
 
-    pub fn is_repeat(&self, command: &Command) -> bool {
-        matches!(command, Command::Append { stamp, .. } if self.stamps.has_seen(*stamp))
+    pub fn has_seen(&self, stamp: Stamp) -> bool {
+        self.stamps.has_seen(stamp)
     }
 
     /// The parts of `ids` whose bytes must be kept. A follower that is catching up holds ids that it has yet to assign.

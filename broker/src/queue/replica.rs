@@ -27,6 +27,8 @@ pub struct Replica {
     /// The retirements that have been asked for, with the placement's version.
     retired: Vec<(ReplicaId, u32)>,
     is_stopping: bool,
+    /// Whether it has had another leader since this node started, so that taking the lead is a failover.
+    has_followed: bool,
     /// When the queue last got shorter, and how many messages had been removed by then.
     drained: (Millis, u64),
 }
@@ -72,7 +74,17 @@ impl Replica {
 
     fn new(def: Arc<QueueDef>, contents: Contents, log: Log) -> Self {
         let (catch_up, retired) = (CatchUp::default(), Vec::new());
-        Self { def, contents, log, leader: None, catch_up, retired, is_stopping: false, drained: (0, 0) }
+        Self {
+            def,
+            contents,
+            log,
+            leader: None,
+            catch_up,
+            retired,
+            is_stopping: false,
+            has_followed: false,
+            drained: (0, 0),
+        }
     }
 
     /// `None` for a local queue.
@@ -144,8 +156,10 @@ impl Replica {
         let queue = self.def.id;
         let tidy_at = self.contents.store.tidy(queue, &self.contents.machine, context);
         self.advance_group(context);
+        // A backlog that is building up takes messages no faster than they go to segments.
+        let is_full = !self.is_consumed(context.host.now) && self.resident_bytes() > 2 * context.budget.segment;
         let lead_at = match &mut self.leader {
-            Some((_, leader)) => leader.run(self.def.auto_delete, &mut self.log, &mut self.contents, context),
+            Some((_, leader)) => leader.run(self.def.auto_delete, is_full, &mut self.log, &mut self.contents, context),
             None => None,
         };
         let base_bytes = self.base_bytes();
@@ -167,9 +181,10 @@ impl Replica {
         if removed != self.drained.1 {
             self.drained = (context.host.now, removed);
         }
+        let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());
         let tidy_at = tidy_at.or_else(|| self.contents.store.tidy(queue, &self.contents.machine, context));
-        [tidy_at, lead_at, raft_at].into_iter().flatten().min()
+        [tidy_at, lead_at, retry_at, raft_at].into_iter().flatten().min()
     }
 
     /// Lets Raft work, and takes or leaves the leader's role as it says.
@@ -179,10 +194,14 @@ impl Replica {
         if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
             leader.resign(context);
         }
+        self.has_followed |= group.leader().is_some_and(|leader| leader != context.origin.node);
         if self.leader.is_none() && group.is_established() {
             let mut leader = Leader::new(self.def.id, group.term(), &self.contents.machine);
             tracing::debug!(queue = ?self.def.name, term = group.term(), "this node leads");
             leader.announce(context);
+            if !self.has_followed {
+                leader.forget_use();
+            }
             if self.is_stopping {
                 leader.retire();
             }
@@ -258,8 +277,9 @@ impl Replica {
         self.contents.store.spillable_bytes(arrived_before)
     }
 
-    pub fn drained_at(&self) -> Millis {
-        self.drained.0
+    pub fn is_consumed(&self, now: Millis) -> bool {
+        const WITHIN: Millis = 100;
+        self.drained.0 + WITHIN > now
     }
 
     /// About how large a new base record would be.

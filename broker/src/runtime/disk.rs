@@ -69,8 +69,7 @@ fn keep_journal(
     batches: &mpsc::Receiver<(Vec<Record>, u64)>,
     inbox: &UnboundedSender<Inbound>,
 ) -> Result<(), Error> {
-    let mut next = batches.recv().ok();
-    while let Some((mut records, mut live_bytes)) = next.take() {
+    while let Ok((mut records, mut live_bytes)) = batches.recv() {
         for (more, newer) in batches.try_iter() {
             records.extend(more);
             live_bytes = newer;
@@ -89,12 +88,14 @@ fn keep_journal(
             thread::sleep(Duration::from_millis(100));
         }
         inbox.send(Inbound::Synced(writer.status())).ok();
-        next = match writer.resize(live_bytes) {
-            // Another round reports the new size, and may go on changing it.
-            Ok(true) => Some((records, live_bytes)),
-            Err(error @ Error::Sync(_)) => return Err(error),
-            Ok(false) | Err(_) => batches.recv().ok(),
-        };
+        let before = writer.status();
+        // The ring's size is a matter of choice, so only a failed sync matters.
+        if let Err(error @ Error::Sync(_)) = writer.resize(live_bytes) {
+            return Err(error);
+        }
+        if writer.status() != before {
+            inbox.send(Inbound::Synced(writer.status())).ok();
+        }
     }
     Ok(())
 }

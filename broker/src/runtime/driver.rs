@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -73,7 +74,6 @@ impl Clock {
 
 pub struct Driver {
     engine: Engine,
-    clock: Clock,
     disk: DiskThreads,
     shared: Arc<Shared>,
     mailboxes: HashMap<ClientId, UnboundedSender<Event>>,
@@ -84,9 +84,9 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(engine: Engine, clock: Clock, disk: DiskThreads, shared: Arc<Shared>) -> Self {
+    pub fn new(engine: Engine, disk: DiskThreads, shared: Arc<Shared>) -> Self {
         let (mailboxes, links, replies) = Default::default();
-        Self { engine, clock, disk, shared, mailboxes, links, replies, last_token: 0 }
+        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0 }
     }
 
     pub async fn run(mut self, mut inbox: UnboundedReceiver<Inbound>, mut links: UnboundedReceiver<LinkEvent>) {
@@ -112,10 +112,11 @@ impl Driver {
             .await;
             let instant = Instant::now();
             lookout.end(instant);
-            let now = self.clock.time_at(instant);
+            let now = self.shared.clock.time_at(instant);
             self.engine.set_time(now);
             link_events.drain(..).for_each(|event| self.on_link_event(event));
             inbound.drain(..).for_each(|message| self.on_inbound(message));
+            self.links.iter().for_each(|(&node, (sender, _))| self.engine.set_link_backlog(node, sender.backlog()));
             self.engine.turn();
             self.carry_out();
             if let Some(stored) = self.engine.output().stopped_with {
@@ -125,7 +126,7 @@ impl Driver {
             let deadline = self.engine.deadline();
             if deadline < timer_at || timer_at <= now {
                 timer_at = deadline;
-                timer.as_mut().reset(self.clock.instant(deadline).into());
+                timer.as_mut().reset(self.shared.clock.instant(deadline).into());
             }
         };
         drop(inbox);
@@ -191,6 +192,7 @@ impl Driver {
             shared.topology.store(Arc::new(topology));
             shared.topology_changes.send_replace(());
         }
+        shared.current_until.store(out.current_until, Ordering::Release);
         if let Some(conditions) = out.conditions.take() {
             shared.conditions.send_replace(conditions);
         }

@@ -43,7 +43,9 @@ pub struct Broker(Arc<Shared>);
 struct Shared {
     origin: Origin,
     inbox: mpsc::UnboundedSender<Inbound>,
+    clock: Clock,
     last_client: AtomicU64,
+    current_until: AtomicU64,
     topology: ArcSwap<Topology>,
     topology_changes: watch::Sender<()>,
     conditions: watch::Sender<Conditions>,
@@ -76,14 +78,16 @@ impl Broker {
         let shared = Arc::new(Shared {
             origin,
             inbox,
+            clock,
             last_client: AtomicU64::new(0),
+            current_until: AtomicU64::new(0),
             topology: ArcSwap::default(),
             topology_changes: watch::Sender::new(()),
             conditions: watch::Sender::default(),
             is_ready: watch::Sender::new(false),
             stopped_with: watch::Sender::new(None),
         });
-        let mut driver = Driver::new(engine, clock, threads, shared.clone());
+        let mut driver = Driver::new(engine, threads, shared.clone());
         driver.carry_out();
         tokio::spawn(driver.run(inbound, links));
         Ok(Self(shared))
@@ -108,6 +112,12 @@ impl Broker {
     /// The newest snapshot. Take it once per batch, not per message.
     pub fn topology(&self) -> Arc<Topology> {
         self.0.topology.load_full()
+    }
+
+    /// Whether a snapshot taken now has every change that has been answered anywhere. Unlike [`Self::conditions`], this
+    /// is right even when the process has just been frozen and the engine has yet to notice. It reads the clock.
+    pub fn is_topology_current(&self) -> bool {
+        self.0.clock.now() <= self.0.current_until.load(Ordering::Acquire)
     }
 
     pub fn topology_changes(&self) -> watch::Receiver<()> {

@@ -24,6 +24,7 @@ struct Client {
     /// The highest id that it got as new.
     newest: u64,
     held: VecDeque<u64>,
+    hoarded: Vec<u64>,
 }
 
 pub struct Clients {
@@ -32,6 +33,8 @@ pub struct Clients {
     pub is_replicated: bool,
     pub publish: bool,
     pub consume: bool,
+    /// Whether consumers keep every 40th message unacknowledged.
+    pub hoard: bool,
     /// What was on its way to a cancelled consumer goes back unflagged, behind others that were delivered meanwhile.
     has_cancelled: bool,
     clients: BTreeMap<ClientId, Client>,
@@ -57,6 +60,7 @@ impl Clients {
             is_replicated,
             publish,
             consume,
+            hoard: false,
             has_cancelled,
             clients,
             confirmed,
@@ -88,7 +92,7 @@ impl Clients {
                     (world.origin(node), Default::default());
                 self.clients.insert(
                     ClientId(world.unique()),
-                    Client { origin, published, unconfirmed, consumer, newest, held },
+                    Client { origin, published, unconfirmed, consumer, newest, held, hoarded: Vec::new() },
                 );
             }
         }
@@ -108,10 +112,13 @@ impl Clients {
                         credit: PREFETCH,
                     });
                 }
+                Some(_) if self.consume && world.random.random_ratio(1, 100) => {
+                    requests.push(Request::Get { queue, ticket: 0 });
+                }
                 Some(consumer) if !self.consume => requests.push(Request::Cancel { queue, consumer }),
                 _ => {}
             }
-            client.settle(queue, &mut requests, world);
+            client.settle(queue, self.hoard, &mut requests, world);
             requests.into_iter().for_each(|request| world.request(client.origin.node, id, request));
         }
     }
@@ -146,6 +153,11 @@ impl Clients {
                 );
                 client.consumer.take_if(|current| *current == consumer);
                 self.has_cancelled = true;
+            }
+            Event::Got { queue, result: Ok(Some((delivery, _))), .. } => {
+                let (how, ids) = (Settlement::Ack, delivery.run.ids().into());
+                world.request(client.origin.node, id, Request::Settle { queue, how, ids });
+                self.check(&delivery);
             }
             Event::Consuming { .. } | Event::Got { .. } => {}
         }
@@ -188,10 +200,15 @@ impl Client {
     }
 
     /// Mostly acknowledges from the front, and now and then leaves one behind or puts one back.
-    fn settle(&mut self, queue: QueueId, requests: &mut Vec<Request>, world: &mut World) {
+    fn settle(&mut self, queue: QueueId, hoard: bool, requests: &mut Vec<Request>, world: &mut World) {
         let skipped = usize::from(world.random.random_ratio(9, 10) && self.held.len() > 1);
         let settled: Vec<u64> = self.held.drain(skipped..).collect();
-        let (requeued, acked): (Vec<u64>, Vec<u64>) = settled.iter().partition(|_| world.random.random_ratio(1, 50));
+        let (mut requeued, mut acked): (Vec<u64>, Vec<u64>) =
+            settled.iter().partition(|_| world.random.random_ratio(1, 50));
+        match hoard {
+            true => self.hoarded.extend(acked.extract_if(.., |id| *id % 40 == 0)),
+            false => requeued.append(&mut self.hoarded),
+        }
         for (how, ids) in [(Settlement::Requeue, requeued), (Settlement::Ack, acked)] {
             if !ids.is_empty() {
                 requests.push(Request::Settle { queue, how, ids: ids.into_iter().map(|id| id..id + 1).collect() });

@@ -88,8 +88,12 @@ impl Cluster {
 
     /// Declares a durable queue and sets clients to work on it.
     pub fn declare(&mut self, node: NodeId, name: &str, kind: QueueKind) {
+        self.declare_with(node, name, kind, false);
+    }
+
+    pub fn declare_with(&mut self, node: NodeId, name: &str, kind: QueueKind, auto_delete: bool) {
         let (vhost, name, home, arguments) = ("/".into(), name.into(), self.world.origin(node), FieldTable::default());
-        let queue = NewQueue { vhost, name, kind, durable: true, auto_delete: false, owner: None, arguments, home };
+        let queue = NewQueue { vhost, name, kind, durable: true, auto_delete, owner: None, arguments, home };
         let Applied::Queue(def) = self.change(node, Change::DeclareQueue(queue)) else { panic!("no queue") };
         self.query(node, def.id, QueryKind::Status);
         self.queues.push(Clients::new(def.id, kind == QueueKind::Quorum));
@@ -130,7 +134,9 @@ impl Cluster {
     /// Mends all faults and drains the queues. Then nothing may be missing, and nothing left on any node.
     pub fn finish(mut self) -> u64 {
         self.revive_all();
-        self.queues.iter_mut().for_each(|clients| (clients.publish, clients.consume) = (true, true));
+        self.queues
+            .iter_mut()
+            .for_each(|clients| (clients.publish, clients.consume, clients.hoard) = (true, true, false));
         let healed = self.world.now;
         self.wait("confirms to return", |cluster| cluster.queues.iter().all(|clients| clients.last_confirm > healed));
         self.queues.iter_mut().for_each(|clients| clients.publish = false);

@@ -6,10 +6,12 @@ mod clients;
 mod cluster;
 mod world;
 
+use std::io::IoSlice;
+
 use leveret_broker::engine::api::QueryKind;
 use leveret_broker::engine::{Input, Token};
 use leveret_broker::meta::QueueKind;
-use leveret_storage::segment;
+use leveret_storage::{Disk, segment};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -108,6 +110,83 @@ fn a_deleted_queue_leaves_no_files_even_on_a_node_that_was_down() {
     cluster.finish();
 }
 
+#[test]
+fn disk_does_not_grow_behind_unacknowledged_messages() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.run_for(2 * SECOND);
+    let in_segments = |cluster: &Cluster| NODES.map(|node| cluster.world.segment_bytes(node));
+    let before = in_segments(&cluster);
+    let clients = &mut cluster.queues[0];
+    (clients.publish, clients.consume, clients.hoard) = (false, true, true);
+    cluster
+        .wait("rewritten segments", |cluster| in_segments(cluster).iter().zip(before).all(|(now, was)| now * 10 < was));
+
+    // The hoarded messages must then be read back from the new files.
+    let held = cluster.status(NODES[1], 0).unacknowledged;
+    assert!(held > 100);
+    NODES.into_iter().for_each(|node| cluster.world.crash(node));
+    cluster.queues[0].consume = false;
+    cluster.revive_all();
+    assert!(cluster.status(NODES[1], 0).ready >= held);
+    cluster.finish();
+}
+
+#[test]
+fn idle_groups_sleep_and_wake_for_a_failover() {
+    let mut cluster = mirrored(1);
+    (cluster.queues[0].publish, cluster.queues[0].consume) = (false, false);
+    cluster.run_for(2 * SECOND);
+    let sent = cluster.world.parcels_sent;
+    cluster.run_for(30 * SECOND);
+    assert_eq!(cluster.world.parcels_sent, sent);
+    cluster.world.crash(NODES[0]);
+    let failed_at = cluster.world.now;
+    assert_ne!(cluster.status(NODES[1], 0).leader, NODES[0]);
+    assert!(cluster.world.now - failed_at <= 60 * MILLI);
+    cluster.finish();
+}
+
+#[test]
+fn an_auto_delete_queue_outlives_a_failover_and_a_restart_but_not_its_consumers() {
+    let mut cluster = Cluster::new(1, 2 * MILLI);
+    cluster.change(NODES[0], Cluster::mirror_on(&NODES));
+    cluster.client_nodes = NODES[2..].into();
+    cluster.declare_with(NODES[0], "ha.replies", QueueKind::Classic, true);
+    let exists =
+        |cluster: &Cluster| cluster.world.engine(NODES[2]).unwrap().topology().queue("/", "ha.replies").is_some();
+    cluster.run_for(100 * MILLI);
+    cluster.world.crash(NODES[0]);
+    cluster.run_for(2 * SECOND);
+    assert!(exists(&cluster));
+
+    NODES.into_iter().for_each(|node| cluster.world.crash(node));
+    cluster.queues[0].consume = false;
+    cluster.revive_all();
+    cluster.run_for(2 * SECOND);
+    assert!(exists(&cluster));
+
+    for consume in [true, false] {
+        cluster.queues[0].consume = consume;
+        cluster.run_for(100 * MILLI);
+    }
+    assert!(!exists(&cluster));
+}
+
+#[test]
+fn a_damaged_segment_is_survived_by_a_replicated_queue() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.run_for(SECOND);
+    let disk = cluster.world.disk(NODES[0]);
+    let name = format!("segment-{}", segment::list(disk).unwrap()[1]);
+    disk.open(&name).unwrap().write(500, &mut [IoSlice::new(b"damage")]).unwrap();
+    (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
+    cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
+    assert!(cluster.world.disk(NODES[0]).open(&format!("damaged-{name}")).is_ok());
+    cluster.finish();
+}
+
 fn one_fault(cluster: &mut Cluster) {
     let world = &mut cluster.world;
     let (node, other) = (*NODES.choose(&mut world.random).unwrap(), *NODES.choose(&mut world.random).unwrap());
@@ -136,7 +215,7 @@ fn one_fault(cluster: &mut Cluster) {
             let nodes: Vec<_> = NODES.into_iter().filter(|_| world.random.random_ratio(2, 3)).collect();
             world.input(node, Input::Change { token: Token(0), change: Cluster::mirror_on(&nodes), is_patient: false });
         }
-        _ => cluster.queues.iter_mut().for_each(|clients| clients.consume = world.random.random()),
+        _ => cluster.queues.iter_mut().for_each(|clients| (clients.consume, clients.hoard) = world.random.random()),
     }
 }
 

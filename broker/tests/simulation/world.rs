@@ -9,7 +9,7 @@ use leveret_broker::engine::{Budget, Engine, Input, Job, Reply, Start, Token};
 use leveret_broker::ids::{ClientId, NodeId, Origin};
 use leveret_broker::meta::{Change, first_changes};
 use leveret_storage::journal::{Geometry, Record, Writer};
-use leveret_storage::{Parcel, SimulatedDisk};
+use leveret_storage::{Disk, Parcel, SimulatedDisk, segment};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -85,6 +85,7 @@ pub struct World {
     slowest_sync: Micros,
     pub events: Vec<(NodeId, ClientId, Event)>,
     pub replies: HashMap<Token, Reply>,
+    pub parcels_sent: usize,
     trace: DefaultHasher,
 }
 
@@ -108,6 +109,7 @@ impl World {
             slowest_sync,
             events: Vec::new(),
             replies: HashMap::new(),
+            parcels_sent: 0,
             trace: DefaultHasher::new(),
         }
     }
@@ -123,6 +125,12 @@ impl World {
 
     pub fn disk(&self, node: NodeId) -> &SimulatedDisk {
         &self.nodes[&node].disk
+    }
+
+    pub fn segment_bytes(&self, node: NodeId) -> u64 {
+        let disk = self.disk(node);
+        let size = |number| disk.open(&format!("segment-{number}")).unwrap().size().unwrap();
+        segment::list(disk).unwrap().into_iter().map(size).sum()
     }
 
     pub fn engine(&self, node: NodeId) -> Option<&Engine> {
@@ -309,7 +317,7 @@ impl World {
                     Err(error) if error.is_disk_full() => return self.soon(100 * MILLI, node, Happening::Sync),
                     other => other.unwrap(),
                 }
-                while process.writer.resize(process.live_bytes).unwrap() {}
+                process.writer.resize(process.live_bytes).unwrap();
                 let status = process.writer.status();
                 self.input(node, Input::Synced(status));
             }
@@ -399,6 +407,7 @@ impl World {
             }
         }
         (now, node, effects).hash(&mut self.trace);
+        self.parcels_sent += out.parcels.len();
         for (to, parcel) in out.parcels {
             (to, &parcel.head, &parcel.blobs).hash(&mut self.trace);
             let (connection, delay) = (self.process(node).links[&to], self.random.random_range(20..500));

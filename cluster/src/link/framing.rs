@@ -17,6 +17,7 @@ const SLICES_PER_WRITE: usize = 64;
 #[derive(Default)]
 pub(super) struct Outgoing {
     chunks: VecDeque<Bytes>,
+    chunk_bytes: usize,
     /// Small pieces that follow `chunks`.
     gathered: Vec<u8>,
 }
@@ -24,6 +25,10 @@ pub(super) struct Outgoing {
 impl Outgoing {
     pub fn is_empty(&self) -> bool {
         self.chunks.is_empty() && self.gathered.is_empty()
+    }
+
+    pub fn chunk_bytes(&self) -> usize {
+        self.chunk_bytes
     }
 
     pub fn push_ping(&mut self) {
@@ -40,6 +45,7 @@ impl Outgoing {
                 self.gathered.extend_from_slice(&blob);
             } else {
                 self.seal();
+                self.chunk_bytes += blob.len();
                 self.chunks.push_back(blob);
             }
         }
@@ -61,11 +67,13 @@ impl Outgoing {
 
     fn seal(&mut self) {
         if !self.gathered.is_empty() {
+            self.chunk_bytes += self.gathered.len();
             self.chunks.push_back(mem::take(&mut self.gathered).into());
         }
     }
 
     fn advance(&mut self, mut length: usize) {
+        self.chunk_bytes -= length;
         while let Some(whole) = self.chunks.pop_front_if(|chunk| chunk.len() <= length) {
             length -= whole.len();
         }

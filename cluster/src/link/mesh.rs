@@ -147,10 +147,10 @@ impl Keeper {
                 }
             }
         };
-        let (sender, outbox) = mpsc::unbounded_channel();
-        emit(LinkEvent::Up(peer.node, LinkSender(sender)));
+        let ((sender, outbox), backlog) = (mpsc::unbounded_channel(), Arc::default());
+        emit(LinkEvent::Up(peer.node, LinkSender { outbox: sender, backlog: Arc::clone(&backlog) }));
         info!("node {name} is up");
-        let pump = Pump::new(stream).run(outbox, |parcels| emit(LinkEvent::Parcels(peer.node, parcels)));
+        let pump = Pump::new(stream).run(outbox, &backlog, |parcels| emit(LinkEvent::Parcels(peer.node, parcels)));
         let (next, reason) = tokio::select! {
             Err(error) = pump => (None, error.to_string()),
             next = replacement => (next, "it connected anew".to_owned()),

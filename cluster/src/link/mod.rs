@@ -12,6 +12,9 @@ mod port;
 mod pump;
 mod tls;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 pub use dial::{Call, ConnectError, Dialer, connect_control};
 pub use handshake::{ClusterId, Hello};
 use leveret_storage::Parcel;
@@ -34,11 +37,19 @@ pub enum LinkEvent {
 
 /// The sending end of one connection.
 #[derive(Clone, Debug)]
-pub struct LinkSender(mpsc::UnboundedSender<Vec<Parcel>>);
+pub struct LinkSender {
+    outbox: mpsc::UnboundedSender<Vec<Parcel>>,
+    backlog: Arc<AtomicUsize>,
+}
 
 impl LinkSender {
     /// Never blocks. Once the connection is gone the parcels are dropped, which its `Down` event tells.
     pub fn send(&self, parcels: Vec<Parcel>) {
-        self.0.send(parcels).ok();
+        self.outbox.send(parcels).ok();
+    }
+
+    /// About how many bytes wait for room in the socket.
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Ordering::Relaxed)
     }
 }

@@ -6,6 +6,7 @@
 use std::convert::Infallible;
 use std::io::{self, BufRead, IoSlice, Write};
 use std::mem::{self, MaybeUninit};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use leveret_storage::Parcel;
@@ -51,6 +52,7 @@ impl Pump {
     pub async fn run(
         mut self,
         mut outbox: mpsc::UnboundedReceiver<Vec<Parcel>>,
+        backlog: &AtomicUsize,
         mut deliver: impl FnMut(Vec<Parcel>),
     ) -> io::Result<Infallible> {
         let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + PING_INTERVAL, PING_INTERVAL);
@@ -67,6 +69,7 @@ impl Pump {
                 self.enqueue(batch)?;
             }
             self.write()?;
+            backlog.store(self.outgoing.chunk_bytes(), Ordering::Relaxed);
             let has_more = self.tls.wants_write() || !self.outgoing.is_empty();
             if has_more || buffer.len() == buffer.capacity() {
                 tokio::task::yield_now().await;

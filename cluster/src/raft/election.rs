@@ -59,6 +59,7 @@ impl Group {
         }
         if let Some(replica) = replica {
             self.node.report_unreachable(replica.0);
+            self.node.raft.lead_transferee.take_if(|heir| *heir == replica.0);
         }
         if self.leader() == Some(node) || (self.leads() && !self.has_majority(host)) {
             self.step_down();

@@ -177,6 +177,10 @@ impl Group {
         let (kind, term) = (message.msg_type, message.term);
         let candidate = matches!(kind, MessageType::MsgRequestPreVote | MessageType::MsgRequestVote)
             .then(|| self.node.raft.raft_log.is_up_to_date(message.index, message.log_term));
+        if kind == MessageType::MsgRequestPreVote && from.0 == self.node.raft.leader_id && term > self.term() {
+            // Our leader has stepped down, so its lease protects nobody.
+            self.step_down();
+        }
         let was_leading = self.leads();
         if let Err(error) = self.node.step(message) {
             tracing::debug!(group = self.id.0, %error, "Raft dropped a message");

@@ -53,6 +53,8 @@ pub struct Host {
     pub ledger: Ledger,
     /// The other nodes to which a link is up.
     pub peers: BTreeSet<NodeId>,
+    /// Those of them whose link is far behind. They are sent no messages until it has caught up.
+    pub congested: BTreeSet<NodeId>,
     pub outbox: Vec<(LogId, Message)>,
     /// How many bytes of applied entries one group may keep for a reachable follower that is behind.
     pub retention: usize,
@@ -64,7 +66,8 @@ impl Host {
         // Below warnings, Raft narrates each step of each election.
         let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
         let logger = slog::Logger::root(drain, slog::o!());
-        Self { node, now, ledger, peers: BTreeSet::new(), outbox: Vec::new(), retention: 32 << 20, logger }
+        let (peers, congested) = Default::default();
+        Self { node, now, ledger, peers, congested, outbox: Vec::new(), retention: 32 << 20, logger }
     }
 
     pub fn reaches(&self, node: NodeId) -> bool {

@@ -5,7 +5,9 @@ use raft::ProgressState;
 use super::{Group, Host, Millis};
 
 const TICK: Millis = 100;
-pub(super) const ELECTION_TICKS: usize = 20;
+/// Long, since heartbeats wait behind the largest message on the slowest link, and answers behind its sync.
+pub(super) const ELECTION_TICKS: usize = 100;
+const HAND_OVER_TICKS: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -59,6 +61,10 @@ impl Group {
             let spread = (self.id.0 + self.term() + 7 * u64::from(self.replica().node().0)) as usize % ELECTION_TICKS;
             self.node.raft.set_randomized_election_timeout(ELECTION_TICKS + spread);
             self.node.tick();
+        }
+        // Raft counts from the start of a hand-over, and would take no proposals until its own timeout.
+        if self.node.raft.election_elapsed >= HAND_OVER_TICKS {
+            self.node.raft.abort_leader_transfer();
         }
         self.pace.ticks += 1;
         if self.leads() && self.pace.ticks.is_multiple_of(5) {

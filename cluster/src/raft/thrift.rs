@@ -29,6 +29,9 @@ impl Thrift {
 impl Group {
     pub(super) fn post(&mut self, message: Message, host: &mut Host) {
         let bytes = message.message_bytes();
+        if bytes > 0 && host.congested.contains(&message.recipient()) {
+            return;
+        }
         if message.is_append() && self.thrift.bytes + bytes < MOST_GATHERED && self.can_wait(message.to, host) {
             self.thrift.due.get_or_insert(host.now + GATHER_FOR);
             self.thrift.bytes += bytes + MESSAGE_OVERHEAD;

@@ -1,6 +1,7 @@
 //! The process around the node: its log, its limits, its threads and its signals.
 
 use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
@@ -22,6 +23,14 @@ pub fn runtime() -> io::Result<Runtime> {
     };
     // A task's turn can be a quarter of a megabyte, so sockets are looked at more often than by default.
     builder.event_interval(11).enable_all().thread_name("leveret").build()
+}
+
+/// The allocator gives memory back only while it is being used, so a node that falls idle would keep its peak.
+pub async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        mimalloc::collect(false);
+    }
 }
 
 pub fn start_logging(level: Level) {

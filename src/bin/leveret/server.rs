@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tracing::info;
 
-use crate::process::StopSignals;
+use crate::process::{StopSignals, return_freed_memory};
 use crate::trial::{self, Member};
 
 pub async fn run(settings: Settings, member: Option<Member>) -> anyhow::Result<()> {
@@ -20,6 +20,7 @@ pub async fn run(settings: Settings, member: Option<Member>) -> anyhow::Result<(
     let (version, data_dir) = (env!("CARGO_PKG_VERSION"), settings.data_dir.display());
     info!("Leveret {version}, node {}, data in {data_dir}", node.name());
     info!("HTTP API on http://{}, cluster port {}", settings.address(Port::Http), settings.address(Port::Cluster));
+    tokio::spawn(return_freed_memory());
     tokio::spawn(serve_api(node.clone(), http, control_streams));
 
     let start = async {

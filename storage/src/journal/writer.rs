@@ -141,32 +141,34 @@ impl Writer {
         self.used.len() + self.spare.len()
     }
 
-    /// Adds or removes a file if the ring does not suit `live_bytes`, which is what new bases for all logs would take.
-    /// Returns whether it did.
-    pub fn resize(&mut self, live_bytes: u64) -> Result<bool, Error> {
+    /// Adds a file or removes some, if the ring does not suit `live_bytes`, which is what new bases for all logs would take.
+    pub fn resize(&mut self, live_bytes: u64) -> Result<(), Error> {
         let (Geometry { file, least_files, most_files }, status) = (self.geometry, self.status());
         let (count, wanted_spare) = (self.file_count(), self.geometry.wanted_spare(live_bytes));
-        let needed = wanted_spare + 5 * live_bytes;
+        let needed = (wanted_spare + 5 * live_bytes).min(2 * most_files as u64 * file);
         // Otherwise bases would take a real share of each turn of the ring.
         let would_gain = status.ring_bytes < wanted_spare + 16 * live_bytes
             && status.spare_bytes < wanted_spare + file / 2
             && count < most_files;
-        let can_lose_one =
-            count > least_files && status.ring_bytes >= needed + file && status.spare_bytes >= wanted_spare + 2 * file;
         if status.ring_bytes < needed || would_gain {
             if self.disk.free_bytes()? > ROOM_TO_GROW * file {
                 let slot = self.new_slot()?;
                 self.spare.push_back(slot);
             }
-        } else if can_lose_one
-            && std::mem::take(&mut self.has_new_spare)
-            && (count > most_files || self.disk.free_bytes()? < ROOM_TO_GROW / 2 * file)
+            return Ok(());
+        }
+        let is_ample =
+            |status: Status| status.ring_bytes >= needed + file && status.spare_bytes >= wanted_spare + 2 * file;
+        while self.file_count() > least_files
+            && is_ample(self.status())
+            && (self.file_count() > most_files
+                || (std::mem::take(&mut self.has_new_spare) && self.disk.free_bytes()? < ROOM_TO_GROW / 2 * file))
             && let Some(slot) = self.spare.pop_back()
         {
             self.has_new_spare = true;
             self.disk.remove(&file_name(slot.number))?;
         }
-        Ok(self.file_count() != count)
+        Ok(())
     }
 }
 

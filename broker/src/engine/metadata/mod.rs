@@ -4,7 +4,7 @@ mod requests;
 mod state;
 
 use bytes::Bytes;
-use leveret_cluster::raft::{self, Group, Host, Millis};
+use leveret_cluster::raft::{self, Group, Millis};
 use leveret_storage::journal::StoredLog;
 use leveret_storage::{Malformed, Packed};
 
@@ -24,6 +24,7 @@ pub struct Metadata {
     proposals: Vec<Bytes>,
     is_woken: bool,
     is_stopping: bool,
+    had_leader: bool,
 }
 
 /// A node is a member once, under an id of its own, so its replica needs no serial.
@@ -59,7 +60,15 @@ impl Metadata {
 
     fn new(group: Group, state: State) -> Self {
         let (requests, proposals) = (Requests::default(), Vec::new());
-        Self { group: group.prompt(), state, requests, proposals, is_woken: true, is_stopping: false }
+        Self {
+            group: group.prompt(),
+            state,
+            requests,
+            proposals,
+            is_woken: true,
+            is_stopping: false,
+            had_leader: false,
+        }
     }
 
     pub fn topology(&self) -> &Topology {
@@ -70,8 +79,26 @@ impl Metadata {
         self.state.stored_bytes
     }
 
-    pub fn has_majority(&self, host: &Host) -> bool {
-        self.group.has_majority(host)
+    /// Whether the topology here has every change that has been answered anywhere.
+    pub fn is_current(&self) -> bool {
+        self.requests.is_current()
+    }
+
+    /// The cluster may have gone on without this node.
+    pub fn doubt(&mut self, now: Millis) {
+        self.requests.doubt(now);
+        self.wake();
+    }
+
+    fn watch_leader(&mut self, now: Millis) {
+        let has_leader = self.group.leader().is_some();
+        if std::mem::replace(&mut self.had_leader, has_leader) && !has_leader {
+            self.doubt(now);
+        }
+    }
+
+    pub fn leads(&self) -> bool {
+        self.group.leads()
     }
 
     pub fn wake(&mut self) {
@@ -87,7 +114,7 @@ impl Metadata {
     }
 
     pub fn submit(&mut self, change: Change, waiter: Waiter, is_patient: bool, now: Millis) {
-        self.requests.add(change, waiter, is_patient, now);
+        self.requests.add(Some(change), waiter, is_patient, now);
         self.wake();
     }
 
@@ -103,6 +130,8 @@ impl Metadata {
 
     pub fn on_liveness(&mut self, node: NodeId, context: &Context) {
         self.group.on_liveness(node, &context.host);
+        // The link may be back, and the leader with it, before the next run.
+        self.watch_leader(context.host.now);
         self.wake();
     }
 
@@ -122,6 +151,7 @@ impl Metadata {
     pub fn run(&mut self, context: &mut Context) -> News {
         self.is_woken = false;
         self.group.advance(&mut self.state, &mut context.host);
+        self.watch_leader(context.host.now);
         if let Some(leader) = self.group.leader() {
             for entry in self.requests.take_unsent(self.group.term(), context) {
                 match leader == context.origin.node {
@@ -152,7 +182,7 @@ impl Metadata {
         let (mut commands, mut is_transient) = (Vec::new(), true);
         for head in self.proposals.drain(..) {
             if let Ok((_, change)) = state::read_entry(&head) {
-                is_transient &= self.state.topology.is_transient(&change);
+                is_transient &= change.is_none_or(|change| self.state.topology.is_transient(&change));
                 commands.push(raft::Command { head, body: Bytes::new() });
             }
         }

@@ -20,12 +20,15 @@ const SPREAD_PATIENCE: Millis = 2000;
 pub enum Waiter {
     Nobody,
     Start,
+    /// Submitted to end the doubt with this number.
+    Barrier(u64),
     Change(Token),
     Deletion(Token, QueueStatus),
 }
 
 struct Request {
-    change: Change,
+    /// `None` changes nothing, and shows that all that was committed before it has been applied here.
+    change: Option<Change>,
     waiter: Waiter,
     give_up_at: Option<Millis>,
 }
@@ -40,10 +43,19 @@ pub struct Requests {
     /// Applied here at that index.
     spreading: VecDeque<(u64, Millis, Waiter, Outcome)>,
     is_announced: bool,
+    /// How often this node may have missed changes, and how many of those times it has caught up since.
+    doubts: u64,
+    doubts_ended: u64,
 }
 
 impl Requests {
-    pub fn add(&mut self, change: Change, waiter: Waiter, is_patient: bool, now: Millis) {
+    pub fn add(&mut self, change: Option<Change>, waiter: Waiter, is_patient: bool, now: Millis) {
+        if let Some(Change::ReleaseOwner { owner }) = &change {
+            // Were one of its declarations overtaken and repeated, the queue would outlive its owner.
+            for request in self.unapplied.values_mut() {
+                request.change.take_if(|it| matches!(it, Change::DeclareQueue(queue) if queue.owner == Some(*owner)));
+            }
+        }
         self.insert(Request { change, waiter, give_up_at: (!is_patient).then_some(now + PATIENCE) });
         self.review_at.get_or_insert(now + REPEAT_EVERY);
     }
@@ -57,6 +69,16 @@ impl Requests {
         self.is_announced
     }
 
+    pub fn doubt(&mut self, now: Millis) {
+        self.doubts += 1;
+        self.unapplied.retain(|_, request| !matches!(request.waiter, Waiter::Barrier(_)));
+        self.add(None, Waiter::Barrier(self.doubts), true, now);
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.is_announced && self.doubts_ended == self.doubts
+    }
+
     pub fn deadline(&self) -> Option<Millis> {
         self.review_at.into_iter().chain(self.spreading.front().map(|spreading| spreading.1)).min()
     }
@@ -65,7 +87,7 @@ impl Requests {
         let after = if self.sent.0 == term { self.sent.1 } else { 0 };
         self.sent = (term, self.last_number);
         let entry = |(&number, request): (&u64, &Request)| {
-            state::entry(Stamp { origin: context.origin, number }, &request.change)
+            state::entry(Stamp { origin: context.origin, number }, request.change.as_ref())
         };
         self.unapplied.range(after + 1..).map(entry).collect()
     }
@@ -114,6 +136,7 @@ impl Requests {
         match waiter {
             Waiter::Nobody => {}
             Waiter::Start => self.is_announced = true,
+            Waiter::Barrier(doubt) => self.doubts_ended = self.doubts_ended.max(doubt),
             Waiter::Change(token) => context.out.replies.push((token, Reply::Change(outcome))),
             Waiter::Deletion(token, status) => {
                 let result = outcome.map(|_| status).map_err(|NoMajority| QueueError::NoLeader);

@@ -6,7 +6,7 @@ use leveret_storage::{Malformed, Packed, Parcel, decode, encode};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::Origin;
-use crate::meta::{Change, Outcome, Topology, Touched};
+use crate::meta::{Applied, Change, Outcome, Topology, Touched};
 use crate::queue::{LastStamps, Stamp};
 
 pub struct State {
@@ -43,11 +43,11 @@ impl Packed for Base {
     }
 }
 
-pub fn entry(stamp: Stamp, change: &Change) -> Bytes {
+pub fn entry(stamp: Stamp, change: Option<&Change>) -> Bytes {
     encode(&(stamp, change))
 }
 
-pub fn read_entry(entry: &[u8]) -> Result<(Stamp, Change), Malformed> {
+pub fn read_entry(entry: &[u8]) -> Result<(Stamp, Option<Change>), Malformed> {
     decode(entry)
 }
 
@@ -73,8 +73,8 @@ impl raft::Machine for State {
     fn apply(&mut self, command: raft::Command) {
         let (stamp, change) = read_entry(&command.head).expect("the leader has read the entry");
         if self.stamps.admit(stamp) {
-            let outcome = self.topology.apply(change, &mut self.news.touched);
-            self.news.is_changed = true;
+            self.news.is_changed |= change.is_some();
+            let outcome = change.map_or(Ok(Applied::Unchanged), |it| self.topology.apply(it, &mut self.news.touched));
             if stamp.origin == self.origin {
                 self.news.outcomes.push((stamp.number, outcome));
             }

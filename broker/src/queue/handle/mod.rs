@@ -142,12 +142,19 @@ impl Handle {
         }
         let session = Session { queue: self.queue, leader, number: context.new_session() };
         (self.term, self.session) = (term, Some(session));
-        let consumers = self.consumers.iter().map(|(&id, consumer)| (id, consumer.options, consumer.credit)).collect();
+        let accepted = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_none());
+        let consumers = accepted.map(|(&id, consumer)| (id, consumer.options, consumer.credit)).collect();
         let held = self.held.ranges().chain(self.acked.ranges()).collect();
         let attach = Attach { term, session: session.number, boot: context.origin.boot, consumers, held };
         context.post(leader, self.queue, Note::Attach(Box::new(attach)));
         if !self.acked.is_empty() {
             session.ask(Ask::Remove(self.acked.to_list()), context);
+        }
+        // These wait until every node has attached, so that they cannot displace an exclusive consumer.
+        for (&consumer, &Consumer { options, credit, give_up_at }) in &self.consumers {
+            if give_up_at.is_some() {
+                session.ask(Ask::Consume { consumer, options, credit }, context);
+            }
         }
         self.publishes.begin_again();
         self.questions.begin_again();

@@ -116,7 +116,7 @@ impl Leader {
             return;
         }
         if !std::mem::replace(&mut self.is_use_logged, true) {
-            self.agenda.add(Command::Use);
+            self.agenda.add(Command::Use(true));
         }
         if self.dispatcher.consumer_count() == 0 {
             self.seal(now);

@@ -12,7 +12,7 @@ use self::propose::Agenda;
 use super::contents::Contents;
 use super::dispatcher::Dispatcher;
 use super::log::Log;
-use super::machine::Machine;
+use super::machine::{Command, Machine};
 use super::mark::Mark;
 use super::note::{Answer, Ask, Note};
 use crate::engine::Context;
@@ -80,6 +80,14 @@ impl Leader {
         self.awaited.iter().for_each(|&node| self.greet(node, context));
     }
 
+    /// As on a local queue, consumers that went with a restart of the whole group do not trigger auto-delete.
+    pub fn forget_use(&mut self) {
+        if std::mem::take(&mut self.is_use_logged) {
+            self.has_had_consumer = false;
+            self.agenda.add(Command::Use(false));
+        }
+    }
+
     pub fn greet(&self, node: NodeId, context: &mut Context) {
         context.post(node, self.queue, Note::Leading { term: self.term });
     }
@@ -125,6 +133,7 @@ impl Leader {
     pub fn run(
         &mut self,
         auto_delete: bool,
+        is_full: bool,
         log: &mut Log,
         contents: &mut Contents,
         context: &mut Context,
@@ -138,12 +147,12 @@ impl Leader {
         }
         loop {
             // Confirms go first: a publisher's next message waits for them, and nothing waits for a delivery here.
-        let safe = log.safe_through(&context.host);
-        while let Some((_, session, answer)) = self.promised.pop_front_if(|promise| promise.0 <= safe) {
-            self.answer(session, answer, context);
-        }
+            let safe = log.safe_through(&context.host);
+            while let Some((_, session, answer)) = self.promised.pop_front_if(|promise| promise.0 <= safe) {
+                self.answer(session, answer, context);
+            }
             self.deliver(log, contents, context);
-            if !self.propose(log, contents, context) {
+            if !self.propose(is_full, log, contents, context) {
                 break;
             }
             self.dispatcher.take_in(&contents.machine);

@@ -66,9 +66,15 @@ impl Agenda {
 
 impl Leader {
     /// False if there was nothing to submit.
-    pub(super) fn propose(&mut self, log: &mut Log, contents: &mut Contents, context: &mut Context) -> bool {
+    pub(super) fn propose(
+        &mut self,
+        is_full: bool,
+        log: &mut Log,
+        contents: &mut Contents,
+        context: &mut Context,
+    ) -> bool {
         let (agenda, time) = (&mut self.agenda, context.host.now);
-        let publishes = agenda.has_publishes() && self.phase == Phase::Serving && context.has_room();
+        let publishes = agenda.has_publishes() && self.phase == Phase::Serving && context.has_room() && !is_full;
         let must_sync = !agenda.answers.is_empty();
         let removals = agenda.removals_due.is_some_and(|due| due <= time || self.phase != Phase::Serving);
         let mark = log.is_replicated() && self.mark.is_urgent();
@@ -85,9 +91,11 @@ impl Leader {
         // After the removals: a retiring leader lowers the mark below messages that it knows to be acknowledged.
         commands.extend(self.mark.take_proposal().map(Command::Mark));
         while let Some((session, number, batch)) = agenda.publishes.pop_front_if(|_| publishes && context.has_room()) {
-            context.allowance = context.allowance.saturating_sub(batch.bytes.len());
             let stamp = Stamp { origin: Origin { node: session.node, boot: session.boot }, number };
-            commands.push(Command::Append { stamp, time, batch });
+            if !contents.machine.has_seen(stamp) {
+                context.allowance = context.allowance.saturating_sub(batch.bytes.len());
+                commands.push(Command::Append { stamp, time, batch });
+            }
             match answers.last_mut() {
                 Some((to, Answer::Stored { through })) if *to == session => *through = number,
                 _ => answers.push((session, Answer::Stored { through: number })),

@@ -87,6 +87,10 @@ impl Cache {
         self.chunks.push_front(Chunk { segment, covers, runs, next_offset, has_read_ahead: false });
     }
 
+    pub fn on_superseded(&mut self, wanted: Wanted) {
+        self.loading.take_if(|(number, _)| *number == wanted.number);
+    }
+
     pub fn expire(&mut self, now: Millis) -> Option<Millis> {
         self.retry_at.take_if(|due| *due <= now);
         if self.chunks.is_empty() {

@@ -141,7 +141,9 @@ impl Store {
     pub fn spill(&mut self, queue: QueueId, arrived_before: Millis, machine: &Machine, context: &mut Context) {
         let mut room = context.budget.segment;
         let oldest = self.resident.values().take_while(|run| {
-            let fits = room > 0 && run.time < arrived_before;
+            // A large message gets a file of its own, which no small one can then keep alive.
+            let is_large = run.bytes.len() >= context.budget.segment;
+            let fits = room > 0 && run.time < arrived_before && (!is_large || room == context.budget.segment);
             room = room.saturating_sub(run.bytes.len());
             fits
         });
@@ -151,7 +153,14 @@ impl Store {
 
     pub fn on_done(&mut self, done: Done, machine: &Machine, context: &mut Context) {
         match done {
-            Done::Loaded { wanted, found, .. } => self.cache.on_loaded(wanted, found, context.host.now),
+            Done::Loaded { wanted, found, .. } => {
+                // If the file was replaced and deleted meanwhile, finding nothing in it does not mean a loss.
+                let is_live = self.segments.at_or_after(wanted.from_id).is_some_and(|it| it.number == wanted.number);
+                match is_live {
+                    true => self.cache.on_loaded(wanted, found, context.host.now),
+                    false => self.cache.on_superseded(wanted),
+                }
+            }
             Done::Written { segment, result, .. } => {
                 let spilled_below = self.segments.on_written(segment, result, machine, context);
                 while let Some((&end, _)) = self.resident.first_key_value().filter(|(_, run)| run.first < spilled_below)

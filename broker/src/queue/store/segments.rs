@@ -113,7 +113,8 @@ impl Segments {
         let (Some(first), Some(last), None) = (runs.first(), runs.last(), &self.writing) else { return };
         let has_room =
             |segment: &&Segment| Some(segment.number) == self.open && segment.size < context.budget.segment as u64;
-        let extended = self.live.values().next_back().filter(has_room);
+        let extended =
+            self.live.values().next_back().filter(|it| has_room(it) && first.bytes.len() < context.budget.segment);
         let mut segment = extended.cloned().unwrap_or_else(|| Segment {
             number: context.new_segment(),
             size: 0,
@@ -145,7 +146,11 @@ impl Segments {
             (Some(size), old) => {
                 match old {
                     Some(old) if is_extension => drop(self.live.remove(&old.ids.end)),
-                    Some(old) => self.bury(old.ids.end),
+                    Some(old) => {
+                        self.bury(old.ids.end);
+                        // There may be more to rewrite.
+                        self.review_at = Some(0);
+                    }
                     None => {}
                 }
                 self.live.insert(segment.ids.end, Segment { size, ..segment.clone() });
@@ -157,9 +162,13 @@ impl Segments {
 
     /// Rewrites a segment that is mostly dead and no longer being drained.
     pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
+        // The end of the write runs the queue again.
+        if self.writing.is_some() {
+            return None;
+        }
         let now = context.host.now;
         if self.review_at.take_if(|due| *due <= now).is_some() {
-            self.is_changed = self.writing.is_some();
+            self.is_changed = false;
             let mut sparse = None;
             for segment in self.live.values_mut().filter(|segment| segment.size > context.budget.segment as u64 / 32) {
                 let needed: u64 = machine.needed(segment.ids.clone()).map(|ids| ids.end - ids.start).sum();
@@ -172,7 +181,7 @@ impl Segments {
                     segment.needed_before = needed;
                 }
             }
-            if let (Some((old, count)), None) = (sparse, &self.writing) {
+            if let Some((old, count)) = sparse {
                 let segment = Segment { number: context.new_segment(), size: 0, count, ..old.clone() };
                 let keep = machine.needed(old.ids.clone()).collect::<crate::id_set::IdList>().into();
                 context.write_segment(Job::Rewrite {
