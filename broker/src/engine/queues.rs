@@ -181,9 +181,8 @@ impl Queues {
             if let Some(replica) = self.replica(queue) {
                 replica.on_liveness(node, context);
             }
-            self.handle(queue);
-            if let Some(Slot { handle: Some(handle), def, .. }) = self.slots.get_mut(&queue) {
-                handle.on_liveness(node, &def.placement, context);
+            if let Some(handle) = self.handle(queue) {
+                handle.on_liveness(node, context);
             }
         }
     }

@@ -16,6 +16,10 @@ const CHORES_EVERY: Millis = 1000;
 #[derive(Default)]
 pub struct Room {
     has_disk_alarm: bool,
+    /// The journal cannot count on getting more files.
+    is_disk_tight: bool,
+    /// Whether the journal was crowded at the last chores.
+    was_crowded: bool,
     /// No search for something to spill before this time, and one is due then if `is_over`.
     look_at: Millis,
     is_over: bool,
@@ -74,6 +78,7 @@ impl Engine {
 
     pub(super) fn on_free_space(&mut self, free_bytes: u64) {
         let file = self.context.budget.journal.file;
+        self.room.is_disk_tight = free_bytes < 64 * file;
         let has_alarm = free_bytes < if self.room.has_disk_alarm { 4 * file } else { 3 * file };
         match (std::mem::replace(&mut self.room.has_disk_alarm, has_alarm), has_alarm) {
             (false, true) => tracing::warn!(free_bytes, "the disk is nearly full: publishers are blocked"),
@@ -100,11 +105,13 @@ impl Engine {
             self.spill(is_pressed);
         }
         self.room.looked_with = self.room.looked_with.min(resident.all);
-        if is_crowded {
+        // What crowds the ring is usually about to be committed and spilled, so copying it is the last resort.
+        if is_crowded && (self.room.is_disk_tight || (are_chores_due && self.room.was_crowded)) {
             self.reclaim_journal(are_chores_due);
         }
         if are_chores_due {
             self.room.chores_at = now + CHORES_EVERY;
+            self.room.was_crowded = is_crowded;
             self.release_lost_nodes();
             self.context.host.ledger.witness();
             self.context.out.jobs.push(Job::Delete(Vec::new()));

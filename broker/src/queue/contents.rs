@@ -34,7 +34,10 @@ impl Packed for Base {
 
 impl Base {
     pub fn split(self) -> (Option<SavedGroup>, Contents) {
-        (self.group, Contents { machine: self.machine, store: Store::from(self.store) })
+        let mut store = Store::from(self.store);
+        // A segment that was being written to is named even if nothing in it was needed any more.
+        store.collect(0..u64::MAX, &self.machine);
+        (self.group, Contents { machine: self.machine, store })
     }
 }
 

@@ -96,6 +96,11 @@ impl Machine {
         Effect::None
     }
 
+    /// Counts the ids that were skipped too.
+    pub fn removed_count(&self) -> u64 {
+        self.next_id - self.live.count()
+    }
+
     pub fn has_seen(&self, stamp: Stamp) -> bool {
         self.stamps.has_seen(stamp)
     }

@@ -10,10 +10,12 @@ use crate::id_set::IdList;
 use crate::ids::{ConsumerId, ReplicaId};
 use crate::message::{Batch, Run};
 
+pub const LOCAL_TERM: u64 = 0;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Note {
     WhoLeads,
-    /// The answer to that, and what a new leader tells every node.
+    /// The answer to that, and what a new leader tells every node. The term of a local queue is [`LOCAL_TERM`].
     Leading {
         term: u64,
     },
@@ -83,6 +85,8 @@ pub enum Answer {
         question: u64,
         result: Result<Box<QueueStatus>, QueueError>,
     },
+    /// The local queue to which this session attached now delivers only what is committed.
+    Replicated,
     Resigned,
 }
 

@@ -11,7 +11,7 @@ use super::contents::{Base, Contents};
 use super::leader::Leader;
 use super::local::LocalLog;
 use super::log::Log;
-use super::note::Note;
+use super::note::{LOCAL_TERM, Note};
 use super::store::Done;
 use crate::engine::Context;
 use crate::ids::{NodeId, QueueId, ReplicaId};
@@ -68,23 +68,13 @@ impl Replica {
     ) -> Result<Self, Malformed> {
         let is_durable = def.durable && def.owner.is_none();
         let log = LocalLog::open(log_id(def.id), is_durable, context.origin.boot, &mut contents, entries)?;
-        let leader = Some((0, Box::new(Leader::new(def.id, 0, &contents.machine))));
+        let leader = Some((LOCAL_TERM, Box::new(Leader::new(def.id, LOCAL_TERM, &contents.machine))));
         Ok(Self { leader, ..Self::new(def, contents, Log::Local(log)) })
     }
 
     fn new(def: Arc<QueueDef>, contents: Contents, log: Log) -> Self {
-        let (catch_up, retired) = (CatchUp::default(), Vec::new());
-        Self {
-            def,
-            contents,
-            log,
-            leader: None,
-            catch_up,
-            retired,
-            is_stopping: false,
-            has_followed: false,
-            drained: (0, 0),
-        }
+        let (catch_up, retired, drained) = (CatchUp::default(), Vec::new(), (0, contents.machine.removed_count()));
+        Self { def, contents, log, leader: None, catch_up, retired, is_stopping: false, has_followed: false, drained }
     }
 
     /// `None` for a local queue.
@@ -125,7 +115,7 @@ impl Replica {
         match (note, leader, &mut self.log) {
             (Note::Ask { session, ask }, Some(leader), log) => leader.on_ask(from, session, ask, log, context),
             (Note::WhoLeads, Some(leader), _) => leader.greet(from, context),
-            (Note::Attach(attach), Some(leader), _) => leader.on_attach(from, *attach, context),
+            (Note::Attach(attach), Some(leader), log) => leader.on_attach(from, *attach, log, context),
             (Note::NoHandle, Some(leader), _) => leader.on_no_handle(from),
             (Note::FallenBehind, None, Log::Raft(_)) => self.catch_up.on_fallen_behind(from, context.host.now),
             (Note::Fetch { replica, from }, _, Log::Raft(_)) => self.catch_up.on_fetch(replica, from),
@@ -176,8 +166,7 @@ impl Replica {
         }
         context.delete_when_synced(self.contents.store.take_released(!has_base));
 
-        let machine = &self.contents.machine;
-        let removed = machine.next_id - machine.live.count();
+        let removed = self.contents.machine.removed_count();
         if removed != self.drained.1 {
             self.drained = (context.host.now, removed);
         }

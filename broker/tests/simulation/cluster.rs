@@ -93,7 +93,8 @@ impl Cluster {
 
     pub fn declare_with(&mut self, node: NodeId, name: &str, kind: QueueKind, auto_delete: bool) {
         let (vhost, name, home, arguments) = ("/".into(), name.into(), self.world.origin(node), FieldTable::default());
-        let queue = NewQueue { vhost, name, kind, durable: true, auto_delete, owner: None, arguments, home };
+        let (durable, reachable) = (true, Vec::new());
+        let queue = NewQueue { vhost, name, kind, durable, auto_delete, owner: None, arguments, home, reachable };
         let Applied::Queue(def) = self.change(node, Change::DeclareQueue(queue)) else { panic!("no queue") };
         self.query(node, def.id, QueryKind::Status);
         self.queues.push(Clients::new(def.id, kind == QueueKind::Quorum));

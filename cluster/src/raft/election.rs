@@ -21,6 +21,8 @@ pub(super) struct Election {
     attempts: u32,
     /// The leader's node has just gone, so there is no point in waiting to hear from it.
     is_urgent: bool,
+    /// When we last turned a candidate away because we still had a leader.
+    refused_at: Option<Millis>,
 }
 
 impl Election {
@@ -38,8 +40,9 @@ impl Election {
 
     /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not.
     pub fn on_candidate(&mut self, can_win: bool, now: Millis) {
-        if self.due.is_some() {
-            self.due = Some(if can_win { now + 2 * self.patience() } else { now });
+        match self.due {
+            Some(_) => self.due = Some(if can_win { now + 2 * self.patience() } else { now }),
+            None => self.refused_at = Some(now),
         }
     }
 }
@@ -64,6 +67,10 @@ impl Group {
         if self.leader() == Some(node) || (self.leads() && !self.has_majority(host)) {
             self.step_down();
             self.election.is_urgent = true;
+            // Another survivor heard of it before us, and has had its turn.
+            if self.election.refused_at.is_some_and(|at| at + FIRST_PATIENCE > host.now) {
+                self.election.due = Some(host.now);
+            }
         }
     }
 
@@ -76,7 +83,7 @@ impl Group {
     pub(super) fn hold_election(&mut self, host: &Host) {
         // Raft would let a learner campaign, and win.
         if self.leader().is_some() || !self.node.raft.promotable() || !self.has_majority(host) {
-            self.election = Election::default();
+            self.election = Election { refused_at: self.election.refused_at, ..Election::default() };
             return;
         }
         let turn = self.turn(host) * STAGGER;

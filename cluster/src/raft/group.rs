@@ -27,6 +27,7 @@ pub struct Group {
     pub(super) needed: Position,
     pub(super) vote_needed: Position,
     pub(super) members_needed: Position,
+    /// Nothing of this replica is in the journal yet. A base there would be its predecessor's.
     pub(super) needs_base: bool,
     /// Entries up to this index count as stored without a sync.
     pub(super) volatile_through: u64,

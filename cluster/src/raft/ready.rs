@@ -75,7 +75,7 @@ impl Group {
         let has_lasting_entries = entries.last().is_some_and(|last| last.index > self.volatile_through);
         // A replica that forgot a committed removal would wait for the vote of one that has been deleted.
         let must_sync = has_snapshot || changes_vote || has_lasting_entries || changes_members;
-        if has_snapshot || !host.ledger.has_base(self.id) {
+        if has_snapshot || self.needs_base {
             self.rebase(machine, host);
         } else if must_sync || !entries.is_empty() || (self.is_prompt && ready.hs().is_some()) {
             let progress = Progress::new(&log.hard_state, Entries::new(entries.into_iter()));

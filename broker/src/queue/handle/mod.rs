@@ -12,7 +12,7 @@ use leveret_cluster::raft::Millis;
 
 use self::publishes::Publishes;
 use self::questions::{Asker, Questions};
-use super::note::{Answer, Ask, Attach, Note};
+use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note};
 use crate::engine::api::{ConsumerOptions, Credit, Event, Query, QueueError, Request, Settlement};
 use crate::engine::{Context, Token};
 use crate::id_set::{IdList, IdSet};
@@ -37,6 +37,8 @@ struct Session {
     queue: QueueId,
     leader: NodeId,
     number: u64,
+    /// The leader delivers before it has synced.
+    is_local: bool,
 }
 
 impl Session {
@@ -140,7 +142,8 @@ impl Handle {
         if term < self.term || (term == self.term && self.session.is_some()) {
             return;
         }
-        let session = Session { queue: self.queue, leader, number: context.new_session() };
+        let session =
+            Session { queue: self.queue, leader, number: context.new_session(), is_local: term == LOCAL_TERM };
         (self.term, self.session) = (term, Some(session));
         let accepted = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_none());
         let consumers = accepted.map(|(&id, consumer)| (id, consumer.options, consumer.credit)).collect();
@@ -201,22 +204,18 @@ impl Handle {
                     context.answer_query(token, Query { queue, client: None, kind }, result.map(|status| *status));
                 }
             }
+            Answer::Replicated => self.session.iter_mut().for_each(|session| session.is_local = false),
             Answer::Resigned => (self.session, self.seek_at) = (None, 0),
         }
     }
 
-    pub fn on_liveness(&mut self, node: NodeId, placement: &Placement, context: &mut Context) {
-        self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
+    pub fn on_liveness(&mut self, node: NodeId, context: &mut Context) {
+        let lost = self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
+        if lost.is_some_and(|session| session.is_local) {
+            // It may have delivered a publish and then lost it in a crash, and would deliver a repeat as new.
+            self.publishes.answer_through(u64::MAX, false, context);
+        }
         self.seek_at = 0;
-        // At once, as the node may be back before our next run. It may have delivered a publish and then lost it, and
-        // would deliver a repeat as new.
-        self.fail_if_homeless(placement, context);
-    }
-
-    fn fail_if_homeless(&mut self, placement: &Placement, context: &mut Context) -> bool {
-        let mut nodes = placement.nodes();
-        let home = nodes.next().filter(|&first| nodes.next().is_none() && context.liveness.is_down(first));
-        home.inspect(|&home| self.fail(QueueError::HomeDown(home), context)).is_some()
     }
 
     /// Sends what is due. Returns when to run again, unless something happens before.
@@ -230,7 +229,11 @@ impl Handle {
             return self.questions.deadline();
         }
 
-        if self.fail_if_homeless(placement, context) {
+        let mut nodes = placement.nodes();
+        if let (Some(only), None) = (nodes.next(), nodes.next())
+            && context.liveness.is_down(only)
+        {
+            self.fail(QueueError::HomeDown(only), context);
             return None;
         }
         let overdue = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_some_and(|due| due <= now));

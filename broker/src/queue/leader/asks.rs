@@ -8,19 +8,22 @@ use crate::engine::api::{ConsumerOptions, Credit, QueryKind, QueueError, QueueSt
 use crate::ids::{ConsumerId, NodeId};
 use crate::queue::log::Log;
 use crate::queue::machine::Command;
-use crate::queue::note::{Answer, Ask, Attach};
+use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM};
 
 /// How long the node that asked for a deletion has to finish it. If it does, it learns how many messages went.
 const DELETION_GRACE: Millis = 1000;
 
 impl Leader {
-    pub fn on_attach(&mut self, node: NodeId, attach: Attach, context: &mut Context) {
+    pub fn on_attach(&mut self, node: NodeId, attach: Attach, log: &Log, context: &mut Context) {
         if attach.term != self.term {
             return;
         }
         self.drop_node(node);
         let session = Session { node, number: attach.session, boot: attach.boot };
         self.sessions.insert(node, session);
+        if self.term == LOCAL_TERM && log.is_replicated() {
+            self.agenda.answer_when_stored(session, Answer::Replicated);
+        }
         self.dispatcher.adopt(node, &attach.held);
         for (consumer, options, credit) in attach.consumers {
             self.add_consumer(session, consumer, options, credit, context);

@@ -125,6 +125,7 @@ impl Leader {
     /// The queue's log has become a Raft group, whose first entry is at `point`. Returns the mark to begin with.
     pub fn on_replicated(&mut self, point: u64) -> u64 {
         self.promised.iter_mut().for_each(|promise| promise.0 = point);
+        self.promised.extend(self.sessions.values().map(|&session| (point, session, Answer::Replicated)));
         self.mark = Mark::new(self.dispatcher.delivered_below());
         self.dispatcher.delivered_below()
     }
