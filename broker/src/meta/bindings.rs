@@ -60,6 +60,15 @@ impl Topology {
         }
         unchanged_if(self.existing_vhost(vhost)?.has_binding(binding))
     }
+
+    /// As in RabbitMQ, the lock on a queue matters only if there is such a binding.
+    pub(super) fn judge_unbind(&self, vhost: &str, binding: &Binding, asker: Option<Owner>) -> Verdict {
+        let exists = self.existing_vhost(vhost)?.has_binding(binding);
+        if let (true, Destination::Queue(name)) = (exists, &binding.destination) {
+            self.accessible_queue(vhost, name, asker)?;
+        }
+        unchanged_if(!exists)
+    }
 }
 
 impl Vhost {

@@ -59,7 +59,7 @@ pub enum Change {
         replica: ReplicaId,
         version: u32,
     },
-    /// An exclusive queue can be bound only if `asker` owns it.
+    /// An exclusive queue can be bound and unbound only if `asker` owns it.
     Bind {
         vhost: Name,
         binding: Binding,
@@ -68,6 +68,7 @@ pub enum Change {
     Unbind {
         vhost: Name,
         binding: Binding,
+        asker: Option<Owner>,
     },
     SetPolicy {
         vhost: Name,
@@ -76,6 +77,10 @@ pub enum Change {
     ClearPolicy {
         vhost: Name,
         name: Name,
+    },
+    /// Deletes the exclusive queues of a node that is taken for dead, and notes who owned them in case it is not.
+    NodeLost {
+        origin: Origin,
     },
 }
 
@@ -147,9 +152,10 @@ impl Topology {
                 unchanged_if(!replicas.is_some_and(|now| now.version == *version && now.leaving.contains(replica)))
             }
             Change::Bind { vhost, binding, asker } => self.judge_bind(vhost, binding, *asker),
-            Change::Unbind { vhost, binding } => unchanged_if(!self.existing_vhost(vhost)?.has_binding(binding)),
+            Change::Unbind { vhost, binding, asker } => self.judge_unbind(vhost, binding, *asker),
             Change::SetPolicy { vhost, policy } => self.existing_vhost(vhost)?.judge_set_policy(policy),
             Change::ClearPolicy { vhost, name } => unchanged_if(self.existing_vhost(vhost)?.policy(name).is_none()),
+            Change::NodeLost { origin } => unchanged_if(!self.has_exclusive_queues(*origin)),
         }
     }
 
@@ -169,9 +175,10 @@ impl Topology {
             Change::ReleaseOwner { owner } => self.release_owner(owner, touched),
             Change::RetireReplica { queue, replica, .. } => self.retire_replica(queue, replica, touched),
             Change::Bind { vhost, binding, .. } => self.vhost_mut(&vhost).bind(&binding),
-            Change::Unbind { vhost, binding } => self.vhost_mut(&vhost).unbind(&binding),
+            Change::Unbind { vhost, binding, .. } => self.vhost_mut(&vhost).unbind(&binding),
             Change::SetPolicy { vhost, policy } => return self.set_policy(&vhost, policy, touched),
             Change::ClearPolicy { vhost, name } => self.clear_policy(&vhost, &name, touched),
+            Change::NodeLost { origin } => self.node_lost(origin, touched),
         }
         Applied::Changed
     }
@@ -187,7 +194,7 @@ impl Topology {
                 Change::ReleaseOwner { .. } => true,
                 Change::DeclareExchange { exchange, .. } => !exchange.durable,
                 Change::DeleteExchange { vhost, name, .. } => transient_exchange(vhost, name),
-                Change::Bind { vhost, binding, .. } | Change::Unbind { vhost, binding } => {
+                Change::Bind { vhost, binding, .. } | Change::Unbind { vhost, binding, .. } => {
                     transient_exchange(vhost, &binding.source)
                         || match &binding.destination {
                             Destination::Queue(name) => transient_queue(self.queue(vhost, name)),

@@ -9,7 +9,7 @@ use leveret_storage::Malformed;
 use serde::{Deserialize, Serialize};
 
 use super::policies::Matcher;
-use super::{BindingDef, ExchangeDef, Member, Name, Policy, QueueDef, Topology, User, Vhost};
+use super::{BindingDef, ExchangeDef, Member, Name, Owner, Policy, QueueDef, Topology, User, Vhost};
 
 /// The variant is the format's version.
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,7 @@ enum Stored {
         vhosts: Vec<StoredVhost>,
         queues: Vec<Arc<QueueDef>>,
         last_queue: u64,
+        dispossessed: Vec<Owner>,
     },
 }
 
@@ -43,15 +44,17 @@ impl Topology {
             vhosts: self.vhosts().map(StoredVhost::of).collect(),
             queues: self.queues().cloned().collect(),
             last_queue: self.last_queue,
+            dispossessed: self.dispossessed.iter().copied().collect(),
         })
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let Stored::V1 { cluster_name, members, last_member, users, vhosts, queues, last_queue } =
+        let Stored::V1 { cluster_name, members, last_member, users, vhosts, queues, last_queue, dispossessed } =
             leveret_storage::decode(bytes)?;
         let mut topology = Self { cluster_name, last_member, last_queue, ..Self::default() };
         topology.members = members.into_iter().map(|member| (member.id, member)).collect();
         topology.users = users.into_iter().map(|user| (user.name.clone(), user)).collect();
+        topology.dispossessed = dispossessed.into_iter().collect();
         for vhost in vhosts {
             topology.vhosts.insert(vhost.name.clone(), Arc::new(vhost.rebuild()?));
         }

@@ -1,11 +1,11 @@
-//! The nodes of the cluster, and what becomes of their queues when they start.
+//! The nodes of the cluster, and what becomes of their queues when they start or are lost.
 
 use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
-use super::{Applied, Name, QueueDef, Topology, Touched};
+use super::{Applied, Name, Owner, QueueDef, Topology, Touched};
 use crate::Error;
-use crate::ids::{NodeId, Origin};
+use crate::ids::{ClientId, NodeId, Origin, QueueId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
@@ -18,6 +18,13 @@ pub struct Member {
     pub boot: u32,
     /// Tells a repeated request to join from another node of the same name.
     pub join_token: u64,
+}
+
+impl Member {
+    /// To its full name, and to the part before the `@`, which other members may share.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.name.split_once('@').is_some_and(|(short, _)| short == name)
+    }
 }
 
 impl Topology {
@@ -51,6 +58,8 @@ impl Topology {
         }
         touched.members = true;
 
+        self.dispossessed =
+            self.dispossessed.iter().copied().filter(|owner| owner.origin.node != origin.node).collect();
         let alone = self.members.len() == 1;
         let is_lost = |queue: &QueueDef| {
             let home = queue.placement.home;
@@ -65,4 +74,31 @@ impl Topology {
         }
         self.revise_queues(touched, |_, queue| queue.policy.clone());
     }
+
+    pub fn has_exclusive_queues(&self, origin: Origin) -> bool {
+        self.exclusive_queues_at(origin).next().is_some()
+    }
+
+    /// The connections of that boot which have lost their exclusive queues to [`super::Change::NodeLost`].
+    pub fn dispossessed(&self, origin: Origin) -> impl Iterator<Item = ClientId> {
+        let [first, last] = owners_at(origin);
+        self.dispossessed.range(first..=last).map(|owner| owner.client)
+    }
+
+    pub(super) fn node_lost(&mut self, origin: Origin, touched: &mut Touched) {
+        for (owner, id) in self.exclusive_queues_at(origin).collect::<Vec<_>>() {
+            self.delete_queue(id, touched);
+            self.dispossessed.insert(owner);
+        }
+    }
+
+    fn exclusive_queues_at(&self, origin: Origin) -> impl Iterator<Item = (Owner, QueueId)> {
+        let [first, last] = owners_at(origin);
+        self.exclusive_queues.range((first, QueueId(0))..=(last, QueueId(u64::MAX))).copied()
+    }
+}
+
+/// The least and the greatest.
+fn owners_at(origin: Origin) -> [Owner; 2] {
+    [0, u64::MAX].map(|client| Owner { origin, client: ClientId(client) })
 }

@@ -55,6 +55,8 @@ pub struct Topology {
     queues: OrdMap<QueueId, Arc<QueueDef>>,
     last_queue: u64,
     exclusive_queues: OrdSet<(Owner, QueueId)>,
+    /// Connections whose exclusive queues were deleted while their node could not be reached, until they close.
+    dispossessed: OrdSet<Owner>,
 }
 
 impl Topology {

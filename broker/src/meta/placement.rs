@@ -80,26 +80,40 @@ impl<'a> Mirroring<'a> {
         queue: QueueId,
         placement: &Placement,
         members: impl Iterator<Item = &'m Member>,
+        preferred: &[NodeId],
     ) -> Vec<NodeId> {
         let members: Vec<_> = members.collect();
         let mut nodes: Vec<_> = placement.nodes().collect();
-        let first = nodes[0];
         let started = members.iter().filter(|member| member.boot > 0).map(|member| member.id);
-        let mut others: Vec<_> = started.filter(|node| !nodes.contains(node)).collect();
-        // Ids are consecutive, so taking turns by id spreads the queues evenly.
-        let turn = queue.0.checked_rem(others.len() as u64).unwrap_or(0);
-        others.rotate_left(turn as usize);
-        nodes.extend(others);
+        let (better, worse): (Vec<_>, _) =
+            started.filter(|node| !nodes.contains(node)).partition(|node| preferred.contains(node));
+        for mut others in [better, worse] {
+            // Ids are consecutive, so taking turns by id spreads the queues evenly.
+            let turn = queue.0.checked_rem(others.len() as u64).unwrap_or(0);
+            others.rotate_left(turn as usize);
+            nodes.extend(others);
+        }
 
         match self {
             Self::Count(count) => nodes.truncate(*count),
             Self::All => {}
             Self::Nodes(names) => {
-                nodes.retain(|node| members.iter().any(|member| member.id == *node && names.contains(&&*member.name)));
+                let named: Vec<_> = names.iter().flat_map(|name| named(name, &members, placement)).collect();
+                nodes.retain(|node| named.contains(node));
             }
         }
-        if nodes.is_empty() { vec![first] } else { nodes }
+        // A misspelt name must not cost a queue its replicas.
+        if nodes.is_empty() { placement.wanted_nodes().collect() } else { nodes }
     }
+}
+
+/// A name that several members answer to adds no replica, and takes none away.
+fn named(name: &str, members: &[&Member], placement: &Placement) -> Vec<NodeId> {
+    let mut nodes: Vec<_> = members.iter().filter(|member| member.answers_to(name)).map(|member| member.id).collect();
+    if nodes.len() > 1 {
+        nodes.retain(|node| placement.wanted_nodes().any(|wanted| wanted == *node));
+    }
+    nodes
 }
 
 fn positive(value: &FieldValue) -> Option<usize> {
@@ -111,6 +125,10 @@ impl Placement {
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone {
         let replicas = self.replicas.iter().flat_map(|replicas| replicas.wanted.iter().chain(&replicas.leaving));
         replicas.map(|replica| replica.node()).chain(self.replicas.is_none().then_some(self.home.node))
+    }
+
+    fn wanted_nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes().take(self.replicas.as_ref().map_or(1, |replicas| replicas.wanted.len()))
     }
 
     /// For a new queue. It has no messages yet, so all that are wanted can found its group together.

@@ -39,6 +39,8 @@ pub struct NewQueue {
     pub owner: Option<Owner>,
     pub arguments: FieldTable,
     pub home: Origin,
+    /// The nodes that `home` can reach, which are preferred as replicas.
+    pub reachable: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,13 +100,13 @@ impl Topology {
     }
 
     pub(super) fn declare_queue(&mut self, new: NewQueue, touched: &mut Touched) -> Arc<QueueDef> {
-        let NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home } = new;
+        let NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home, reachable } = new;
         self.last_queue += 1;
         let (id, placement) = (QueueId(self.last_queue), Placement { home, replicas: None });
         let mut queue =
             QueueDef { id, vhost, name, kind, durable, auto_delete, owner, arguments, policy: None, placement };
         self.link_to_vhost(&mut queue);
-        queue.placement = Placement::first(home, &self.wanted_nodes(&queue), kind == QueueKind::Quorum);
+        queue.placement = Placement::first(home, &self.wanted_nodes(&queue, &reachable), kind == QueueKind::Quorum);
         touched.queues.push(id);
         self.insert_queue(queue)
     }
@@ -136,6 +138,7 @@ impl Topology {
     }
 
     pub(super) fn release_owner(&mut self, owner: Owner, touched: &mut Touched) {
+        self.dispossessed.remove(&owner);
         let owned = self.exclusive_queues.range((owner, QueueId(0))..=(owner, QueueId(u64::MAX)));
         let owned: Vec<_> = owned.map(|(_, id)| *id).collect();
         owned.into_iter().for_each(|id| self.delete_queue(id, touched));
@@ -157,7 +160,7 @@ impl Topology {
     ) {
         for queue in self.queues.clone().values() {
             let mut revised = QueueDef { policy: policy_of(self, queue), ..QueueDef::clone(queue) };
-            let wanted = self.wanted_nodes(&revised);
+            let wanted = self.wanted_nodes(&revised, &[]);
             revised.placement.move_to(&wanted);
             if revised != **queue {
                 self.queues.insert(queue.id, Arc::new(revised));
@@ -166,7 +169,7 @@ impl Topology {
         }
     }
 
-    fn wanted_nodes(&self, queue: &QueueDef) -> Vec<NodeId> {
-        Mirroring::of(queue).choose(queue.id, &queue.placement, self.members())
+    fn wanted_nodes(&self, queue: &QueueDef, preferred: &[NodeId]) -> Vec<NodeId> {
+        Mirroring::of(queue).choose(queue.id, &queue.placement, self.members(), preferred)
     }
 }

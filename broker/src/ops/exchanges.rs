@@ -56,7 +56,7 @@ impl Session {
     /// Succeeds if there is no such binding.
     pub async fn unbind(&self, binding: Binding) -> Result<(), Error> {
         check_binding(&binding)?;
-        self.submit(Change::Unbind { vhost: self.0.vhost.clone(), binding }).await.map(drop)
+        self.submit(Change::Unbind { vhost: self.0.vhost.clone(), binding, asker: self.owner() }).await.map(drop)
     }
 
     /// For publishing to this exchange.

@@ -1,7 +1,8 @@
 //! Each operation on definitions, once, with its validation. AMQP, the HTTP API and the command line all call these.
 //!
 //! An operation is judged on this node's snapshot first, so a redeclaration or a mistake writes nothing. What is left
-//! goes through the metadata's log and is judged again there, in order with everyone else's changes.
+//! goes through the metadata's log and is judged again there, in order with everyone else's changes. A snapshot
+//! that may be stale answers only declarations.
 
 mod access;
 mod exchanges;
@@ -20,7 +21,7 @@ pub use self::exchanges::ExchangeDeclaration;
 pub use self::queues::QueueDeclaration;
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
-use crate::meta::{Change, Name, Outcome, Owner};
+use crate::meta::{Change, Mirroring, Name, Outcome, Owner};
 use crate::{Broker, Error};
 
 /// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
@@ -70,13 +71,27 @@ impl Session {
     }
 
     async fn submit(&self, change: Change) -> Outcome {
-        if let Some(answer) = self.0.broker.topology().judge(&change)? {
+        // Clients redeclare on connecting, and must be able to reach the local queues of a node that has no majority.
+        let is_declaration = matches!(change, Change::DeclareQueue(_) | Change::DeclareExchange { .. });
+        if (is_declaration || self.0.broker.is_topology_current())
+            && let Some(answer) = self.0.broker.topology().judge(&change)?
+        {
             return Ok(answer);
         }
         self.0.broker.change(change).await.map_err(|_| {
             let text = "cannot change definitions: this node cannot reach a majority of the cluster's nodes";
             Error::new(ReplyCode::InternalError, text)
         })?
+    }
+
+    fn warn_of_strangers(&self, mirroring: Option<Mirroring>, kind: &str, name: &str) {
+        let Some(Mirroring::Nodes(mut nodes)) = mirroring else { return };
+        let topology = self.0.broker.topology();
+        nodes.retain(|node| topology.members().filter(|member| member.answers_to(node)).count() != 1);
+        if !nodes.is_empty() {
+            let vhost = &self.0.vhost;
+            tracing::warn!(?vhost, ?name, ?nodes, "this {kind} names nodes that match no member, or several");
+        }
     }
 }
 

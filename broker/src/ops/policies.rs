@@ -2,7 +2,7 @@
 
 use super::{Session, check_name, check_size, check_table, settings};
 use crate::Error;
-use crate::meta::{Applied, Change, Policy};
+use crate::meta::{Applied, Change, Mirroring, Policy};
 
 const MAX_PATTERN_BYTES: usize = 4096;
 
@@ -16,6 +16,7 @@ impl Session {
         let applied = self.submit(Change::SetPolicy { vhost: self.0.vhost.clone(), policy: policy.clone() }).await?;
         if applied != Applied::Unchanged {
             settings::warn_of_unenforced_keys(&self.0.vhost, &policy);
+            self.warn_of_strangers(Mirroring::from_policy(&policy.definition), "policy", &policy.name);
         }
         Ok(applied == Applied::Created)
     }

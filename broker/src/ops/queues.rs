@@ -8,7 +8,7 @@ use leveret_protocol::{FieldTable, FieldValue, ReplyCode};
 use super::{Session, check_name, check_table, generated_name, settings};
 use crate::Error;
 use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
-use crate::meta::{Applied, Change, NewQueue, QueueDef, QueueKind, RESERVED_PREFIX, Resource};
+use crate::meta::{Applied, Change, Mirroring, NewQueue, QueueDef, QueueKind, RESERVED_PREFIX, Resource};
 
 #[derive(Clone, Debug, Default)]
 pub struct QueueDeclaration {
@@ -86,6 +86,7 @@ impl Session {
             };
             if !existed {
                 settings::warn_of_unenforced_arguments(&queue);
+                self.warn_of_strangers(Mirroring::from_arguments(&queue.arguments), "queue", &queue.name);
             }
             match self.ask(&queue, QueryKind::Status).await {
                 Ok(status) => return Ok((queue, status)),
@@ -123,7 +124,8 @@ impl Session {
         let owner = exclusive.then(|| self.owner().ok_or_else(needs_connection)).transpose()?;
         // An exclusive queue ends with its connection, so it cannot be durable, whatever was asked.
         let (durable, home) = (durable && !exclusive, self.0.broker.origin());
-        Ok(NewQueue { vhost, name: name.into(), kind, durable, auto_delete, owner, arguments, home })
+        let reachable = self.0.broker.conditions().borrow().peers_up.iter().copied().collect();
+        Ok(NewQueue { vhost, name: name.into(), kind, durable, auto_delete, owner, arguments, home, reachable })
     }
 
     async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {

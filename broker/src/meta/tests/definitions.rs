@@ -100,3 +100,32 @@ fn a_pattern_that_backtracks_without_end_does_not_match() {
     topology.run([policy("slow", r"^(a|a(?=a))*\1b", FieldTable::new(), |_| {}), queue(&name, |_| {})]);
     assert_eq!(topology.queue("/", &name).unwrap().policy, None);
 }
+
+#[test]
+fn a_lost_node_loses_its_exclusive_queues_and_their_owners_are_noted_until_they_close() {
+    let mut topology = cluster(2);
+    let elsewhere = Owner { origin: origin(2, 1), client: ClientId(1) };
+    topology.run([exclusive("a", 1), exclusive("b", 2), queue("transient", |queue| queue.durable = false)]);
+    topology.run([queue("c", |queue| (queue.home, queue.owner) = (elsewhere.origin, Some(elsewhere)))]);
+    assert!(topology.has_exclusive_queues(origin(1, 1)) && !topology.has_exclusive_queues(origin(1, 2)));
+
+    topology.run([Change::NodeLost { origin: origin(1, 1) }, Change::ReleaseOwner { owner: owner(1) }]);
+    let mut topology = Topology::decode(&topology.encode()).unwrap();
+    assert_eq!(topology.queue_names(), ["transient", "c"]);
+    assert!(!topology.has_exclusive_queues(origin(1, 1)));
+    assert!(topology.dispossessed(origin(1, 1)).eq([ClientId(2)]));
+    topology.run([started(1, 2)]);
+    assert_eq!(topology.dispossessed(origin(1, 1)).count(), 0);
+}
+
+#[test]
+fn only_its_owner_unbinds_an_exclusive_queue() {
+    let mut topology = cluster(1);
+    let bound = |key| binding("amq.direct", "q", key);
+    topology.run([exclusive("q", 1), bind(bound("key"))]);
+    let by_another = |key| Change::Unbind { vhost: "/".into(), binding: bound(key), asker: Some(owner(2)) };
+    assert_eq!(topology.judge(&by_another("key")).unwrap_err().code.number(), 405);
+    assert_eq!(topology.judge(&by_another("unbound")).unwrap(), Some(Applied::Unchanged));
+    topology.run([unbind(bound("key"))]);
+    assert!(topology.reached("amq.direct", "key", &[]).is_empty());
+}

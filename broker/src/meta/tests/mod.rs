@@ -80,6 +80,7 @@ pub fn queue(name: &str, adjust: impl FnOnce(&mut NewQueue)) -> Change {
         owner: None,
         arguments: FieldTable::new(),
         home: origin(1, 1),
+        reachable: Vec::new(),
     };
     adjust(&mut queue);
     Change::DeclareQueue(queue)
@@ -112,7 +113,7 @@ pub fn bind(binding: Binding) -> Change {
 }
 
 pub fn unbind(binding: Binding) -> Change {
-    Change::Unbind { vhost: "/".into(), binding }
+    Change::Unbind { vhost: "/".into(), binding, asker: Some(owner(1)) }
 }
 
 pub fn policy(name: &str, pattern: &str, definition: FieldTable, adjust: impl FnOnce(&mut Policy)) -> Change {

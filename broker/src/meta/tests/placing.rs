@@ -84,3 +84,32 @@ fn a_leaving_replica_returns_as_itself_and_a_retired_one_under_a_new_id() {
     assert_eq!(nodes(&again.wanted), [1, 2]);
     assert_ne!(again.wanted[1], first.wanted[1]);
 }
+
+#[test]
+fn a_new_queue_is_founded_on_nodes_that_its_declarer_can_reach() {
+    let mut topology = cluster(5);
+    for name in (0..8).map(|number| number.to_string()) {
+        let reachable = vec![NodeId(2), NodeId(5)];
+        topology.run([queue(&name, |queue| (queue.kind, queue.reachable) = (QueueKind::Quorum, reachable))]);
+        let founders = nodes(&topology.replicas(&name).founders);
+        assert!(founders == [1, 2, 5] || founders == [1, 5, 2], "{founders:?}");
+    }
+}
+
+#[test]
+fn short_names_count_where_they_are_unambiguous_and_strangers_shrink_nothing() {
+    let mut topology = cluster(4);
+    for (node, name) in [(2, "b@x"), (3, "twin@x"), (4, "twin@y")] {
+        topology.run([Change::NodeStarted { origin: origin(node, 2), name: name.into(), address: String::new() }]);
+    }
+    topology.run([queue("q", |_| {})]);
+    for (names, expected) in [
+        (&["n1", "b", "twin"][..], &[1, 2][..]),
+        (&["b@x", "twin@y"], &[2, 4]),
+        (&["b", "twin"], &[2, 4]),
+        (&["stranger", "b@y"], &[2, 4]),
+    ] {
+        topology.run([mirror_on(names)]);
+        assert_eq!(nodes(&topology.replicas("q").wanted), expected, "{names:?}");
+    }
+}

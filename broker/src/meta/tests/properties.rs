@@ -22,6 +22,7 @@ fn change() -> impl Strategy<Value = Change> {
         }),
         1 => (queues(), 1..3u64).prop_map(|(name, client)| exclusive(name, client)),
         1 => (1..3u64).prop_map(|client| Change::ReleaseOwner { owner: owner(client) }),
+        1 => Just(Change::NodeLost { origin: origin(1, 1) }),
         1 => (1..6u64).prop_map(|id| Change::DeleteQueue { id: QueueId(id) }),
         3 => (exchanges(), select(&ExchangeKind::ALL[..]), any::<(bool, bool)>()).prop_map(|(name, kind, flags)| {
             exchange(name, kind, |exchange| (exchange.durable, exchange.auto_delete) = flags)
