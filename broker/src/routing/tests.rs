@@ -137,3 +137,18 @@ proptest! {
         prop_assert!(trie.is_empty(), "nodes are left behind");
     }
 }
+
+/// Searching the headers for each argument would take minutes.
+#[test]
+fn very_many_arguments_meet_very_many_headers() {
+    let mut topology = with_queues(3);
+    let numbered = |numbers: std::ops::Range<i32>| numbers.map(|number| (number.to_string(), FieldValue::from(number)));
+    for (queue, last) in [("q1", "first".into()), ("q2", "second".into()), ("q3", FieldValue::Void)] {
+        let arguments = numbered(47_000..60_000).chain([("twice".into(), last)]).collect();
+        topology.run([bind(Binding { arguments, ..binding("amq.match", queue, "") })]);
+    }
+    let twice = ["first", "second"].map(|value| ("twice".into(), value.into()));
+    let headers = numbered(0..60_000).chain(twice).collect::<FieldTable>().to_raw();
+    let properties = Properties { headers: Some(RawTable(&headers)), ..Default::default() }.to_bytes();
+    assert_eq!(topology.reached("amq.match", "", &properties), ["q1", "q3"]);
+}
