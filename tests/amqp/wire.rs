@@ -104,8 +104,13 @@ impl Wire {
     }
 
     pub fn open_as(node: &Node, client_properties: FieldTable) -> Self {
-        let mut wire = Self::authenticated(node, client_properties);
-        wire.send_on(0, Method::ConnectionTuneOk { channel_max: 2047, frame_max: FRAME_MAX as u32, heartbeat: 0 });
+        Self::authenticated(node, client_properties).tuned(0)
+    }
+
+    /// Finishes the handshake, and opens channel 1.
+    pub fn tuned(self, heartbeat: u16) -> Self {
+        let mut wire = self;
+        wire.send_on(0, Method::ConnectionTuneOk { channel_max: 2047, frame_max: FRAME_MAX as u32, heartbeat });
         wire.send_on(0, Method::ConnectionOpen { virtual_host: "/" });
         expect_method!(wire, Method::ConnectionOpenOk);
         wire.open_channel(1);
@@ -189,6 +194,15 @@ impl Wire {
         let before = self.ready(queue);
         self.write(&bodies.chunks(1).flat_map(|body| message("", queue, body)).collect::<Vec<_>>());
         assert_eq!(self.ready(queue), before + bodies.len() as u32);
+    }
+
+    pub fn send_bind(&mut self, queue: &str, exchange: &str, routing_key: &str) {
+        self.send(Method::QueueBind { queue, exchange, routing_key, no_wait: false, arguments: FieldTable::new() });
+    }
+
+    pub fn bind(&mut self, queue: &str, exchange: &str, key: &str) {
+        self.send_bind(queue, exchange, key);
+        expect_method!(self, Method::QueueBindOk);
     }
 
     pub fn qos(&mut self, prefetch_count: u16, global: bool) {

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use crate::support::load::{Publisher, Reader, assert_sound};
 use crate::support::{Home, Node, wait_until};
+use crate::wire::{Wire, message};
 use crate::{Undo, sh};
 
 const MESSAGE_SIZE: usize = 50_000;
@@ -93,6 +94,28 @@ async fn publishing_resumes_when_another_program_gives_the_disk_back() {
     publisher.advance(1000).await;
     let end = publisher.finish().await;
     node.client().await.expect("work", 0..end).await;
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_result_of_a_task_that_was_acknowledged_during_an_alarm_outlives_its_worker() {
+    let home = Home::new();
+    let _disk = new_disk(&home, 150);
+    let node = Node::start_in(&home, "leveret");
+    let (mut worker, mut observer) = (Wire::open(&node), Wire::open(&node));
+    observer.ready("results");
+    worker.fill("tasks", b"ab");
+    worker.consume("tasks", false);
+    let [done, _unfinished] = [worker.delivery(), worker.delivery()];
+    fill(&home);
+    wait_until("the alarm", || node.http("GET", "/api/nodes", None).1[0]["disk_free_alarm"] == true);
+
+    worker.write(&message("", "results", b"result"));
+    worker.ack(done.tag);
+    drop(worker);
+    observer.wait_until_ready("tasks", 1);
+    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    observer.wait_until_ready("results", 1);
 }
 
 /// A copy of the image has what the device was given, and nothing that was only in the page cache.

@@ -6,6 +6,9 @@ mod disks;
 mod networks;
 #[path = "../support/mod.rs"]
 mod support;
+#[allow(dead_code, unused_imports, reason = "these tests use a part of it")]
+#[path = "../amqp/wire.rs"]
+mod wire;
 
 use std::process::Command;
 

@@ -21,6 +21,10 @@ pub const UNCOMMITTED: usize = 2 * BODY_MAX;
 
 /// The socket is not read while this much has been published and not yet stored.
 pub const UNANSWERED_PUBLISHES: usize = 4 * MIB;
+/// What a request is taken to cost beside its messages, so that tiny batches are bounded too.
+pub const REQUEST_COST: usize = 256;
+/// What a node keeps of the publishes of connections that end, or may end, during a disk alarm.
+pub const SHELTER: usize = 256 * MIB;
 /// The socket is not read while this much waits behind channels that wait for an answer.
 pub const PARKED_FRAMES: usize = MIB;
 /// The socket is not read while this much, deliveries apart, waits for the client to read it.
@@ -37,7 +41,15 @@ pub const LARGE: usize = 32 * KIB;
 pub const CONSUMER_WINDOWS: usize = 4 * MIB;
 pub const CONSUMER_WINDOW_MAX: usize = MIB;
 pub const CONSUMER_WINDOW_MIN: usize = 16 * KIB;
+/// Takes the place of the lower bound until a consumer has been sent something.
+pub const FIRST_WINDOW_MIN: usize = 256;
+/// Beyond this, the messages by which consumers overdraw their windows go back to their queues.
+pub const UNSENT_DELIVERIES: usize = 64 * MIB;
 
+/// How long consumers that have their credit back may take to use it, before the next in line get theirs.
+pub const TURN_WAIT: Duration = Duration::from_millis(50);
+/// For a client without heartbeats to read anything, while it is not read for its unread replies.
+pub const UNREAD_WAIT: Duration = Duration::from_secs(120);
 /// How long a channel's shared prefetch is kept for consumers that lost a race for it.
 pub const HEAD_START: Duration = Duration::from_millis(20);
 pub const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);

@@ -24,6 +24,10 @@ impl Requests {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn take(&mut self) -> Vec<Request> {
         std::mem::take(&mut self.0)
     }

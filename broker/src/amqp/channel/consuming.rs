@@ -51,8 +51,13 @@ impl Channel {
         Ok(())
     }
 
-    pub fn has_consumer(&self, number: u64) -> bool {
-        self.consumers.with_room(number).is_some()
+    /// Returns false if the delivery must go back to its queue.
+    pub fn admit(&mut self, shared: &mut Shared, number: u64, delivery: &Delivery) -> bool {
+        self.consumers.admit(number, &delivery.run, &mut shared.throttle)
+    }
+
+    pub fn unpause(&mut self, number: u64) {
+        self.consumers.unpause(number);
     }
 
     fn stop_waiting_for(&mut self, number: u64) -> Option<Waiting> {
@@ -88,12 +93,14 @@ impl Channel {
     }
 
     fn forget_consumer(&mut self, shared: &mut Shared, number: u64) -> Option<Consumer> {
+        shared.throttle.forget(|other| other == number);
         self.consumers.remove(number).inspect(|_| shared.consumer_count -= 1)
     }
 
     pub(super) fn cancel(&mut self, shared: &mut Shared, tag: &str) {
         if let Some(consumer) = self.consumers.tagged(tag).and_then(|number| self.consumers.remove(number)) {
             shared.cancel(&consumer);
+            shared.throttle.forget(|number| number == consumer.number);
             shared.give_back_unsent(|number| number == consumer.number);
         }
     }

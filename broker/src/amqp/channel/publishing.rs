@@ -107,8 +107,8 @@ impl Channel {
         }
         if let Some((confirms, tag)) = self.confirms.as_mut().zip(tag) {
             match batches {
-                // Without a majority the topology may be stale, and the message may well have a queue.
-                0 => confirms.decide(tag, shared.has_majority),
+                // If the topology is stale, the message may well have a queue.
+                0 => confirms.decide(tag, shared.is_topology_current),
                 1 => {}
                 _ => confirms.copied(tag, batches),
             }

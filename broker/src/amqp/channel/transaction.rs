@@ -1,6 +1,8 @@
 //! Transactions: on commit the publishes are stored, then the acknowledgements apply, then `commit-ok` is sent.
 //! As in RabbitMQ, that is not atomic across queues.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use leveret_protocol::{Method, ReplyCode};
 
@@ -8,7 +10,7 @@ use super::{Channel, Waiting};
 use crate::amqp::connection::Shared;
 use crate::amqp::consume::Held;
 use crate::amqp::fault::Fault;
-use crate::amqp::limits::UNCOMMITTED;
+use crate::amqp::limits::{UNANSWERED_PUBLISHES, UNCOMMITTED};
 use crate::amqp::publish::Incoming;
 use crate::engine::api::Settlement;
 use crate::ids::QueueId;
@@ -16,7 +18,7 @@ use crate::message::Message;
 
 #[derive(Default)]
 pub struct Transaction {
-    publishes: Vec<Staged>,
+    publishes: VecDeque<Staged>,
     pub settlements: Vec<(Held, Settlement)>,
 }
 
@@ -54,13 +56,16 @@ impl Transaction {
             return Err(Fault::new(ReplyCode::PreconditionFailed, text));
         }
         shared.uncommitted += staged.cost();
-        self.publishes.push(staged);
+        self.publishes.push_back(staged);
         Ok(())
     }
 
-    fn take_publishes(&mut self, shared: &mut Shared) -> Vec<Staged> {
-        shared.uncommitted -= self.publishes.iter().map(Staged::cost).sum::<usize>();
-        std::mem::take(&mut self.publishes)
+    fn next_publish(&mut self, shared: &mut Shared) -> Option<Staged> {
+        let staged = self.publishes.pop_front();
+        if self.publishes.is_empty() {
+            self.publishes.shrink_to(4);
+        }
+        staged.inspect(|staged| shared.uncommitted -= staged.cost())
     }
 }
 
@@ -81,17 +86,36 @@ impl Channel {
     }
 
     pub(super) fn commit(&mut self, shared: &mut Shared) -> Result<(), Fault> {
-        for Staged { stored, queues, mandatory, persistent } in self.open_transaction()?.take_publishes(shared) {
-            let (message, _) = Message::split(&stored).expect("a staged message is well formed");
-            let incoming = Incoming { message, stored: Some(&stored), mandatory, following: 0 };
-            self.enqueue(shared, &queues, &incoming, persistent);
+        if !self.open_transaction()?.publishes.is_empty() {
+            shared.committing.push_back(self.id.channel);
         }
         self.waiting = Some(Waiting::Commit);
         Ok(())
     }
 
+    /// Batches a commit's publishes, all at once unless they make very many requests. Returns whether it has finished.
+    pub fn go_on_committing(&mut self, shared: &mut Shared) -> bool {
+        let bound = shared.batcher.overhead() + UNANSWERED_PUBLISHES;
+        while shared.batcher.overhead() < bound
+            && let Some(staged) = self.transaction.as_mut().and_then(|transaction| transaction.next_publish(shared))
+        {
+            let Staged { stored, queues, mandatory, persistent } = staged;
+            let (message, _) = Message::split(&stored).expect("a staged message is well formed");
+            let incoming = Incoming { message, stored: Some(&stored), mandatory, following: 0 };
+            self.enqueue(shared, &queues, &incoming, persistent);
+        }
+        !self.has_staged_publishes()
+    }
+
+    fn has_staged_publishes(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| !transaction.publishes.is_empty())
+    }
+
     /// Answers a commit once all its publishes have been answered.
     pub(super) fn finish_commit(&mut self, shared: &mut Shared) -> Result<(), Fault> {
+        if self.has_staged_publishes() {
+            return Ok(());
+        }
         let (Some(Waiting::Commit), Some(confirms)) = (&self.waiting, &mut self.confirms) else { return Ok(()) };
         let Some(stored) = confirms.outcome() else { return Ok(()) };
         self.waiting = None;
@@ -116,7 +140,7 @@ impl Channel {
 
     pub(super) fn undo_transaction(&mut self, shared: &mut Shared) {
         if let Some(transaction) = &mut self.transaction {
-            transaction.take_publishes(shared);
+            while transaction.next_publish(shared).is_some() {}
             transaction.settlements.drain(..).for_each(|(held, _)| self.unacked.insert(held));
         }
     }

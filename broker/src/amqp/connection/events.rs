@@ -21,7 +21,9 @@ impl Connection {
                 }
             }
             Event::Deliver { queue, consumer, delivery } => {
-                if self.channels.touch(channel_of(consumer)).is_some_and(|channel| channel.has_consumer(consumer)) {
+                let channel = self.channels.touch(channel_of(consumer));
+                if channel.is_some_and(|channel| channel.admit(&mut self.shared, consumer, &delivery)) {
+                    self.shared.throttle.unsent += delivery.run.bytes.len();
                     self.shared.unsent.push_back(Unsent::Delivery { queue, consumer, delivery });
                 } else {
                     self.shared.give_back(queue, &delivery);
@@ -68,6 +70,7 @@ impl Connection {
             && let Some(mut unsent) = shared.unsent.pop_front()
         {
             let (Unsent::Delivery { consumer: number, .. } | Unsent::End { consumer: number }) = unsent;
+            shared.throttle.unsent -= unsent.bytes();
             match (&mut unsent, self.channels.touch(channel_of(number))) {
                 (Unsent::End { .. }, Some(channel)) => channel.consumer_ended(shared, number),
                 (Unsent::End { .. }, None) => {}
@@ -75,6 +78,7 @@ impl Connection {
                 (Unsent::Delivery { delivery, .. }, Some(channel)) => {
                     let welcome = channel.deliver(shared, number, delivery);
                     if delivery.run.count > 0 {
+                        shared.throttle.unsent += delivery.run.bytes.len();
                         shared.unsent.push_front(unsent);
                     }
                     if !welcome {

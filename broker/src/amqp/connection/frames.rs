@@ -9,6 +9,7 @@ use leveret_protocol::{Frame, FrameError, FrameKind, Method, MethodId, ReplyCode
 
 use super::channels::Slot;
 use super::{Connection, Farewell, State};
+use crate::Broker;
 use crate::amqp::channel::Channel;
 use crate::amqp::fault::Fault;
 use crate::amqp::limits::LARGE;
@@ -26,8 +27,10 @@ pub struct StreamedBody {
 
 impl Connection {
     /// Handles all of `input` that can be handled, and returns the rest, which must be offered again with what follows.
-    pub fn receive<'a>(&mut self, mut input: &'a [u8], topology: &Topology) -> &'a [u8] {
-        match self.frames(&mut input, &mut Routes::new(topology)) {
+    pub fn receive<'a>(&mut self, mut input: &'a [u8], broker: &Broker) -> &'a [u8] {
+        let topology = self.snapshot(broker);
+        self.has_unparsed_input = false;
+        match self.frames(&mut input, &mut Routes::new(&topology)) {
             Ok(()) if matches!(self.state, State::Open | State::Refusing) => return input,
             Ok(()) => {}
             Err(error) => {
@@ -39,12 +42,21 @@ impl Connection {
         &[]
     }
 
+    /// Asks first: a node that catches up between the two steps would otherwise vouch for a stale snapshot.
+    fn snapshot(&mut self, broker: &Broker) -> Arc<Topology> {
+        self.shared.is_topology_current = broker.is_topology_current();
+        broker.topology()
+    }
+
     fn frames(&mut self, input: &mut &[u8], routes: &mut Routes) -> Result<(), FrameError> {
         while matches!(self.state, State::Open | State::Refusing) {
             if let Some(streamed) = self.streamed {
                 if !self.go_on_streaming(streamed, input, routes)? {
                     break;
                 }
+            } else if self.shared.batcher.is_full() {
+                self.has_unparsed_input = true;
+                break;
             } else if let Some((frame, rest)) = Frame::parse(input, self.shared.max_payload)? {
                 let whole = &input[..OVERHEAD + frame.payload.len()];
                 *input = rest;
@@ -68,18 +80,19 @@ impl Connection {
 
     pub(super) fn resumable_channel(&self) -> Option<u16> {
         let channel = self.parked.keys().copied().find(|&channel| !self.channels.is_waiting(channel))?;
-        (self.shared.output.has_room_for_replies()).then_some(channel)
+        (self.shared.output.has_room_for_replies() && self.has_room_for_publishes()).then_some(channel)
     }
 
     /// Handles the frames of channels that have stopped waiting.
-    pub fn resume(&mut self, topology: impl Fn() -> Arc<Topology>) {
+    pub fn resume(&mut self, broker: &Broker) {
         while let Some(channel) = self.resumable_channel()
             && let Some(mut frames) = self.parked.remove(&channel)
         {
-            let topology = topology();
+            let topology = self.snapshot(broker);
             let (routes, mut input) = (&mut Routes::new(&topology), &frames[..]);
             self.parked_len -= frames.len();
             while !self.channels.is_waiting(channel)
+                && !self.shared.batcher.is_full()
                 && let Ok(Some((frame, rest))) = Frame::parse(input, self.shared.max_payload)
             {
                 input = rest;

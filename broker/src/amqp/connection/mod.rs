@@ -25,7 +25,7 @@ use super::heartbeat::Heartbeat;
 use super::limits::{CLOSE_OK_WAIT, PARKED_FRAMES, SETTLE_WAIT};
 use super::operation::Operation;
 use super::output::Output;
-use super::publish::Unanswered;
+use super::publish::{Orphans, Shelter, Unanswered, Withheld};
 use crate::engine::api::{Request, Settlement};
 use crate::ops::Session;
 
@@ -42,7 +42,11 @@ pub struct Connection {
     parked: BTreeMap<u16, BytesMut>,
     parked_len: usize,
     streamed: Option<frames::StreamedBody>,
+    /// Parsing stopped at a bound, so the rest of the input must be offered again before more is read.
+    has_unparsed_input: bool,
     unanswered: Unanswered,
+    withheld: Withheld,
+    orphans: Option<Orphans>,
     disk_alarm: bool,
     blocked: bool,
 }
@@ -69,7 +73,7 @@ pub enum Farewell {
 }
 
 impl Connection {
-    pub fn new(peer: SocketAddr, agreement: Agreement, now: Instant) -> Self {
+    pub fn new(peer: SocketAddr, agreement: Agreement, shelter: Shelter, now: Instant) -> Self {
         Self {
             peer,
             state: State::Open,
@@ -80,7 +84,10 @@ impl Connection {
             parked: BTreeMap::new(),
             parked_len: 0,
             streamed: None,
+            has_unparsed_input: false,
             unanswered: Unanswered::default(),
+            withheld: Withheld::new(shelter),
+            orphans: None,
             disk_alarm: false,
             blocked: false,
             shared: Shared::new(agreement),
@@ -95,14 +102,22 @@ impl Connection {
         &mut self.shared.output
     }
 
-    pub fn set_conditions(&mut self, has_majority: bool, disk_alarm: bool) {
-        (self.shared.has_majority, self.disk_alarm) = (has_majority, disk_alarm);
+    pub fn set_disk_alarm(&mut self, disk_alarm: bool) {
+        self.disk_alarm = disk_alarm;
+    }
+
+    pub fn has_unparsed_input(&self) -> bool {
+        self.has_unparsed_input
+    }
+
+    fn has_room_for_publishes(&self) -> bool {
+        self.unanswered.has_room() && !self.shared.batcher.is_full()
     }
 
     pub fn wants_input(&self) -> bool {
         match self.state {
             State::Open => {
-                self.unanswered.has_room()
+                self.has_room_for_publishes()
                     && self.parked_len < PARKED_FRAMES
                     && self.shared.output.has_room_for_replies()
             }
@@ -117,6 +132,8 @@ impl Connection {
         (output.is_empty() && (!acks_when_written.is_empty() || matches!(self.state, State::Leaving(_))))
             || (output.has_room_for_deliveries() && !unsent.is_empty())
             || self.resumable_channel().is_some()
+            || (self.has_unparsed_input && self.wants_input())
+            || (!self.shared.committing.is_empty() && self.has_room_for_publishes())
     }
 
     pub fn heard(&mut self, now: Instant) {
@@ -124,12 +141,13 @@ impl Connection {
     }
 
     pub fn wrote(&mut self, count: usize, now: Instant) {
-        self.heartbeat.sent(now);
+        self.heartbeat.wrote(now);
         self.shared.output.advance(count);
     }
 
     /// Acts on all that this wake-up brought, and returns what the engine must be told.
     pub fn flush(&mut self, now: Instant) -> Vec<Request> {
+        self.go_on_committing();
         self.seal_batches();
         self.flush_channels(now);
         self.set_blocked(self.disk_alarm && (self.blocked || !self.unanswered.is_empty()));
@@ -140,13 +158,28 @@ impl Connection {
         } else if self.farewell().is_some() {
             self.shared.settle_written(Settlement::Requeue);
         }
-        // Publishes go first, so that a worker's result is queued before the task that it came from is acknowledged.
-        let mut requests = if self.disk_alarm { Vec::new() } else { self.unanswered.release() };
-        if requests.is_empty() {
-            return self.shared.requests.take();
+        let requests = self.shared.requests.take();
+        match (self.disk_alarm && self.withheld.count() > 0, self.state) {
+            (false, _) => self.withheld.release(requests),
+            (true, State::Over(_)) => self.bequeath(requests),
+            (true, _) => self.withheld.let_pass(requests),
         }
-        requests.extend(self.shared.requests.take());
+    }
+
+    fn bequeath(&mut self, requests: Vec<Request>) -> Vec<Request> {
+        let withheld = self.withheld.count();
+        let (requests, share) = self.withheld.bequeath(requests);
+        let dropped = withheld - requests.iter().filter(|request| matches!(request, Request::Publish { .. })).count();
+        if dropped > 0 {
+            warn!(peer = %self.peer, "dropping unconfirmed publishes of a connection that ended during a disk alarm");
+        }
+        self.orphans = share.map(|share| Orphans { unanswered: self.unanswered.awaited() - dropped, share });
         requests
+    }
+
+    /// What a connection that is over has left waiting for the end of a disk alarm.
+    pub fn take_orphans(&mut self) -> Option<Orphans> {
+        self.orphans.take()
     }
 
     /// To be started after the requests from [`Self::flush`] have been sent.
@@ -156,10 +189,17 @@ impl Connection {
 
     /// When [`Self::flush`] must be called at the latest.
     pub fn deadline(&self) -> Option<Instant> {
-        [self.heartbeat.send_at(), self.heartbeat.give_up_at(), self.closing_deadline, self.shared.head_starts_end]
-            .into_iter()
-            .flatten()
-            .min()
+        let Self { heartbeat, shared, closing_deadline, .. } = self;
+        [
+            heartbeat.send_at(),
+            heartbeat.give_up_at(),
+            *closing_deadline,
+            shared.head_starts_end,
+            shared.throttle.deadline(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// `Some` once the connection is over. It holds nothing of the engine's after the next [`Self::flush`].
@@ -180,10 +220,19 @@ impl Connection {
         self.end(Farewell::Nothing);
     }
 
-    pub fn shut_down(&mut self) {
+    pub fn force_closed(&mut self, reason: &str) {
         if self.state == State::Open {
-            let text = "broker forced connection closure with reason 'shutdown'";
+            let text = format!("broker forced connection closure with reason '{reason}'");
             self.refuse(&Fault::new(ReplyCode::ConnectionForced, text));
+        }
+    }
+
+    fn go_on_committing(&mut self) {
+        while let Some(&number) = self.shared.committing.front()
+            && self.has_room_for_publishes()
+            && self.channels.touch(number).is_none_or(|channel| channel.go_on_committing(&mut self.shared))
+        {
+            self.shared.committing.pop_front();
         }
     }
 
@@ -195,7 +244,7 @@ impl Connection {
             if let Some(channel) = self.channels.touch(sealed.sender.channel).filter(|it| it.id == sealed.sender) {
                 channel.batch_sealed(&sealed.tags);
             }
-            self.unanswered.add(sealed);
+            self.unanswered.add(sealed, &mut self.withheld);
         }
     }
 
@@ -205,6 +254,11 @@ impl Connection {
                 if let Some(channel) = self.channels.touch(number) {
                     channel.end_head_start();
                 }
+            }
+        }
+        while let Some(consumer) = self.shared.throttle.next_turn(now) {
+            if let Some(channel) = self.channels.touch(channel_of(consumer)) {
+                channel.unpause(consumer);
             }
         }
         while let Some(channel) = self.channels.next_touched() {
@@ -228,8 +282,11 @@ impl Connection {
 
     fn keep_time(&mut self, now: Instant) {
         self.heartbeat.set_listening(self.wants_input(), now);
+        let jammed = self.state == State::Open && !self.shared.output.has_room_for_replies();
+        self.heartbeat.set_jammed(jammed, now);
         if self.heartbeat.give_up_at().is_some_and(|at| at <= now) {
-            warn!(peer = %self.peer, "closing an AMQP connection: missed heartbeats");
+            let reason = if jammed { "it does not read its replies" } else { "missed heartbeats" };
+            warn!(peer = %self.peer, "closing an AMQP connection: {reason}");
             self.abandon();
         } else if self.heartbeat.send_at().is_some_and(|at| at <= now) {
             self.heartbeat.sent(now);
@@ -302,6 +359,8 @@ impl Connection {
     fn close_channel(&mut self, number: u16, successor: Slot) {
         if let Slot::Open(mut channel) = self.channels.replace(number, successor) {
             channel.release(&mut self.shared);
+            self.shared.committing.retain(|other| *other != number);
+            self.shared.throttle.forget(|consumer| channel_of(consumer) == number);
             self.shared.give_back_unsent(|consumer| channel_of(consumer) == number);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::amqp::consume::Consumer;
+use crate::amqp::consume::{Consumer, Throttle};
 use crate::amqp::handshake::{Abilities, Agreement};
 use crate::amqp::operation::Operation;
 use crate::amqp::output::Output;
@@ -20,24 +20,37 @@ pub enum Unsent {
     End { consumer: u64 },
 }
 
+impl Unsent {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Delivery { delivery, .. } => delivery.run.bytes.len(),
+            Self::End { .. } => 0,
+        }
+    }
+}
+
 pub struct Shared {
     pub session: Session,
     pub abilities: Abilities,
     /// All of `frame_max`: like RabbitMQ, forgive clients that forget a frame's overhead.
     pub max_payload: usize,
-    pub has_majority: bool,
+    /// Whether the snapshot that routes the present input was known to be current.
+    pub is_topology_current: bool,
     pub output: Output,
     pub batcher: Batcher,
     pub requests: Requests,
     /// To be started, each for a channel.
     pub operations: Vec<(u16, Operation)>,
     pub unsent: VecDeque<Unsent>,
+    pub throttle: Throttle,
     /// Messages in the output that need no acknowledgement from the client.
     pub acks_when_written: Vec<(QueueId, Range<u64>)>,
     pub consumer_count: usize,
     pub head_starts_end: Option<Instant>,
     pub partial_bodies: usize,
     pub uncommitted: usize,
+    /// The channels whose commits have publishes left to batch.
+    pub committing: VecDeque<u16>,
     last_serial: u64,
 }
 
@@ -47,17 +60,19 @@ impl Shared {
             session,
             abilities,
             max_payload: tuning.frame_max as usize,
-            has_majority: true,
+            is_topology_current: false,
             output: Output::new(tuning.frame_max as usize),
             batcher: Batcher::default(),
             requests: Requests::default(),
             operations: Vec::new(),
             unsent: VecDeque::new(),
+            throttle: Throttle::default(),
             acks_when_written: Vec::new(),
             consumer_count: 0,
             head_starts_end: None,
             partial_bodies: 0,
             uncommitted: 0,
+            committing: VecDeque::new(),
             last_serial: 0,
         }
     }
@@ -83,6 +98,7 @@ impl Shared {
             match unsent {
                 Unsent::Delivery { queue, consumer, delivery } if chosen(consumer) => {
                     self.give_back(queue, &delivery);
+                    self.throttle.unsent -= delivery.run.bytes.len();
                     given_back.push(delivery);
                 }
                 other => self.unsent.push_back(other),

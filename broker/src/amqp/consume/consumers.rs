@@ -11,7 +11,8 @@ use std::num::NonZeroU16;
 
 use leveret_protocol::hot::DeliverPrefix;
 
-use crate::amqp::limits::{CONSUMER_WINDOW_MAX, CONSUMER_WINDOW_MIN, CONSUMER_WINDOWS};
+use super::Throttle;
+use crate::amqp::limits::{CONSUMER_WINDOW_MAX, CONSUMER_WINDOW_MIN, CONSUMER_WINDOWS, FIRST_WINDOW_MIN};
 use crate::amqp::requests::Requests;
 use crate::engine::api::{ConsumerOptions, Credit, Request};
 use crate::ids::QueueId;
@@ -40,6 +41,10 @@ pub struct Consumer {
     window: i64,
     /// The part of the window that is free again and has not been granted.
     freed: i64,
+    /// The bytes that it was granted, less those that have arrived.
+    byte_credit: i64,
+    /// It is granted no bytes.
+    paused: bool,
     lost_race: bool,
     changed: bool,
 }
@@ -57,6 +62,8 @@ impl Consumer {
             promised: 0,
             window: 0,
             freed: 0,
+            byte_credit: 0,
+            paused: false,
             lost_race: false,
             changed: false,
         }
@@ -73,8 +80,15 @@ impl Consumer {
             None if self.promised > Credit::UNLIMITED / 2 => 0,
             room => room.unwrap_or(Credit::UNLIMITED) - self.promised,
         };
+        if self.paused {
+            self.promised += messages;
+            return (messages != 0).then_some(Credit { messages, bytes: 0 });
+        }
         (messages != 0 || self.freed >= self.window / 2).then(|| {
+            // Bytes are never taken back, so that the engine cannot have more of them than `byte_credit` says.
+            let window = window.max(self.window - self.freed);
             let bytes = self.freed + window - self.window;
+            self.byte_credit += bytes;
             (self.promised, self.window, self.freed) = (self.promised + messages, window, 0);
             Credit { messages, bytes }
         })
@@ -116,7 +130,7 @@ impl Consumers {
     /// `siblings` counts the consumers of the whole connection.
     pub fn add(&mut self, mut consumer: Consumer, options: ConsumerOptions, siblings: usize, requests: &mut Requests) {
         consumer.prefetch = self.prefetch_for_new;
-        let credit = consumer.due(self.shared_room(), window(siblings)).unwrap_or_default();
+        let credit = consumer.due(self.shared_room(), window(siblings, FIRST_WINDOW_MIN)).unwrap_or_default();
         requests.push(Request::Consume { queue: consumer.queue, consumer: consumer.number, options, credit });
         if self.all.is_empty() {
             self.all.reserve_exact(1);
@@ -148,6 +162,30 @@ impl Consumers {
 
     fn shared_room(&self) -> Option<i64> {
         self.shared_prefetch.map(|limit| i64::from(limit.get()) - self.unacked)
+    }
+
+    /// Returns whether the run is to be passed on. One can go back only if it has used up the consumer's credit:
+    /// otherwise later messages might be on their way, and overtake it.
+    #[inline]
+    pub fn admit(&mut self, number: u64, run: &Run, throttle: &mut Throttle) -> bool {
+        let Some(position) = self.position(number) else { return false };
+        let (consumer, bytes) = (&mut self.all[position], run.bytes.len());
+        consumer.byte_credit -= bytes as i64;
+        if throttle.arrived(bytes) && !std::mem::replace(&mut consumer.paused, true) {
+            throttle.line_up(number, bytes);
+        }
+        let goes_back = throttle.is_full() && consumer.byte_credit <= 0;
+        if goes_back {
+            consumer.promised -= i64::from(run.count);
+            consumer.freed += bytes as i64;
+        }
+        !goes_back
+    }
+
+    pub fn unpause(&mut self, number: u64) {
+        if let Some(consumer) = self.change(number) {
+            consumer.paused = false;
+        }
     }
 
     pub fn sent(&mut self, number: u64, count: u64, bytes: usize) {
@@ -206,7 +244,8 @@ impl Consumers {
         if std::mem::take(&mut self.all_changed) {
             self.changed = self.all.iter().map(|consumer| consumer.number).collect();
         }
-        let (shared_room, head_start, window) = (self.shared_room(), self.has_head_start(), window(siblings));
+        let (shared_room, head_start) = (self.shared_room(), self.has_head_start());
+        let window = window(siblings, CONSUMER_WINDOW_MIN);
         for &number in &self.changed {
             let Some(position) = self.position(number) else { continue };
             let consumer = &mut self.all[position];
@@ -220,6 +259,6 @@ impl Consumers {
     }
 }
 
-fn window(consumers: usize) -> i64 {
-    (CONSUMER_WINDOWS / consumers.max(1)).clamp(CONSUMER_WINDOW_MIN, CONSUMER_WINDOW_MAX) as i64
+fn window(consumers: usize, least: usize) -> i64 {
+    (CONSUMER_WINDOWS / consumers.max(1)).clamp(least, CONSUMER_WINDOW_MAX) as i64
 }

@@ -1,7 +1,9 @@
 //! A message's way out: the consumers of a channel, their credit, and what they have not acknowledged.
 
 mod consumers;
+mod throttle;
 mod unacked;
 
 pub use consumers::{Consumer, Consumers, channel_of, consumer_number};
+pub use throttle::Throttle;
 pub use unacked::{Held, Unacked};

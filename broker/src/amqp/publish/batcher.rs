@@ -7,7 +7,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::amqp::limits::{BATCH_SIZE, LARGE};
+use crate::amqp::limits::{BATCH_SIZE, LARGE, REQUEST_COST, UNANSWERED_PUBLISHES};
 use crate::id_set::IdList;
 use crate::ids::QueueId;
 use crate::message::{Batch, Message};
@@ -64,6 +64,8 @@ pub struct Batcher {
     current: Option<usize>,
     /// The last set of queues that overlapped other batches, and how often in a row.
     overlapping: (Queues, u32),
+    /// What routing has added to the size of the input: requests, and copies of messages.
+    overhead: usize,
 }
 
 /// A message with what was decided about it.
@@ -97,6 +99,7 @@ impl Batcher {
         }
         if queues.len() > 1 && self.is_cheaper_to_copy(queues, &entry) {
             queues.iter().for_each(|queue| self.add_to(&[*queue], &entry));
+            self.overhead += len * queues.len();
             return queues.len();
         }
         self.add_to(queues, &entry);
@@ -136,6 +139,7 @@ impl Batcher {
         if let Some(index) = self.current {
             self.open.extend(queues.iter().map(|queue| ((entry.sender, *queue), index)));
         }
+        self.overhead += queues.len() * REQUEST_COST;
         self.drafts.push(draft);
     }
 
@@ -149,6 +153,16 @@ impl Batcher {
 
     pub fn is_empty(&self) -> bool {
         self.drafts.is_empty()
+    }
+
+    pub fn overhead(&self) -> usize {
+        self.overhead
+    }
+
+    /// A few bytes of input can ask for a request to each of thousands of queues, so the input's size is no bound.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.overhead >= UNANSWERED_PUBLISHES
     }
 
     pub fn seal(&mut self) -> impl Iterator<Item = Sealed> + use<> {

@@ -3,11 +3,15 @@
 mod assembly;
 mod batcher;
 mod confirms;
+mod orphans;
 mod routes;
 mod unanswered;
+mod withheld;
 
 pub use assembly::{Assembly, body_len, whole_content};
 pub use batcher::{Batcher, Incoming, Sender};
 pub use confirms::Confirms;
+pub use orphans::Orphans;
 pub use routes::Routes;
 pub use unanswered::Unanswered;
+pub use withheld::{Shelter, Withheld};

@@ -2,13 +2,11 @@
 
 use foldhash::HashMap;
 
+use super::Withheld;
 use super::batcher::{Sealed, Sender};
-use crate::amqp::limits::UNANSWERED_PUBLISHES;
+use crate::amqp::limits::{REQUEST_COST, UNANSWERED_PUBLISHES};
 use crate::engine::api::Request;
 use crate::id_set::IdList;
-
-/// What a request is taken to cost beside its messages, so that tiny batches are bounded too.
-const REQUEST_COST: usize = 256;
 
 /// A batch that all its queues have answered.
 pub struct Receipt {
@@ -21,29 +19,24 @@ pub struct Receipt {
 
 #[derive(Default)]
 pub struct Unanswered {
-    /// Not yet given to the engine. They stay here during a disk alarm.
-    held: Vec<Request>,
     receipts: HashMap<u64, Receipt>,
     last_ticket: u64,
     cost: usize,
 }
 
 impl Unanswered {
-    pub fn add(&mut self, Sealed { sender, queues, tags, batch }: Sealed) {
+    pub fn add(&mut self, Sealed { sender, queues, tags, batch }: Sealed, held: &mut Withheld) {
         self.last_ticket += 1;
         let (ticket, cost) = (self.last_ticket, batch.bytes.len() + queues.len() * REQUEST_COST);
         self.cost += cost;
         self.receipts.insert(ticket, Receipt { sender, tags, stored: true, awaited: queues.len(), cost });
         let copies = std::iter::repeat_n(batch, queues.len());
-        self.held.extend(queues.into_iter().zip(copies).map(|(queue, batch)| Request::Publish {
-            queue,
-            ticket,
-            batch,
-        }));
+        held.add(queues.into_iter().zip(copies).map(|(queue, batch)| Request::Publish { queue, ticket, batch }), cost);
     }
 
-    pub fn release(&mut self) -> Vec<Request> {
-        std::mem::take(&mut self.held)
+    /// The number of requests, withheld ones included.
+    pub fn awaited(&self) -> usize {
+        self.receipts.values().map(|receipt| receipt.awaited).sum()
     }
 
     pub fn answer(&mut self, ticket: u64, stored: bool) -> Option<Receipt> {

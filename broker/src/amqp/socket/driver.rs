@@ -17,14 +17,17 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep_until};
 
+use super::Surroundings;
 use crate::amqp::connection::{Connection, Farewell};
 use crate::amqp::handshake::Agreement;
 use crate::amqp::limits::READ_SIZE;
 use crate::amqp::operation::Answer;
+use crate::amqp::publish::Orphans;
 use crate::ops::Session;
 use crate::runtime::{Client, Conditions};
 use crate::{Broker, Error};
 
+const DISPOSSESSED: &str = "its exclusive queues were deleted while this node was cut off from the cluster";
 const SLICES_PER_WRITE: usize = 64;
 /// While a large body is coming in, each read brings one frame of it.
 const BODY_READS_PER_ROUND: usize = 8;
@@ -47,6 +50,7 @@ enum Notice {
     OperationEnded(u16, Result<Answer, Error>),
     Conditions(watch::Receiver<Conditions>),
     Stop,
+    Dispossessed,
 }
 
 pub struct Driver {
@@ -54,7 +58,7 @@ pub struct Driver {
     broker: Broker,
     client: Client,
     connection: Connection,
-    /// The start of a frame, from the last read.
+    /// What the connection has left of the last read: usually the start of a frame.
     leftover: Vec<u8>,
     was_in_large_body: bool,
     notices: FuturesUnordered<BoxFuture<'static, Notice>>,
@@ -65,13 +69,12 @@ impl Driver {
     pub fn new(
         stream: TcpStream,
         peer: SocketAddr,
-        broker: Broker,
         client: Client,
         agreement: Agreement,
         input: Vec<u8>,
-        stop: watch::Receiver<bool>,
+        Surroundings { broker, shelter, stop, mut dispossessed }: Surroundings,
     ) -> Self {
-        let connection = Connection::new(peer, agreement, Instant::now());
+        let connection = Connection::new(peer, agreement, shelter, Instant::now());
         let notices = FuturesUnordered::new();
         let mut driver = Self {
             stream,
@@ -83,17 +86,21 @@ impl Driver {
             notices,
             timer: None,
         };
-        driver.notices.push(Box::pin(async {
-            super::stopped(stop).await;
-            Notice::Stop
+        let id = driver.client.id();
+        driver.notices.push(Box::pin(async move {
+            tokio::select! {
+                () = super::stopped(stop) => Notice::Stop,
+                Ok(_) = dispossessed.wait_for(|clients| clients.contains(&id)) => Notice::Dispossessed,
+            }
         }));
         driver.follow(driver.broker.conditions());
-        driver.leftover = driver.connection.receive(&input, &driver.broker.topology()).to_vec();
+        driver.leftover = driver.connection.receive(&input, &driver.broker).to_vec();
         driver
     }
 
-    pub fn into_parts(self) -> (TcpStream, Session) {
-        (self.stream, self.connection.session().clone())
+    pub fn into_parts(mut self) -> (TcpStream, Session, Option<(Orphans, Client)>) {
+        let orphans = self.connection.take_orphans().map(|orphans| (orphans, self.client));
+        (self.stream, self.connection.session().clone(), orphans)
     }
 
     pub fn poll(&mut self, cx: &mut Context) -> Poll<Farewell> {
@@ -131,12 +138,18 @@ impl Driver {
             match notice {
                 Notice::OperationEnded(channel, result) => self.connection.operation_ended(channel, result),
                 Notice::Conditions(conditions) => self.follow(conditions),
-                Notice::Stop => self.connection.shut_down(),
+                Notice::Stop => self.connection.force_closed("shutdown"),
+                Notice::Dispossessed => self.connection.force_closed(DISPOSSESSED),
             }
         }
-        self.connection.resume(|| self.broker.topology());
+        self.connection.resume(&self.broker);
         for _ in 0..BODY_READS_PER_ROUND {
             if !self.connection.wants_input() {
+                break;
+            }
+            if self.connection.has_unparsed_input() {
+                self.connection.heard(now);
+                self.leftover = self.connection.receive(&self.leftover, &self.broker).to_vec();
                 break;
             }
             match self.poll_read(cx, input) {
@@ -144,7 +157,7 @@ impl Driver {
                 Poll::Ready(Ok(0) | Err(_)) => self.connection.input_ended(),
                 Poll::Ready(Ok(_)) => {
                     self.connection.heard(now);
-                    self.leftover = self.connection.receive(input, &self.broker.topology()).to_vec();
+                    self.leftover = self.connection.receive(input, &self.broker).to_vec();
                 }
             }
             if self.connection.body_to_read_into().is_none() {
@@ -212,9 +225,7 @@ impl Driver {
     }
 
     fn follow(&mut self, mut conditions: watch::Receiver<Conditions>) {
-        let current = conditions.borrow_and_update();
-        self.connection.set_conditions(current.has_majority, !current.disk_alarms.is_empty());
-        drop(current);
+        self.connection.set_disk_alarm(!conditions.borrow_and_update().disk_alarms.is_empty());
         self.notices.push(Box::pin(async move {
             if conditions.changed().await.is_ok() { Notice::Conditions(conditions) } else { Notice::Stop }
         }));

@@ -2,6 +2,7 @@
 
 mod driver;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -19,38 +20,46 @@ use super::connection::Farewell;
 use super::fault::Fault;
 use super::handshake::{Agreement, Handshake};
 use super::limits::{CLOSE_OK_WAIT, HANDSHAKE_FRAME_MAX, HANDSHAKE_WAIT, SETTLE_WAIT};
+use super::publish::Shelter;
 use crate::Broker;
 use crate::ids::ClientId;
+use crate::ops::Session;
 
 /// Finds dead peers among the clients that turn heartbeats off.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(120));
+
+/// What all the connections of a node share.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub broker: Broker,
+    pub shelter: Shelter,
+    pub stop: watch::Receiver<bool>,
+    /// The connections whose exclusive queues the cluster has deleted.
+    pub dispossessed: watch::Receiver<BTreeSet<ClientId>>,
+}
 
 pub async fn stopped(mut stop: watch::Receiver<bool>) {
     // A sender that has gone can no longer ask, so it counts as having asked.
     let _ = stop.wait_for(|&stop| stop).await;
 }
 
-pub async fn serve(stream: TcpStream, peer: SocketAddr, broker: Broker, stop: watch::Receiver<bool>) {
+pub async fn serve(stream: TcpStream, peer: SocketAddr, surroundings: Surroundings) {
     // The first and the last part are boxed, so that an idle connection's task does not carry room for them.
-    let Some(mut driver) = Box::pin(admit(stream, peer, broker, stop)).await else { return };
+    let Some(mut driver) = Box::pin(admit(stream, peer, surroundings)).await else { return };
     let farewell = std::future::poll_fn(|cx| driver.poll(cx)).await;
     Box::pin(take_leave(driver, farewell)).await;
 }
 
-async fn admit(
-    mut stream: TcpStream,
-    peer: SocketAddr,
-    broker: Broker,
-    stop: watch::Receiver<bool>,
-) -> Option<Box<Driver>> {
+async fn admit(mut stream: TcpStream, peer: SocketAddr, surroundings: Surroundings) -> Option<Box<Driver>> {
+    let Surroundings { broker, stop, .. } = &surroundings;
     let client = broker.client();
     let outcome = tokio::select! {
-        outcome = timeout(HANDSHAKE_WAIT, shake_hands(&mut stream, peer, &broker, client.id())) => outcome,
+        outcome = timeout(HANDSHAKE_WAIT, shake_hands(&mut stream, peer, broker, client.id())) => outcome,
         () = stopped(stop.clone()) => return None,
     };
     match outcome {
         Ok(Ok(Some((agreement, input)))) => {
-            return Some(Box::new(Driver::new(stream, peer, broker, client, agreement, input, stop)));
+            return Some(Box::new(Driver::new(stream, peer, client, agreement, input, surroundings)));
         }
         Ok(Ok(None)) => linger(stream).await,
         // Health checks connect and leave all day.
@@ -104,7 +113,15 @@ fn feed(handshake: &mut Handshake, input: &mut Vec<u8>, output: &mut Vec<u8>) ->
 }
 
 async fn take_leave(driver: Box<Driver>, farewell: Farewell) {
-    let (mut stream, session) = driver.into_parts();
+    let (stream, session, orphans) = driver.into_parts();
+    let leaving = say_farewell(stream, session, farewell);
+    match orphans {
+        Some((orphans, client)) => tokio::join!(leaving, orphans.watch_over(client)).0,
+        None => leaving.await,
+    }
+}
+
+async fn say_farewell(mut stream: TcpStream, session: Session, farewell: Farewell) {
     let released = session.close();
     match farewell {
         Farewell::Nothing => drop(stream),

@@ -1,0 +1,31 @@
+//! The publishes of a connection that ended during a disk alarm, which keep their shelter until they are stored.
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::engine::api::{Event, Request, Settlement};
+use crate::runtime::Client;
+
+pub struct Orphans {
+    /// The requests that the engine has yet to answer.
+    pub unanswered: usize,
+    pub share: OwnedSemaphorePermit,
+}
+
+impl Orphans {
+    pub async fn watch_over(mut self, mut client: Client) {
+        while self.unanswered > 0 {
+            match client.recv().await {
+                Some(Event::Published { .. }) => self.unanswered -= 1,
+                Some(
+                    Event::Deliver { queue, delivery, .. } | Event::Got { queue, result: Ok(Some((delivery, _))), .. },
+                ) => {
+                    let ids = delivery.run.ids().into();
+                    client.send(vec![Request::Settle { queue, how: Settlement::Unseen, ids }]);
+                }
+                Some(_) => {}
+                None => break,
+            }
+        }
+        drop(self.share);
+    }
+}
