@@ -26,11 +26,18 @@ impl From<Exit> for ExitCode {
 pub struct Failure {
     exit: Exit,
     text: String,
+    /// What follows `Error:`. `rabbitmqctl` begins a new line.
+    separator: char,
 }
 
 impl Failure {
     pub fn new(exit: Exit, text: impl ToString) -> Self {
-        Self { exit, text: text.to_string() }
+        Self { exit, text: text.to_string(), separator: '\n' }
+    }
+
+    #[must_use]
+    pub fn on_one_line(self) -> Self {
+        Self { separator: ' ', ..self }
     }
 
     pub fn no_vhost(vhost: &str) -> Self {
@@ -40,7 +47,7 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         let lines: Vec<_> = self.text.lines().map(printable).collect();
         // With nowhere to print, the exit code is all that can be said.
-        let _ = writeln!(io::stderr(), "Error:\n{}", lines.join("\n"));
+        let _ = writeln!(io::stderr(), "Error:{}{}", self.separator, lines.join("\n"));
         self.exit.into()
     }
 }

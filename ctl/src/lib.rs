@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run_perf(Perf { args }: Perf) -> Result<(), Failure> {
-    perf::run(args).map_err(|error| Failure::new(Exit::Failed, format!("{error:#}")))
+    perf::run(args).map_err(|error| Failure::new(Exit::Failed, format!("{error:#}")).on_one_line())
 }
 
 fn run(Cli { command, target, output }: Cli) -> Result<(), Failure> {

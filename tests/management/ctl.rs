@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::full_name;
-use crate::support::{Finished, Node};
+use crate::support::{Finished, Home, Node, cluster};
 
 #[test]
 fn policies_are_set_listed_and_cleared() {
@@ -56,6 +56,28 @@ async fn queues_are_listed_with_chosen_columns_and_safe_names() {
     let listed = node.ctl(&["--formatter", "json", "list_queues", "name", "messages"]).success();
     let expected = json!([{ "name": "jobs", "messages": 3 }, { "name": odd_name, "messages": 0 }]);
     assert_eq!(serde_json::from_str::<Value>(&listed).unwrap(), expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_node_lists_the_replicas_that_a_policy_names() {
+    let nodes: [Node; 3] = cluster();
+    let policy = r#"{"ha-mode":"nodes","ha-params":["node1","node3","node9"]}"#;
+    nodes[0].ctl(&["set_policy", "ha", "", policy]).success();
+    assert!(nodes[0].log().contains("node9"), "a name that is no member's is reported");
+    nodes[0].client().await.declare("jobs").await;
+    nodes[0].wait_for_members("jobs", 2);
+
+    let (first, third) = (full_name(&nodes[0]), full_name(&nodes[2]));
+    assert_eq!(
+        nodes[1].ctl(&["-q", "list_queues", "name", "leader", "members", "online"]).success(),
+        format!("name\tleader\tmembers\tonline\njobs\t{first}\t[{first}, {third}]\t[{first}, {third}]\n")
+    );
+}
+
+#[test]
+fn perf_gives_its_reason_on_the_line_of_the_error() {
+    let arguments = ["perf", "--queues", "2000", "--publishers", "1"];
+    Finished::run(Home::new().leveretctl().args(arguments)).fails_with("Error: each queue needs a publisher");
 }
 
 #[test]
