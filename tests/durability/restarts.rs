@@ -171,3 +171,19 @@ async fn one_unacknowledged_message_outlasts_all_that_flowed_past_it() {
     assert_numbers(received.iter().map(|message| message.number), 0..2);
     assert!(received[0].redelivered);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_alone_does_not_trigger_auto_delete() {
+    for end in ENDINGS {
+        let mut node = Node::start();
+        let client = node.client().await;
+        let options = QueueDeclareOptions { auto_delete: true, ..QueueDeclareOptions::durable() };
+        client.declare_with("jobs", options, Default::default()).await.unwrap();
+        client.publish("jobs", 0..10, 16).await;
+        let mut consumer = client.consume("jobs").await;
+        next_delivery(&mut consumer).await;
+        end(&mut node);
+        node.up();
+        assert_eq!(node.client().await.count("jobs").await.unwrap(), 10);
+    }
+}

@@ -60,6 +60,8 @@ pub struct Context {
     pub allowance: usize,
     /// How much of a segment to read at once.
     pub chunk_bytes: usize,
+    /// Consumers leave because the node stops, not because they are done.
+    pub is_closing: bool,
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
@@ -86,6 +88,7 @@ impl Context {
             liveness,
             allowance: 0,
             chunk_bytes: budget.chunk,
+            is_closing: false,
             out: Output::default(),
             changes: Vec::new(),
             deletions: Vec::new(),

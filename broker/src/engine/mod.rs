@@ -55,6 +55,8 @@ pub enum Input {
     Parcel(NodeId, Parcel),
     Synced(Status),
     Done(Done),
+    /// The node is about to close its connections.
+    PrepareStop,
     Stop,
 }
 
@@ -142,6 +144,7 @@ impl Engine {
                 LogId(queue) => drop(self.queues.replica(QueueId(queue))),
             }),
             Input::Done(done) => self.on_done(done),
+            Input::PrepareStop => self.context.is_closing = true,
             Input::Stop => self.begin_stop(),
         }
     }

@@ -79,6 +79,7 @@ impl App {
 
     pub async fn stop(self) -> LastRun {
         self.node.set_phase(Phase::Stopped);
+        self.broker.prepare_stop();
         self.stop.send_replace(true);
         if let Some(server) = self.server {
             server.await.ok();

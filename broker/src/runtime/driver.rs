@@ -36,6 +36,7 @@ pub enum Inbound {
     Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
     Synced(Status),
     Done(Done),
+    PrepareStop,
     Stop,
 }
 
@@ -165,6 +166,7 @@ impl Driver {
             }
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
+            Inbound::PrepareStop => Input::PrepareStop,
             Inbound::Stop => Input::Stop,
         };
         self.engine.input(input);

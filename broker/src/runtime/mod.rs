@@ -98,6 +98,11 @@ impl Broker {
         self.0.is_ready.subscribe().wait_for(|&is_ready| is_ready).await.ok();
     }
 
+    /// To be called before the connections are closed, whose consumers must not take auto-delete queues with them.
+    pub fn prepare_stop(&self) {
+        self.0.send(Inbound::PrepareStop);
+    }
+
     /// Hands over leadership, syncs and closes the files. Returns the number of messages that this node stores.
     pub async fn stop(&self) -> u64 {
         self.0.send(Inbound::Stop);

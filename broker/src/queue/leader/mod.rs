@@ -144,7 +144,7 @@ impl Leader {
             for (session, ask) in std::mem::take(&mut self.deferred) {
                 self.on_ask(session.node, session.number, ask, log, context);
             }
-            self.judge_auto_delete(auto_delete, context.host.now);
+            self.judge_auto_delete(auto_delete && !context.is_closing, context.host.now);
         }
         loop {
             // Confirms go first: a publisher's next message waits for them, and nothing waits for a delivery here.
