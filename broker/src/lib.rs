@@ -10,8 +10,10 @@ pub mod meta;
 pub mod node;
 pub mod ops;
 mod queue;
+pub mod registry;
 pub mod routing;
 pub mod runtime;
+pub mod transport;
 
 pub use error::Error;
 pub use runtime::Broker;

@@ -39,6 +39,28 @@ impl<'a> RawTable<'a> {
         self.validate_within(MAX_NESTING - 1)
     }
 
+    /// As [`Self::validate`], and shows the name of each entry on the way, which saves a search.
+    #[inline]
+    pub fn validate_showing(self, mut show: impl FnMut(&[u8])) -> Result<(), DecodeError> {
+        items(self.0, entry).try_for_each(|entry| {
+            let (name, value) = entry?;
+            show(name);
+            value.validate_within(MAX_NESTING - 1)
+        })
+    }
+
+    /// The other entries, byte for byte.
+    pub fn without(self, unwanted: &[u8]) -> Vec<u8> {
+        let (mut kept, mut input) = (Vec::with_capacity(self.0.len()), self.0);
+        while let Ok((rest, (name, _))) = entry(input) {
+            if name != unwanted {
+                kept.extend_from_slice(&input[..input.len() - rest.len()]);
+            }
+            input = rest;
+        }
+        kept
+    }
+
     /// Bytes of a key that are not UTF-8 become replacement characters.
     pub fn decode(self) -> Result<FieldTable, DecodeError> {
         self.decode_within(MAX_NESTING - 1)
@@ -59,6 +81,15 @@ impl<'a> RawValue<'a> {
     /// The content of a long string.
     pub fn as_string(self) -> Option<&'a [u8]> {
         (self.letter == b'S').then_some(self.bytes)
+    }
+
+    pub fn as_array(self) -> Option<impl Iterator<Item = RawValue<'a>>> {
+        (self.letter == b'A').then(|| items(self.bytes, value).map_while(Result::ok))
+    }
+
+    /// As on the wire, without the type and the length.
+    pub fn content(self) -> &'a [u8] {
+        self.bytes
     }
 
     /// Allocates only for strings, byte arrays, arrays and tables.

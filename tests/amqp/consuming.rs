@@ -145,3 +145,22 @@ fn a_global_prefetch_is_not_kept_for_a_queue_that_others_have_emptied() {
     wire.ack(winner.tag);
     assert_eq!(next(&mut wire, 1), "b");
 }
+
+#[test]
+fn a_nack_and_a_recover_return_a_message_where_a_reject_fails_it() {
+    let node = Node::start();
+    let mut wire = Wire::open(&node);
+    let retry = FieldTable::new().with("x-delayed-retry-type", "failed").with("x-delayed-retry-min", 3_600_000);
+    wire.declare_durable("q", retry);
+    wire.write(&[message("", "q", b"first"), message("", "q", b"second")].concat());
+    wire.qos(1, false);
+    wire.consume("q", false);
+    let delivery_tag = wire.delivery().tag;
+    wire.send(Method::BasicNack { delivery_tag, multiple: false, requeue: true });
+    assert_eq!(wire.delivery().body, b"first");
+    wire.send(Method::BasicRecoverAsync { requeue: true });
+    let again = wire.delivery();
+    assert_eq!(again.body, b"first");
+    wire.send(Method::BasicReject { delivery_tag: again.tag, requeue: true });
+    assert_eq!(wire.delivery().body, b"second");
+}

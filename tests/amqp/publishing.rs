@@ -117,3 +117,31 @@ fn an_open_transaction_is_limited() {
     expect_method!(wire, Method::ChannelClose { reply_code: 406, .. });
     assert_eq!(Wire::open(&node).ready("q"), 0);
 }
+
+#[test]
+fn a_queue_that_fills_up_within_a_batch_nacks_only_the_rest() {
+    let node = Node::start();
+    let mut wire = Wire::open(&node);
+    wire.declare_durable("q", FieldTable::new().with("x-max-length", 5).with("x-overflow", "reject-publish"));
+    let (one, select) = (message("", "q", b"m"), method(1, Method::ConfirmSelect { no_wait: true }));
+    wire.write(&[one.repeat(2), select, one.repeat(6)].concat());
+    let (mut waiting, mut nacked) = (BTreeSet::from_iter(1..=6), Vec::new());
+    while !waiting.is_empty() {
+        match wire.method() {
+            Method::BasicAck { delivery_tag, multiple } => {
+                waiting.retain(|&tag| tag > delivery_tag || (tag < delivery_tag && !multiple));
+            }
+            Method::BasicNack { delivery_tag, multiple: false, .. } => nacked.extend(waiting.take(&delivery_tag)),
+            other => panic!("{other:?}"),
+        }
+    }
+    assert_eq!(nacked, [4, 5, 6]);
+    wire.send(declare("q", true, false));
+    expect_method!(wire, Method::QueueDeclareOk { message_count: 5, .. });
+
+    let mut wire = Wire::open(&node);
+    wire.send(Method::TxSelect);
+    expect_method!(wire, Method::TxSelectOk);
+    wire.write(&[one, method(1, Method::TxCommit)].concat());
+    assert_eq!(wire.channel_refusal(), "PRECONDITION_FAILED - partial tx completion");
+}

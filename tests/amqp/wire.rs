@@ -4,7 +4,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use leveret_protocol::frame::{self, FrameHead, HEAD_LEN};
-use leveret_protocol::{ContentHeader, FieldTable, Frame, FrameKind, LongString, Method, PROTOCOL_HEADER};
+use leveret_protocol::{
+    ContentHeader, FieldTable, Frame, FrameKind, LongString, Method, PROTOCOL_HEADER, Properties, RawTable,
+};
 
 use crate::support::{Node, PATIENCE, wait_until};
 
@@ -23,6 +25,21 @@ pub struct Delivered {
     pub tag: u64,
     pub redelivered: bool,
     pub body: Vec<u8>,
+}
+
+pub struct Content {
+    properties: Vec<u8>,
+    pub body: Vec<u8>,
+}
+
+impl Content {
+    pub fn properties(&self) -> Properties<'_> {
+        Properties::decode(&self.properties).unwrap()
+    }
+
+    pub fn headers(&self) -> FieldTable {
+        self.properties().headers.unwrap().decode().unwrap()
+    }
 }
 
 /// Reads a method, which must match the pattern, and gives the expression.
@@ -61,9 +78,18 @@ pub fn header(channel: u16, body_len: u64, properties: &[u8]) -> Vec<u8> {
 
 /// All the frames of a publish on channel 1.
 pub fn message(exchange: &str, key: &str, body: &[u8]) -> Vec<u8> {
+    message_with(exchange, key, NO_PROPERTIES, body)
+}
+
+pub fn message_with(exchange: &str, key: &str, properties: &[u8], body: &[u8]) -> Vec<u8> {
     let mut bytes = publish_method(1, exchange, key);
-    frame::encode_content(1, NO_PROPERTIES, body, FRAME_MAX, &mut bytes);
+    frame::encode_content(1, properties, body, FRAME_MAX, &mut bytes);
     bytes
+}
+
+/// The properties of a message that has only headers.
+pub fn headers(table: &FieldTable) -> Vec<u8> {
+    Properties { headers: Some(RawTable(&table.to_raw())), ..Default::default() }.to_bytes()
 }
 
 pub fn declare(queue: &str, passive: bool, no_wait: bool) -> Method<'_> {
@@ -150,14 +176,43 @@ impl Wire {
     }
 
     pub fn body(&mut self) -> Vec<u8> {
+        self.content().body
+    }
+
+    pub fn content(&mut self) -> Content {
         assert_eq!(self.frame(), FrameKind::Header);
-        let length = ContentHeader::decode(&self.payload).unwrap().body_len as usize;
+        let header = ContentHeader::decode(&self.payload).unwrap();
+        let (length, properties) = (header.body_len as usize, header.properties.to_vec());
         let mut body = Vec::with_capacity(length);
         while body.len() < length {
             assert_eq!(self.frame(), FrameKind::Body);
             body.extend_from_slice(&self.payload);
         }
-        body
+        Content { properties, body }
+    }
+
+    /// Takes a message with automatic acknowledgement.
+    pub fn get(&mut self, queue: &str) -> Option<Content> {
+        self.send(Method::BasicGet { queue, no_ack: true });
+        match self.method() {
+            Method::BasicGetOk { .. } => Some(self.content()),
+            Method::BasicGetEmpty => None,
+            other => panic!("expected an answer to basic.get, got {other:?}"),
+        }
+    }
+
+    /// The text of the `channel.close` that must come next. Opens channel 1 again.
+    pub fn channel_refusal(&mut self) -> String {
+        let text = expect_method!(self, Method::ChannelClose { reply_text, .. } => reply_text.to_owned());
+        self.send(Method::ChannelCloseOk);
+        self.open_channel(1);
+        text
+    }
+
+    pub fn declare_durable(&mut self, queue: &str, arguments: FieldTable) {
+        let (passive, exclusive, auto_delete, no_wait) = Default::default();
+        self.send(Method::QueueDeclare { queue, passive, durable: true, exclusive, auto_delete, no_wait, arguments });
+        expect_method!(self, Method::QueueDeclareOk { .. });
     }
 
     pub fn delivery(&mut self) -> Delivered {
@@ -212,10 +267,13 @@ impl Wire {
 
     /// The consumer's tag is the queue's name.
     pub fn consume(&mut self, queue: &str, no_ack: bool) {
-        let (consumer_tag, arguments) = (queue, FieldTable::new());
+        self.send_consume(queue, queue, no_ack, FieldTable::new());
+        expect_method!(self, Method::BasicConsumeOk { .. });
+    }
+
+    pub fn send_consume(&mut self, queue: &str, consumer_tag: &str, no_ack: bool, arguments: FieldTable) {
         let (no_local, exclusive, no_wait) = (false, false, false);
         self.send(Method::BasicConsume { queue, consumer_tag, no_local, no_ack, exclusive, no_wait, arguments });
-        expect_method!(self, Method::BasicConsumeOk { .. });
     }
 
     pub fn ack(&mut self, delivery_tag: u64) {

@@ -23,7 +23,7 @@ pub const UNCOMMITTED: usize = 2 * BODY_MAX;
 pub const UNANSWERED_PUBLISHES: usize = 4 * MIB;
 /// What a request is taken to cost beside its messages, so that tiny batches are bounded too.
 pub const REQUEST_COST: usize = 256;
-/// What a node keeps of the publishes of connections that end, or may end, during a disk alarm.
+/// What a node keeps of the publishes of connections that end, or may end, during an alarm.
 pub const SHELTER: usize = 256 * MIB;
 /// The socket is not read while this much waits behind channels that wait for an answer.
 pub const PARKED_FRAMES: usize = MIB;
@@ -52,6 +52,9 @@ pub const TURN_WAIT: Duration = Duration::from_millis(50);
 pub const UNREAD_WAIT: Duration = Duration::from_secs(120);
 /// How long a channel's shared prefetch is kept for consumers that lost a race for it.
 pub const HEAD_START: Duration = Duration::from_millis(20);
+/// Between looks for overdue acknowledgements. The longer one is also how soon a new policy is noticed.
+pub const PATROL_INTERVAL_MIN: Duration = Duration::from_millis(50);
+pub const PATROL_INTERVAL_MAX: Duration = Duration::from_secs(10);
 pub const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 /// For a closing client's last publishes and operations, and again for its exclusive queues to go.
 pub const SETTLE_WAIT: Duration = Duration::from_secs(10);

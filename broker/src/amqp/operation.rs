@@ -1,15 +1,18 @@
 //! The methods whose answer has to be awaited, as calls to a [`Session`].
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use leveret_protocol::{Method, ReplyCode};
 
 use super::fault::Fault;
 use crate::Error;
-use crate::ops::{Binding, Destination, ExchangeDeclaration, QueueDeclaration, Session};
+use crate::meta::QueueDef;
+use crate::ops::{Binding, DIRECT_REPLY_TO, Destination, ExchangeDeclaration, QueueDeclaration, Session};
 
 pub enum Operation {
     DeclareQueue(QueueDeclaration),
+    DeclareReplyQueue,
     DeleteQueue { name: String, if_unused: bool, if_empty: bool },
     PurgeQueue(String),
     DeclareExchange(ExchangeDeclaration),
@@ -20,6 +23,7 @@ pub enum Operation {
 
 pub enum Answer {
     QueueDeclared { name: String, messages: u64, consumers: u32 },
+    ReplyQueue(Arc<QueueDef>),
     Reply(Method<'static>),
 }
 
@@ -75,6 +79,14 @@ impl Operation {
     pub async fn run(self, session: &Session) -> Result<Answer, Error> {
         let to_queue = |binding: &Binding| matches!(binding.destination, Destination::Queue(_));
         Ok(Answer::Reply(match self {
+            Self::DeclareQueue(QueueDeclaration { name, .. }) if name.starts_with(DIRECT_REPLY_TO) => {
+                return session.find_requester(&name).map(|()| Answer::QueueDeclared {
+                    name,
+                    messages: 0,
+                    consumers: 1,
+                });
+            }
+            Self::DeclareReplyQueue => return session.declare_reply_queue().await.map(Answer::ReplyQueue),
             Self::DeclareQueue(declaration) => {
                 let (queue, status) = session.declare_queue(declaration).await?;
                 let name = queue.name.to_string();

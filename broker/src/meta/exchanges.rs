@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::change::{Verdict, unchanged_if};
 use super::{Applied, Name, RESERVED_PREFIX, Resource, Target, Vhost, equivalence};
 use crate::Error;
-use crate::routing::Table;
+use crate::routing::{Table, hash};
 
 /// The argument, and the policy key, that names where unroutable messages go.
 pub const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
+const DELAYED_TYPE: &str = "x-delayed-type";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExchangeDef {
@@ -31,10 +32,34 @@ pub enum ExchangeKind {
     Fanout,
     Headers,
     Topic,
+    ConsistentHash,
+    Delayed,
 }
 
 impl ExchangeKind {
-    pub const ALL: [Self; 4] = [Self::Direct, Self::Fanout, Self::Headers, Self::Topic];
+    pub const ALL: [Self; 6] =
+        [Self::Direct, Self::Fanout, Self::Headers, Self::Topic, Self::ConsistentHash, Self::Delayed];
+
+    /// The type of that name, if the arguments suit it.
+    pub fn declared(name: &str, arguments: &FieldTable) -> Result<Self, Error> {
+        let unknown = || Error::precondition_failed(format!("unknown exchange type '{name}'"));
+        let kind = Self::named(name).ok_or_else(unknown)?;
+        let refuse = |why| Err(Error::precondition_failed(format!("Invalid argument, '{DELAYED_TYPE}' {why}")));
+        match kind.routes_as(arguments) {
+            None => refuse("must be an existing exchange type"),
+            Some(Self::Delayed) => refuse("can't be x-delayed-message"),
+            Some(Self::ConsistentHash) => hash::check_arguments(arguments).map(|()| kind),
+            Some(_) => Ok(kind),
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.name() == name)
+    }
+
+    fn routes_as(self, arguments: &FieldTable) -> Option<Self> {
+        if self == Self::Delayed { Self::named(arguments.get(DELAYED_TYPE)?.as_str()?) } else { Some(self) }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -42,7 +67,16 @@ impl ExchangeKind {
             Self::Fanout => "fanout",
             Self::Headers => "headers",
             Self::Topic => "topic",
+            Self::ConsistentHash => "x-consistent-hash",
+            Self::Delayed => "x-delayed-message",
         }
+    }
+}
+
+impl ExchangeDef {
+    /// Its own type, or the one that a delayed exchange names.
+    pub fn routes_as(&self) -> ExchangeKind {
+        self.kind.routes_as(&self.arguments).unwrap_or(self.kind)
     }
 }
 
@@ -87,7 +121,7 @@ impl Vhost {
     }
 
     pub(super) fn add_exchange(&mut self, def: Arc<ExchangeDef>) {
-        let exchange = Exchange { alternate: self.alternate_for(&def), table: Table::new(def.kind), def };
+        let exchange = Exchange { alternate: self.alternate_for(&def), table: Table::new(&def), def };
         self.exchanges.insert(exchange.def.name.clone().into(), Arc::new(exchange));
     }
 

@@ -1,84 +1,27 @@
 //! Finds the queues for a message in one snapshot of the topology.
-//!
-//! Each exchange has a [`Table`] of its bindings. Tables are persistent: a copy shares all with its original, and a
-//! change costs the same however many bindings there are.
 
 mod bag;
+pub(crate) mod copies;
 mod default;
+mod delayed;
 mod direct;
 mod fanout;
+pub(crate) mod hash;
 mod headers;
 mod seen;
+mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
 
+use leveret_protocol::{Properties, RawTable};
 use smallvec::SmallVec;
 
-pub(crate) use self::headers::check_arguments as check_headers_binding;
+pub use self::delayed::Delay;
 use self::seen::Seen;
+pub(crate) use self::table::{Address, Table, check_binding};
 use crate::ids::QueueId;
-use crate::meta::{BindingDef, Exchange, ExchangeKind, Target, Vhost};
-
-#[derive(Clone)]
-pub(crate) struct Table {
-    index: Index,
-    bindings_to_exchanges: usize,
-}
-
-#[derive(Clone)]
-enum Index {
-    Direct(direct::Direct),
-    Fanout(fanout::Fanout),
-    Topic(topic::Topic),
-    Headers(headers::Headers),
-}
-
-impl Table {
-    pub fn new(kind: ExchangeKind) -> Self {
-        let index = match kind {
-            ExchangeKind::Direct => Index::Direct(Default::default()),
-            ExchangeKind::Fanout => Index::Fanout(Default::default()),
-            ExchangeKind::Topic => Index::Topic(Default::default()),
-            ExchangeKind::Headers => Index::Headers(Default::default()),
-        };
-        Self { index, bindings_to_exchanges: 0 }
-    }
-
-    /// The binding must not be there yet.
-    pub fn add(&mut self, binding: &BindingDef) {
-        self.bindings_to_exchanges += usize::from(matches!(binding.target, Target::Exchange(_)));
-        let (key, target) = (binding.key.as_bytes(), binding.target.clone());
-        match &mut self.index {
-            Index::Direct(direct) => direct.add(key, target),
-            Index::Fanout(fanout) => fanout.add(target),
-            Index::Topic(topic) => topic.add(key, target),
-            Index::Headers(headers) => headers.add(&binding.arguments, target),
-        }
-    }
-
-    /// The binding must be there.
-    pub fn remove(&mut self, binding: &BindingDef) {
-        self.bindings_to_exchanges -= usize::from(matches!(binding.target, Target::Exchange(_)));
-        let (key, target) = (binding.key.as_bytes(), &binding.target);
-        match &mut self.index {
-            Index::Direct(direct) => direct.remove(key, target),
-            Index::Fanout(fanout) => fanout.remove(target),
-            Index::Topic(topic) => topic.remove(key, target),
-            Index::Headers(headers) => headers.remove(&binding.arguments, target),
-        }
-    }
-
-    /// A target may be found more than once.
-    fn find<'t>(&'t self, key: &[u8], properties: &[u8], found: &mut impl FnMut(&'t Target)) {
-        match &self.index {
-            Index::Direct(direct) => direct.find(key, found),
-            Index::Fanout(fanout) => fanout.find(found),
-            Index::Topic(topic) => topic.find(key, found),
-            Index::Headers(headers) => headers.find(properties, found),
-        }
-    }
-}
+use crate::meta::{Exchange, ExchangeKind, Target, Vhost};
 
 /// Routes the messages published to one exchange.
 #[derive(Clone, Copy)]
@@ -99,46 +42,69 @@ impl<'t> Router<'t> {
         self.exchange.is_some_and(|exchange| exchange.def.internal)
     }
 
-    /// When false, the result depends on the key alone, so a caller may remember it for this snapshot.
+    /// When false, the result depends on the keys alone, so a caller may remember it for this snapshot.
     pub fn reads_headers(&self) -> bool {
         self.exchange.is_some_and(|exchange| {
-            let leads_on = exchange.table.bindings_to_exchanges > 0 || exchange.alternate.is_some();
-            leads_on || exchange.def.kind == ExchangeKind::Headers
+            exchange.table.may_read_properties()
+                || exchange.alternate.is_some()
+                || exchange.def.kind == ExchangeKind::Delayed
         })
     }
 
-    /// Appends each destination once, in ascending order.
-    pub fn route(&self, key: &[u8], properties: &[u8], out: &mut Vec<QueueId>) {
-        let Some(first) = self.exchange else { return out.extend(default::find(self.vhost, key)) };
-        let start = out.len();
-        let mut onward = SmallVec::new();
-        visit(first, key, properties, &mut onward, out);
-        if !onward.is_empty() {
-            self.follow(first, onward, key, properties, out);
-        }
-        if out.len() > start + 1 {
-            sort_and_dedup_from(start, out);
-        }
+    /// Appends each destination of the key, and of those in `CC` and `BCC`, once. They are in ascending order, on each
+    /// side of [`Delay::from`].
+    pub fn route(&self, key: &[u8], properties: &[u8], out: &mut Vec<QueueId>) -> Option<Delay> {
+        let more_keys: Vec<_> = copies::keys(headers_of(properties)).collect();
+        self.route_address(Address { key, more_keys: &more_keys, properties }, out)
     }
 
-    /// Visits each exchange once, so that cycles end.
+    /// As [`Self::route`], for a caller that has looked at the headers already.
+    pub(crate) fn route_address(&self, address: Address, out: &mut Vec<QueueId>) -> Option<Delay> {
+        let (start, mut delay) = (out.len(), None);
+        if let Some(first) = self.exchange {
+            let mut onward = SmallVec::new();
+            delay = delay_at(first, address).map(|millis| Delay { millis, from: start });
+            visit(first, address, &mut onward, out);
+            if !onward.is_empty() {
+                self.follow(first, onward, address, &mut delay, out);
+            }
+        } else {
+            default::find(self.vhost, address, out);
+        }
+        if let Some(delay) = &mut delay {
+            delay.from = tidy_both_sides(start, delay.from, out);
+        } else {
+            sort_and_dedup_from(start, out);
+        }
+        delay
+    }
+
+    /// Visits each exchange once, so that cycles end. Those that delay the message come last, with all behind them.
     fn follow(
         &self,
         first: &'t Exchange,
         mut onward: Onward<'t>,
-        key: &[u8],
-        properties: &[u8],
+        address: Address,
+        delay: &mut Option<Delay>,
         out: &mut Vec<QueueId>,
     ) {
-        let mut seen = Seen::default();
+        let (mut seen, mut postponed) = (Seen::default(), Vec::new());
         seen.insert(first);
-        while let Some(name) = onward.pop() {
-            match Self::new(self.vhost, name.as_bytes()).map(|router| router.exchange) {
-                Some(Some(exchange)) if seen.insert(exchange) => visit(exchange, key, properties, &mut onward, out),
-                Some(None) => out.extend(default::find(self.vhost, key)),
-                // Seen before, or an alternate exchange that nobody has declared.
-                _ => {}
+        loop {
+            while let Some(name) = onward.pop() {
+                match Self::new(self.vhost, name.as_bytes()).map(|router| router.exchange) {
+                    Some(Some(exchange)) if seen.insert(exchange) => match delay_at(exchange, address) {
+                        Some(millis) => postponed.push((exchange, millis)),
+                        None => visit(exchange, address, &mut onward, out),
+                    },
+                    Some(None) => default::find(self.vhost, address, out),
+                    // Seen before, or an alternate exchange that nobody has declared.
+                    _ => {}
+                }
             }
+            let Some((exchange, millis)) = postponed.pop() else { return };
+            delay.get_or_insert(Delay { millis, from: out.len() });
+            visit(exchange, address, &mut onward, out);
         }
     }
 }
@@ -146,9 +112,18 @@ impl<'t> Router<'t> {
 /// The names of the exchanges that a message has yet to pass.
 type Onward<'t> = SmallVec<[&'t str; 8]>;
 
-fn visit<'t>(exchange: &'t Exchange, key: &[u8], properties: &[u8], onward: &mut Onward<'t>, out: &mut Vec<QueueId>) {
+fn headers_of(properties: &[u8]) -> RawTable<'_> {
+    Properties::decode(properties).ok().and_then(|all| all.headers).unwrap_or_default()
+}
+
+#[inline]
+fn delay_at(exchange: &Exchange, address: Address) -> Option<u64> {
+    if exchange.def.kind == ExchangeKind::Delayed { delayed::millis(headers_of(address.properties)) } else { None }
+}
+
+fn visit<'t>(exchange: &'t Exchange, address: Address, onward: &mut Onward<'t>, out: &mut Vec<QueueId>) {
     let before = out.len() + onward.len();
-    exchange.table.find(key, properties, &mut |target| match target {
+    exchange.table.find(address, &mut |target| match target {
         Target::Queue(queue) => out.push(*queue),
         Target::Exchange(name) => onward.push(name),
     });
@@ -157,7 +132,22 @@ fn visit<'t>(exchange: &'t Exchange, key: &[u8], properties: &[u8], onward: &mut
     }
 }
 
+/// A queue that is on both sides of `middle` stays on the first. Returns where the second begins now.
+fn tidy_both_sides(start: usize, middle: usize, queues: &mut Vec<QueueId>) -> usize {
+    let mut second = queues.split_off(middle);
+    sort_and_dedup_from(start, queues);
+    sort_and_dedup_from(0, &mut second);
+    second.retain(|queue| queues[start..].binary_search(queue).is_err());
+    let middle = queues.len();
+    queues.append(&mut second);
+    middle
+}
+
+#[inline]
 fn sort_and_dedup_from(start: usize, queues: &mut Vec<QueueId>) {
+    if queues.len() <= start + 1 {
+        return;
+    }
     queues[start..].sort_unstable();
     let mut last = start;
     for next in start + 1..queues.len() {

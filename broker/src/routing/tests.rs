@@ -83,6 +83,44 @@ fn alternate_exchanges_take_only_what_is_unroutable() {
     assert!(topology.reached("loop", "", &[]).is_empty() && topology.reached("dangling", "", &[]).is_empty());
 }
 
+fn with_headers(headers: FieldTable) -> Vec<u8> {
+    Properties { headers: Some(RawTable(&headers.to_raw())), ..Default::default() }.to_bytes()
+}
+
+#[test]
+fn copies_reach_each_queue_once_and_spare_the_alternate_exchange() {
+    let mut topology = with_queues(3);
+    topology.run([exchange("x1", ExchangeKind::Topic, |it| it.arguments.insert(ALTERNATE_EXCHANGE, "amq.fanout"))]);
+    topology.run([binding("x1", "q1", "q1"), binding("x1", "q2", "q2.#"), binding("amq.fanout", "q3", "")].map(bind));
+    let list = |keys: &[FieldValue]| FieldValue::Array(keys.to_vec());
+    let headers = FieldTable::new().with("CC", list(&["q2".into(), 3.into(), "q2".into()]));
+    let properties = with_headers(headers.with("BCC", list(&["q1".into()])));
+    for exchange in ["x1", ""] {
+        assert_eq!(topology.reached(exchange, "nowhere", &properties), ["q1", "q2"]);
+    }
+}
+
+#[test]
+fn only_what_lies_behind_a_delayed_exchange_is_delayed() {
+    let mut topology = with_queues(3);
+    topology.run([exchange("later", ExchangeKind::Delayed, |it| it.arguments.insert("x-delayed-type", "fanout"))]);
+    let bindings =
+        [("amq.fanout", "later"), ("amq.fanout", "q3"), ("later", "q1"), ("later", "q3"), ("later", "later")];
+    topology.run(bindings.map(|(source, destination)| bind(binding(source, destination, "any"))));
+    let route = |exchange: &str, delay: FieldValue| {
+        let (router, mut queues) = (Router::new(topology.vhost("/").unwrap(), exchange.as_bytes()), Vec::new());
+        let delay = router.unwrap().route(b"", &with_headers(FieldTable::new().with("x-delay", delay)), &mut queues);
+        (Vec::from_iter(queues.iter().map(|queue| queue.0)), delay.map(|delay| (delay.millis, delay.from)))
+    };
+    assert_eq!(route("amq.fanout", 7.into()), (vec![3, 1], Some((7, 1))));
+    for delay in [FieldValue::U8(7), "7".into(), 7.5.into()] {
+        assert_eq!(route("later", delay), (vec![1, 3], Some((7, 0))));
+    }
+    for none in [0.into(), (-7).into(), "soon".into(), f64::NAN.into(), FieldValue::Void] {
+        assert_eq!(route("amq.fanout", none), (vec![1, 3], None));
+    }
+}
+
 #[test]
 fn the_longest_and_wildest_patterns_end_promptly() {
     let mut topology = with_queues(4);

@@ -1,9 +1,13 @@
 //! A channel's consumers, gets and acknowledgements.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytes::Buf;
 use leveret_protocol::hot::Route;
 use leveret_protocol::{FieldTable, Method, MethodId, ReplyCode};
 
+use super::timeouts::queue_timeout;
 use super::{Channel, Waiting};
 use crate::amqp::connection::Shared;
 use crate::amqp::consume::{Consumer, Consumers, Held, consumer_number};
@@ -14,11 +18,13 @@ use crate::engine::api::{ConsumerOptions, Delivery, QueueError, Request, Settlem
 use crate::ids::QueueId;
 use crate::message::Message;
 use crate::meta::QueueDef;
-use crate::ops::generated_name;
+use crate::ops::{DIRECT_REPLY_TO, generated_name};
+use crate::registry::ConsumerInfo;
 
-pub struct Subscription<'a> {
-    pub queue: &'a str,
-    pub tag: &'a str,
+const TIMEOUT: &str = "x-consumer-timeout";
+
+pub struct Subscription {
+    pub tag: String,
     pub no_ack: bool,
     pub exclusive: bool,
     pub no_wait: bool,
@@ -30,9 +36,10 @@ impl Channel {
         &mut self,
         shared: &mut Shared,
         method: MethodId,
-        request: Subscription,
+        queue: &str,
+        subscription: Subscription,
     ) -> Result<(), Fault> {
-        let Subscription { queue, tag, no_ack, exclusive, no_wait, arguments } = request;
+        let tag = &subscription.tag;
         if self.consumers.tagged(tag).is_some() {
             return Err(Fault::new(ReplyCode::NotAllowed, format!("attempt to reuse consumer tag '{tag}'")));
         }
@@ -40,15 +47,53 @@ impl Channel {
             let text = format!("reached maximum ({CONSUMERS_PER_CHANNEL}) of consumers per channel");
             return Err(Fault::new(ReplyCode::NotAllowed, text));
         }
+        if queue == DIRECT_REPLY_TO {
+            return self.consume_replies(shared, method, subscription);
+        }
         let queue = shared.session.queue_to_read(&queue_name(queue, &self.last_queue)?)?;
-        let options = ConsumerOptions { exclusive, priority: priority(&arguments, &queue)? };
-        let tag = if tag.is_empty() { &generated_name("amq.ctag-") } else { tag };
+        self.start_consumer(shared, method, queue, subscription).map(drop)
+    }
+
+    /// Returns its number.
+    pub(super) fn start_consumer(
+        &mut self,
+        shared: &mut Shared,
+        method: MethodId,
+        queue: Arc<QueueDef>,
+        subscription: Subscription,
+    ) -> Result<u64, Fault> {
+        let Subscription { tag, no_ack, exclusive, no_wait, arguments } = subscription;
+        let options = ConsumerOptions { exclusive, priority: integer(&arguments, "x-priority", &queue)?.unwrap_or(0) };
+        let timeout = own_timeout(&arguments, &queue)?;
+        if let Some(timeout) = timeout.or_else(|| queue_timeout(&queue)) {
+            shared.patrol.suit(timeout);
+        }
+        let tag = if tag.is_empty() { generated_name("amq.ctag-") } else { tag };
         let number = consumer_number(shared.next_serial(), self.id.channel);
         shared.consumer_count += 1;
-        let consumer = Consumer::new(number, tag, queue.id, no_ack);
+        let consumer = Consumer::new(number, &tag, queue.id, no_ack, timeout);
         self.consumers.add(consumer, options, shared.consumer_count, &mut shared.requests);
+        if !queue.is_hidden() {
+            self.registration.update(|info| {
+                let (queue, ack_required, prefetch) = (queue.name.clone(), !no_ack, info.prefetch);
+                info.consumers.push(ConsumerInfo { number, tag, queue, ack_required, exclusive, prefetch, arguments });
+            });
+        }
         self.waiting = Some(Waiting::Consume { method, queue, consumer: number, no_wait });
-        Ok(())
+        Ok(number)
+    }
+
+    pub(super) fn set_prefetch(&mut self, shared: &Shared, count: u16, global: bool) {
+        if global {
+            self.consumers.set_shared_prefetch(count);
+            return self.registration.update(|info| info.global_prefetch = count);
+        }
+        let for_existing_too = shared.abilities.qos_reaches_consumers;
+        self.consumers.set_prefetch(count, for_existing_too);
+        self.registration.update(|info| {
+            info.prefetch = count;
+            info.consumers.iter_mut().filter(|_| for_existing_too).for_each(|consumer| consumer.prefetch = count);
+        });
     }
 
     /// Returns false if the delivery must go back to its queue.
@@ -93,14 +138,19 @@ impl Channel {
     }
 
     fn forget_consumer(&mut self, shared: &mut Shared, number: u64) -> Option<Consumer> {
+        self.remove_consumer(shared, number).inspect(|_| shared.consumer_count -= 1)
+    }
+
+    fn remove_consumer(&mut self, shared: &mut Shared, number: u64) -> Option<Consumer> {
         shared.throttle.forget(|other| other == number);
-        self.consumers.remove(number).inspect(|_| shared.consumer_count -= 1)
+        self.reply_consumer.take_if(|consumer| consumer.number == number);
+        self.registration.update(|info| info.consumers.retain(|consumer| consumer.number != number));
+        self.consumers.remove(number)
     }
 
     pub(super) fn cancel(&mut self, shared: &mut Shared, tag: &str) {
-        if let Some(consumer) = self.consumers.tagged(tag).and_then(|number| self.consumers.remove(number)) {
+        if let Some(consumer) = self.consumers.tagged(tag).and_then(|number| self.remove_consumer(shared, number)) {
             shared.cancel(&consumer);
-            shared.throttle.forget(|number| number == consumer.number);
             shared.give_back_unsent(|number| number == consumer.number);
         }
     }
@@ -196,8 +246,8 @@ impl Channel {
         }
     }
 
-    pub(super) fn requeue_all(&mut self, shared: &mut Shared) {
-        self.unacked.take_all(|held| apply(&mut self.consumers, shared, held, Settlement::Requeue));
+    pub(super) fn settle_all(&mut self, shared: &mut Shared, how: Settlement) {
+        self.unacked.take_all(|held| apply(&mut self.consumers, shared, held, how));
     }
 }
 
@@ -209,11 +259,19 @@ pub(super) fn apply(consumers: &mut Consumers, shared: &mut Shared, held: Held, 
     }
 }
 
-fn priority(arguments: &FieldTable, queue: &QueueDef) -> Result<i64, Fault> {
-    let Some(value) = arguments.get("x-priority") else { return Ok(0) };
-    value.as_integer().ok_or_else(|| {
-        let (queue, found) = (queue.resource(), value.type_name());
-        let text = format!("invalid arg 'x-priority' for {queue}: \"expected integer, got {found}\"");
-        Fault::new(ReplyCode::PreconditionFailed, text)
-    })
+fn integer(arguments: &FieldTable, name: &str, queue: &QueueDef) -> Result<Option<i64>, Fault> {
+    let Some(value) = arguments.get(name) else { return Ok(None) };
+    let refusal = || invalid_argument(name, queue, &format!("\"expected integer, got {}\"", value.type_name()));
+    value.as_integer().map(Some).ok_or_else(refusal)
+}
+
+fn own_timeout(arguments: &FieldTable, queue: &QueueDef) -> Result<Option<Duration>, Fault> {
+    match integer(arguments, TIMEOUT, queue)? {
+        Some(negative @ ..0) => Err(invalid_argument(TIMEOUT, queue, &format!("{{value_negative,{negative}}}"))),
+        millis => Ok(millis.map(|millis| Duration::from_millis(millis.unsigned_abs()))),
+    }
+}
+
+fn invalid_argument(name: &str, queue: &QueueDef, problem: &str) -> Fault {
+    Fault::new(ReplyCode::PreconditionFailed, format!("invalid arg '{name}' for {}: {problem}", queue.resource()))
 }

@@ -2,16 +2,20 @@
 
 mod consuming;
 mod publishing;
+mod replies;
+mod timeouts;
 mod transaction;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use leveret_protocol::{Method, MethodId, ReplyCode};
 
+use self::consuming::Subscription;
+use self::replies::ReplyConsumer;
 use self::transaction::Transaction;
 use super::connection::Shared;
-use super::consume::{Consumers, Unacked};
+use super::consume::{Ages, Consumers, Unacked};
 use super::fault::Fault;
 use super::limits::HEAD_START;
 use super::operation::{Answer, Operation, wire_count};
@@ -19,6 +23,7 @@ use super::publish::{Assembly, Confirms, Sender};
 use crate::Error;
 use crate::engine::api::Settlement;
 use crate::meta::QueueDef;
+use crate::registry::ChannelRegistration;
 
 pub struct Channel {
     pub id: Sender,
@@ -32,6 +37,11 @@ pub struct Channel {
     consumers: Consumers,
     unacked: Unacked,
     last_delivery_tag: u64,
+    ages: Ages,
+    /// The consumer timeout that it has exceeded. It is closed for that as soon as it waits for nothing.
+    exceeded: Option<Duration>,
+    reply_consumer: Option<ReplyConsumer>,
+    registration: ChannelRegistration,
     /// Whether the connection has it listed for [`Self::flush`].
     pub listed: bool,
 }
@@ -39,12 +49,13 @@ pub struct Channel {
 enum Waiting {
     Operation { method: MethodId, no_wait: bool },
     Consume { method: MethodId, queue: Arc<QueueDef>, consumer: u64, no_wait: bool },
+    ReplyQueue { method: MethodId, subscription: Box<Subscription> },
     Get { method: MethodId, queue: Arc<QueueDef>, no_ack: bool },
     Commit,
 }
 
 impl Channel {
-    pub fn new(id: Sender) -> Self {
+    pub fn new(id: Sender, registration: ChannelRegistration) -> Self {
         Self {
             id,
             waiting: None,
@@ -55,6 +66,10 @@ impl Channel {
             consumers: Consumers::default(),
             unacked: Unacked::default(),
             last_delivery_tag: 0,
+            ages: Ages::default(),
+            exceeded: None,
+            reply_consumer: None,
+            registration,
             listed: false,
         }
     }
@@ -71,23 +86,22 @@ impl Channel {
     /// Any method but `basic.publish` and those that open and close the channel.
     pub fn method(&mut self, shared: &mut Shared, method: Method) -> Result<(), Fault> {
         let not_implemented = |text: &str| Err(Fault::new(ReplyCode::NotImplemented, text));
-        let rejection = |requeue| if requeue { Settlement::Requeue } else { Settlement::Discard };
+        let rejection = |requeue, how| if requeue { how } else { Settlement::Discard };
         let id = method.id();
         match method {
             Method::BasicAck { delivery_tag, multiple } => {
                 self.settle(shared, delivery_tag, multiple, Settlement::Ack)?
             }
             Method::BasicNack { delivery_tag, multiple, requeue } => {
-                self.settle(shared, delivery_tag, multiple, rejection(requeue))?;
+                self.settle(shared, delivery_tag, multiple, rejection(requeue, Settlement::Return))?;
             }
             Method::BasicReject { delivery_tag, requeue } => {
-                self.settle(shared, delivery_tag, false, rejection(requeue))?
+                self.settle(shared, delivery_tag, false, rejection(requeue, Settlement::Requeue))?
             }
             Method::BasicGet { queue, no_ack } => self.get(shared, id, queue, no_ack)?,
             Method::BasicConsume { queue, consumer_tag, no_ack, exclusive, no_wait, arguments, no_local: _ } => {
-                let request =
-                    consuming::Subscription { queue, tag: consumer_tag, no_ack, exclusive, no_wait, arguments };
-                self.consume(shared, id, request)?;
+                let tag = consumer_tag.to_owned();
+                self.consume(shared, id, queue, Subscription { tag, no_ack, exclusive, no_wait, arguments })?;
             }
             Method::BasicCancel { consumer_tag, no_wait } => {
                 self.cancel(shared, consumer_tag);
@@ -101,19 +115,15 @@ impl Channel {
                 not_implemented(&format!("prefetch_size!=0 ({size})"))?
             }
             Method::BasicQos { prefetch_count, global, .. } => {
-                if global {
-                    self.consumers.set_shared_prefetch(prefetch_count);
-                } else {
-                    self.consumers.set_prefetch(prefetch_count, shared.abilities.qos_reaches_consumers);
-                }
+                self.set_prefetch(shared, prefetch_count, global);
                 self.reply(shared, Method::BasicQosOk);
             }
             Method::BasicRecover { requeue: false } | Method::BasicRecoverAsync { requeue: false } => {
                 not_implemented("requeue=false")?;
             }
-            Method::BasicRecoverAsync { requeue: true } => self.requeue_all(shared),
+            Method::BasicRecoverAsync { requeue: true } => self.settle_all(shared, Settlement::Return),
             Method::BasicRecover { requeue: true } => {
-                self.requeue_all(shared);
+                self.settle_all(shared, Settlement::Return);
                 self.reply(shared, Method::BasicRecoverOk);
             }
             Method::ConfirmSelect { no_wait } => {
@@ -121,6 +131,7 @@ impl Channel {
                     return Err(Fault::new(ReplyCode::PreconditionFailed, "cannot switch from tx to confirm mode"));
                 }
                 self.confirms.get_or_insert_default();
+                self.registration.update(|info| info.confirm = true);
                 if !no_wait {
                     self.reply(shared, Method::ConfirmSelectOk);
                 }
@@ -143,13 +154,21 @@ impl Channel {
     }
 
     pub fn operation_ended(&mut self, shared: &mut Shared, result: Result<Answer, Error>) -> Result<(), Fault> {
-        let Some(Waiting::Operation { method, no_wait }) = self.waiting.take() else { return Ok(()) };
+        let (method, no_wait, subscription) = match self.waiting.take() {
+            Some(Waiting::Operation { method, no_wait }) => (method, no_wait, None),
+            Some(Waiting::ReplyQueue { method, subscription }) => (method, subscription.no_wait, Some(subscription)),
+            _ => return Ok(()),
+        };
         let reply = match result.map_err(|error| Fault::from(error).during(method))? {
             Answer::Reply(reply) => reply,
             Answer::QueueDeclared { name, messages, consumers } => {
                 self.last_queue = name;
                 let message_count = wire_count(messages);
                 Method::QueueDeclareOk { queue: &self.last_queue, message_count, consumer_count: consumers }
+            }
+            Answer::ReplyQueue(queue) => {
+                let started = subscription.map(|it| self.start_reply_consumer(shared, method, queue, *it));
+                return started.unwrap_or(Ok(())).map_err(|fault| fault.during(method));
             }
         };
         if !no_wait {
@@ -169,7 +188,8 @@ impl Channel {
         if self.consumers.has_head_start() {
             shared.head_starts_end.get_or_insert(now + HEAD_START);
         }
-        Ok(())
+        self.registration.set_unacknowledged(self.unacked.count());
+        self.watch_acknowledgements(shared, now)
     }
 
     /// Gives up all that the channel holds. Consumers go first, or they would be sent what is requeued.
@@ -178,7 +198,7 @@ impl Channel {
             shared.cancel(&consumer);
         }
         self.undo_transaction(shared);
-        self.requeue_all(shared);
+        self.settle_all(shared, Settlement::Requeue);
         self.take_assembly(shared);
     }
 }

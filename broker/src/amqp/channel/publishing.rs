@@ -1,15 +1,16 @@
 //! A channel's publishes, from their frames to a batch.
 
 use leveret_protocol::hot::{Publish, Route};
-use leveret_protocol::{ContentHeader, DecodeError, Frame, FrameKind, Method, MethodId, Properties, ReplyCode};
+use leveret_protocol::{ContentHeader, Frame, FrameKind, Method, MethodId, ReplyCode};
 
 use super::Channel;
 use crate::amqp::connection::Shared;
 use crate::amqp::fault::Fault;
-use crate::amqp::publish::{Assembly, Incoming, Routes, body_len, whole_content};
+use crate::amqp::publish::{Assembly, Incoming, body_len, whole_content};
 use crate::id_set::IdList;
 use crate::ids::QueueId;
 use crate::message::{Head, Message};
+use crate::ops::{Admitted, Handling, Routes, malformed_header};
 
 const PUBLISH: MethodId = MethodId { class: 60, method: 40 };
 
@@ -46,12 +47,14 @@ impl Channel {
         let Some(assembly) = &mut self.assembly else { return Ok(()) };
         let unexpected = |text| Err(Fault::new(ReplyCode::UnexpectedFrame, text));
         let result = match (assembly.body_len(), frame.kind) {
-            (None, FrameKind::Header) => ContentHeader::decode(frame.payload).map_err(malformed).and_then(|header| {
-                let body_len = body_len(&header, shared.partial_bodies)?;
-                shared.partial_bodies += body_len;
-                assembly.begin_body(header.properties, body_len);
-                Ok(())
-            }),
+            (None, FrameKind::Header) => ContentHeader::decode(frame.payload)
+                .map_err(|error| malformed_header(error).into())
+                .and_then(|header| {
+                    let body_len = body_len(&header, shared.partial_bodies)?;
+                    shared.partial_bodies += body_len;
+                    assembly.begin_body(header.properties, body_len);
+                    Ok(())
+                }),
             (Some(_), FrameKind::Body) => assembly
                 .room_for(frame.payload.len())
                 .map(|body| body.extend_from_slice(frame.payload))
@@ -83,25 +86,27 @@ impl Channel {
 
     #[inline]
     fn accept(&mut self, shared: &mut Shared, routes: &mut Routes, incoming: &Incoming) -> Result<(), Fault> {
-        let head = &incoming.message.head;
-        let properties = Properties::validate(head.properties).map_err(malformed)?;
-        if let Some(user_id) = properties.user_id {
-            shared.session.check_user_id(user_id)?;
-        }
-        properties.expiration.map_or(Ok(()), check_expiration)?;
-        let queues = routes.queues(&shared.session, head)?;
+        let reply_address = self.reply_consumer.as_ref().map(|consumer| &*consumer.address);
+        let Admitted { queues, handling, amendment } =
+            routes.admit(&shared.session, &incoming.message.head, reply_address)?;
+        let incoming = match &amendment {
+            Some(amendment) => &incoming.with_head(amendment.apply(incoming.message.head)),
+            None => incoming,
+        };
         match &mut self.transaction {
-            Some(transaction) => transaction.stage(shared, queues, incoming, properties.is_persistent())?,
-            None => self.enqueue(shared, queues, incoming, properties.is_persistent()),
+            Some(transaction) => transaction.stage(shared, queues, incoming, handling)?,
+            None => self.enqueue(shared, queues, incoming, handling),
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn enqueue(&mut self, shared: &mut Shared, queues: &[QueueId], incoming: &Incoming, persistent: bool) {
+    pub(super) fn enqueue(&mut self, shared: &mut Shared, queues: &[QueueId], incoming: &Incoming, handling: Handling) {
         let tag = self.confirms.as_mut().map(|confirms| confirms.next_tag());
-        let batches =
-            if queues.is_empty() { 0 } else { shared.batcher.add(self.id, queues, incoming, persistent, tag) };
+        let batches = match handling.undelayed {
+            0 => shared.batcher.add(self.id, queues, incoming, handling, tag),
+            _ => shared.batcher.add_partly_delayed(self.id, queues, incoming, handling, tag),
+        };
         if batches == 0 && incoming.mandatory {
             self.send_back(shared, incoming);
         }
@@ -128,24 +133,10 @@ impl Channel {
         }
     }
 
-    pub fn batch_answered(&mut self, tags: &IdList, stored: bool) {
+    pub fn batch_answered(&mut self, stored: &IdList, refused: &IdList) {
         if let Some(confirms) = &mut self.confirms {
-            confirms.answer(tags, stored);
+            confirms.answer(stored, true);
+            confirms.answer(refused, false);
         }
     }
-}
-
-#[cold]
-fn malformed(error: DecodeError) -> Fault {
-    Fault::new(ReplyCode::FrameError, format!("cannot decode content header: {error}"))
-}
-
-fn check_expiration(expiration: &[u8]) -> Result<(), Fault> {
-    let text = String::from_utf8_lossy(expiration);
-    let problem = match text.parse::<i64>() {
-        Ok(0..) => return Ok(()),
-        Ok(negative) => format!("{{value_negative,{negative}}}"),
-        Err(_) => "no_integer".to_owned(),
-    };
-    Err(Fault::new(ReplyCode::PreconditionFailed, format!("invalid expiration '{text}': {problem}")))
 }

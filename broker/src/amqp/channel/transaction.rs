@@ -15,6 +15,7 @@ use crate::amqp::publish::Incoming;
 use crate::engine::api::Settlement;
 use crate::ids::QueueId;
 use crate::message::Message;
+use crate::ops::Handling;
 
 #[derive(Default)]
 pub struct Transaction {
@@ -26,7 +27,7 @@ struct Staged {
     stored: Bytes,
     queues: Box<[QueueId]>,
     mandatory: bool,
-    persistent: bool,
+    handling: Handling,
 }
 
 impl Staged {
@@ -41,7 +42,7 @@ impl Transaction {
         shared: &mut Shared,
         queues: &[QueueId],
         incoming: &Incoming,
-        persistent: bool,
+        handling: Handling,
     ) -> Result<(), Fault> {
         let stored = incoming.stored.cloned().unwrap_or_else(|| {
             let Message { head, body } = incoming.message;
@@ -50,7 +51,7 @@ impl Transaction {
             stored.extend_from_slice(body);
             stored.into()
         });
-        let staged = Staged { stored, queues: queues.into(), mandatory: incoming.mandatory, persistent };
+        let staged = Staged { stored, queues: queues.into(), mandatory: incoming.mandatory, handling };
         if shared.uncommitted + staged.cost() > UNCOMMITTED {
             let text = format!("the uncommitted messages on this connection exceed {UNCOMMITTED} bytes");
             return Err(Fault::new(ReplyCode::PreconditionFailed, text));
@@ -76,6 +77,7 @@ impl Channel {
         }
         self.transaction.get_or_insert_default();
         self.confirms.get_or_insert_default();
+        self.registration.update(|info| info.transactional = true);
         self.reply(shared, Method::TxSelectOk);
         Ok(())
     }
@@ -99,10 +101,10 @@ impl Channel {
         while shared.batcher.overhead() < bound
             && let Some(staged) = self.transaction.as_mut().and_then(|transaction| transaction.next_publish(shared))
         {
-            let Staged { stored, queues, mandatory, persistent } = staged;
+            let Staged { stored, queues, mandatory, handling } = staged;
             let (message, _) = Message::split(&stored).expect("a staged message is well formed");
             let incoming = Incoming { message, stored: Some(&stored), mandatory, following: 0 };
-            self.enqueue(shared, &queues, &incoming, persistent);
+            self.enqueue(shared, &queues, &incoming, handling);
         }
         !self.has_staged_publishes()
     }

@@ -17,7 +17,8 @@ impl Connection {
                     && let Some(channel) = self.channels.touch(receipt.sender.channel)
                     && channel.id == receipt.sender
                 {
-                    channel.batch_answered(&receipt.tags, receipt.stored);
+                    let (stored, refused) = receipt.into_verdicts();
+                    channel.batch_answered(&stored, &refused);
                 }
             }
             Event::Deliver { queue, consumer, delivery } => {

@@ -13,9 +13,10 @@ use crate::Broker;
 use crate::amqp::channel::Channel;
 use crate::amqp::fault::Fault;
 use crate::amqp::limits::LARGE;
-use crate::amqp::publish::{Routes, Sender};
+use crate::amqp::publish::Sender;
 use crate::engine::api::Settlement;
 use crate::meta::Topology;
+use crate::ops::Routes;
 
 /// A large body frame that goes into its message as it arrives.
 #[derive(Clone, Copy)]
@@ -231,7 +232,9 @@ impl Connection {
                 return Err(Fault::new(ReplyCode::NotAllowed, text));
             }
             (None, Method::ChannelOpen) => {
-                let channel = Channel::new(Sender { channel: number, serial: self.shared.next_serial() });
+                self.shared.session.check_channel_limit()?;
+                let id = Sender { channel: number, serial: self.shared.next_serial() };
+                let channel = Channel::new(id, self.shared.registration.open_channel(number));
                 self.channels.replace(number, Slot::Open(Box::new(channel)));
                 self.shared.output.method(number, Method::ChannelOpenOk);
             }

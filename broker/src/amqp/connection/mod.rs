@@ -26,8 +26,10 @@ use super::limits::{CLOSE_OK_WAIT, PARKED_FRAMES, SETTLE_WAIT};
 use super::operation::Operation;
 use super::output::Output;
 use super::publish::{Orphans, Shelter, Unanswered, Withheld};
+use crate::Error;
 use crate::engine::api::{Request, Settlement};
 use crate::ops::Session;
+use crate::runtime::Conditions;
 
 pub struct Connection {
     peer: SocketAddr,
@@ -47,7 +49,8 @@ pub struct Connection {
     unanswered: Unanswered,
     withheld: Withheld,
     orphans: Option<Orphans>,
-    disk_alarm: bool,
+    /// Why publishers are blocked, while they are.
+    alarm: Option<&'static str>,
     blocked: bool,
 }
 
@@ -88,7 +91,7 @@ impl Connection {
             unanswered: Unanswered::default(),
             withheld: Withheld::new(shelter),
             orphans: None,
-            disk_alarm: false,
+            alarm: None,
             blocked: false,
             shared: Shared::new(agreement),
         }
@@ -102,8 +105,13 @@ impl Connection {
         &mut self.shared.output
     }
 
-    pub fn set_disk_alarm(&mut self, disk_alarm: bool) {
-        self.disk_alarm = disk_alarm;
+    pub fn set_conditions(&mut self, conditions: &Conditions) {
+        let reason = match (conditions.disk_alarms.is_empty(), conditions.memory_alarms.is_empty()) {
+            (true, _) => "low on memory",
+            (false, true) => "low on disk",
+            (false, false) => "low on disk & memory",
+        };
+        self.alarm = conditions.blocks_publishers().then_some(reason);
     }
 
     pub fn has_unparsed_input(&self) -> bool {
@@ -150,7 +158,7 @@ impl Connection {
         self.go_on_committing();
         self.seal_batches();
         self.flush_channels(now);
-        self.set_blocked(self.disk_alarm && (self.blocked || !self.unanswered.is_empty()));
+        self.set_blocked(self.alarm.filter(|_| self.blocked || !self.unanswered.is_empty()));
         self.keep_time(now);
         self.go_on_closing(now);
         if self.shared.output.is_empty() {
@@ -159,7 +167,7 @@ impl Connection {
             self.shared.settle_written(Settlement::Requeue);
         }
         let requests = self.shared.requests.take();
-        match (self.disk_alarm && self.withheld.count() > 0, self.state) {
+        match (self.alarm.is_some() && self.withheld.count() > 0, self.state) {
             (false, _) => self.withheld.release(requests),
             (true, State::Over(_)) => self.bequeath(requests),
             (true, _) => self.withheld.let_pass(requests),
@@ -171,13 +179,13 @@ impl Connection {
         let (requests, share) = self.withheld.bequeath(requests);
         let dropped = withheld - requests.iter().filter(|request| matches!(request, Request::Publish { .. })).count();
         if dropped > 0 {
-            warn!(peer = %self.peer, "dropping unconfirmed publishes of a connection that ended during a disk alarm");
+            warn!(peer = %self.peer, "dropping unconfirmed publishes of a connection that ended during an alarm");
         }
         self.orphans = share.map(|share| Orphans { unanswered: self.unanswered.awaited() - dropped, share });
         requests
     }
 
-    /// What a connection that is over has left waiting for the end of a disk alarm.
+    /// What a connection that is over has left waiting for the end of an alarm.
     pub fn take_orphans(&mut self) -> Option<Orphans> {
         self.orphans.take()
     }
@@ -195,6 +203,7 @@ impl Connection {
             heartbeat.give_up_at(),
             *closing_deadline,
             shared.head_starts_end,
+            shared.patrol.due,
             shared.throttle.deadline(),
         ]
         .into_iter()
@@ -221,9 +230,16 @@ impl Connection {
     }
 
     pub fn force_closed(&mut self, reason: &str) {
+        self.closed_by_operator(&format!("broker forced connection closure with reason '{reason}'"));
+    }
+
+    pub fn closed_by_operator(&mut self, reason: &str) {
+        self.force_closed_with(Error::new(ReplyCode::ConnectionForced, reason));
+    }
+
+    pub fn force_closed_with(&mut self, error: Error) {
         if self.state == State::Open {
-            let text = format!("broker forced connection closure with reason '{reason}'");
-            self.refuse(&Fault::new(ReplyCode::ConnectionForced, text));
+            self.refuse(&error.into());
         }
     }
 
@@ -256,6 +272,14 @@ impl Connection {
                 }
             }
         }
+        if self.shared.patrol.due.take_if(|due| *due <= now).is_some() {
+            let topology = self.shared.session.broker().topology();
+            for number in self.channels.open_numbers() {
+                if let Some(channel) = self.channels.touch(number) {
+                    channel.check_acknowledgements(&mut self.shared, &topology, now);
+                }
+            }
+        }
         while let Some(consumer) = self.shared.throttle.next_turn(now) {
             if let Some(channel) = self.channels.touch(channel_of(consumer)) {
                 channel.unpause(consumer);
@@ -269,13 +293,13 @@ impl Connection {
         }
     }
 
-    fn set_blocked(&mut self, blocked: bool) {
-        if std::mem::replace(&mut self.blocked, blocked) != blocked
-            && self.shared.abilities.hears_of_blocking
-            && self.state == State::Open
-        {
-            let notice =
-                if blocked { Method::ConnectionBlocked { reason: "low on disk" } } else { Method::ConnectionUnblocked };
+    fn set_blocked(&mut self, reason: Option<&str>) {
+        if std::mem::replace(&mut self.blocked, reason.is_some()) == reason.is_some() {
+            return;
+        }
+        self.shared.registration.set_blocked(self.blocked);
+        if self.shared.abilities.hears_of_blocking && self.state == State::Open {
+            let notice = reason.map_or(Method::ConnectionUnblocked, |reason| Method::ConnectionBlocked { reason });
             self.shared.output.method(0, notice);
         }
     }

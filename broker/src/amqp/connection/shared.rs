@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use crate::amqp::consume::{Consumer, Throttle};
+use crate::amqp::consume::{Consumer, Patrol, Throttle};
 use crate::amqp::handshake::{Abilities, Agreement};
 use crate::amqp::operation::Operation;
 use crate::amqp::output::Output;
@@ -13,6 +13,7 @@ use crate::amqp::requests::Requests;
 use crate::engine::api::{Delivery, Request, Settlement};
 use crate::ids::QueueId;
 use crate::ops::Session;
+use crate::registry::Registration;
 
 /// What the engine sent for a consumer, waiting for room in the output.
 pub enum Unsent {
@@ -31,6 +32,7 @@ impl Unsent {
 
 pub struct Shared {
     pub session: Session,
+    pub registration: Registration,
     pub abilities: Abilities,
     /// All of `frame_max`: like RabbitMQ, forgive clients that forget a frame's overhead.
     pub max_payload: usize,
@@ -47,6 +49,7 @@ pub struct Shared {
     pub acks_when_written: Vec<(QueueId, Range<u64>)>,
     pub consumer_count: usize,
     pub head_starts_end: Option<Instant>,
+    pub patrol: Patrol,
     pub partial_bodies: usize,
     pub uncommitted: usize,
     /// The channels whose commits have publishes left to batch.
@@ -55,9 +58,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(Agreement { session, abilities, tuning }: Agreement) -> Self {
+    pub fn new(Agreement { session, abilities, tuning, registration }: Agreement) -> Self {
         Self {
             session,
+            registration,
             abilities,
             max_payload: tuning.frame_max as usize,
             is_topology_current: false,
@@ -70,6 +74,7 @@ impl Shared {
             acks_when_written: Vec::new(),
             consumer_count: 0,
             head_starts_end: None,
+            patrol: Patrol::default(),
             partial_bodies: 0,
             uncommitted: 0,
             committing: VecDeque::new(),

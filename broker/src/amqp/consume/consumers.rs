@@ -8,6 +8,7 @@
 //! goes back. A consumer that lost that race has a head start next time, or one busy queue would starve the others.
 
 use std::num::NonZeroU16;
+use std::time::Duration;
 
 use leveret_protocol::hot::DeliverPrefix;
 
@@ -33,6 +34,8 @@ pub struct Consumer {
     pub queue: QueueId,
     pub prefix: DeliverPrefix,
     pub no_ack: bool,
+    /// Its own `x-consumer-timeout`, which wins over its queue's.
+    pub timeout: Option<Duration>,
     prefetch: Option<NonZeroU16>,
     unacked: i64,
     /// Messages that it was granted and that have not been passed on or given back.
@@ -50,13 +53,14 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    pub fn new(number: u64, tag: &str, queue: QueueId, no_ack: bool) -> Self {
+    pub fn new(number: u64, tag: &str, queue: QueueId, no_ack: bool, timeout: Option<Duration>) -> Self {
         Self {
             number,
             tag: tag.into(),
             queue,
             prefix: DeliverPrefix::new(channel_of(number), tag),
             no_ack,
+            timeout,
             prefetch: None,
             unacked: 0,
             promised: 0,

@@ -36,10 +36,25 @@ impl Held {
 pub struct Unacked {
     /// Keyed by the end of the tags, so that acknowledging in order changes a value in place.
     runs: BTreeMap<u64, Held>,
+    count: u64,
 }
 
 impl Unacked {
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// In order of their tags.
+    pub fn runs(&self) -> impl Iterator<Item = &Held> {
+        self.runs.values()
+    }
+
+    pub fn holds_any(&self, tags: Range<u64>) -> bool {
+        !tags.is_empty() && self.runs.range(tags.start + 1..).next().is_some_and(|(_, run)| run.first_tag < tags.end)
+    }
+
     pub fn insert(&mut self, mut held: Held) {
+        self.count += held.count;
         if let Some(before) = self.runs.get(&held.first_tag).copied()
             && (before.queue, before.consumer, before.ids().end) == (held.queue, held.consumer, held.first_id)
         {
@@ -61,6 +76,10 @@ impl Unacked {
             return false;
         };
         let whole = *run;
+        let mut taken = |held: Held| {
+            self.count -= held.count;
+            taken(held);
+        };
         if next < end {
             *run = whole.part(next..end);
         } else {
@@ -76,7 +95,7 @@ impl Unacked {
     }
 
     pub fn take_all(&mut self, taken: impl FnMut(Held)) {
-        std::mem::take(&mut self.runs).into_values().for_each(taken);
+        std::mem::take(self).runs.into_values().for_each(taken);
     }
 }
 
@@ -112,6 +131,8 @@ mod tests {
                 let mut taken = Vec::new();
                 prop_assert_eq!(unacked.take(tag, multiple, |held| taken.extend(singles(held))), known);
                 prop_assert_eq!(taken, expected);
+                prop_assert_eq!(unacked.count(), model.len() as u64);
+                prop_assert_eq!(unacked.holds_any(tag..tag + count), model.range(tag..tag + count).next().is_some());
             }
         }
     }

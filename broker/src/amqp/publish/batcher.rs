@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 use crate::amqp::limits::{BATCH_SIZE, LARGE, REQUEST_COST, UNANSWERED_PUBLISHES};
 use crate::id_set::IdList;
 use crate::ids::QueueId;
-use crate::message::{Batch, Message};
+use crate::message::{Batch, Head, Message};
+use crate::ops::Handling;
 
 /// How much longer a message is as three frames than in its stored form.
 const WIRE_EXCESS: usize = 31;
@@ -36,6 +37,12 @@ pub struct Incoming<'a> {
     pub following: usize,
 }
 
+impl<'a> Incoming<'a> {
+    pub fn with_head(&self, head: Head<'a>) -> Self {
+        Self { message: Message { head, body: self.message.body }, stored: None, ..*self }
+    }
+}
+
 pub struct Sealed {
     pub sender: Sender,
     pub queues: Queues,
@@ -49,6 +56,7 @@ struct Draft {
     queues: Queues,
     tags: IdList,
     persistent: bool,
+    has_deadlines: bool,
     count: u32,
     bytes: Vec<u8>,
     /// A large message that is the whole batch, in place of `bytes`.
@@ -73,7 +81,7 @@ pub struct Batcher {
 struct Entry<'a> {
     sender: Sender,
     incoming: &'a Incoming<'a>,
-    persistent: bool,
+    handling: Handling,
     tag: Option<u64>,
     len: usize,
 }
@@ -86,11 +94,14 @@ impl Batcher {
         sender: Sender,
         queues: &[QueueId],
         incoming: &Incoming,
-        persistent: bool,
+        handling: Handling,
         tag: Option<u64>,
     ) -> usize {
+        if queues.is_empty() {
+            return 0;
+        }
         let len = incoming.message.head.stored_len(incoming.message.body.len());
-        let entry = Entry { sender, incoming, persistent, tag, len };
+        let entry = Entry { sender, incoming, handling, tag, len };
         if let Some(draft) = self.current.map(|index| &mut self.drafts[index])
             && draft.accepts(queues, &entry)
         {
@@ -104,6 +115,21 @@ impl Batcher {
         }
         self.add_to(queues, &entry);
         1
+    }
+
+    /// As [`Self::add`], where [`Handling::undelayed`] is not 0.
+    #[cold]
+    pub fn add_partly_delayed(
+        &mut self,
+        sender: Sender,
+        queues: &[QueueId],
+        incoming: &Incoming,
+        handling: Handling,
+        tag: Option<u64>,
+    ) -> usize {
+        let (undelayed, delayed) = queues.split_at(handling.undelayed as usize);
+        let plain = incoming.with_head(Head { envelope: &[], ..incoming.message.head });
+        self.add(sender, undelayed, &plain, handling, tag) + self.add(sender, delayed, incoming, handling, tag)
     }
 
     /// When sets of queues overlap and keep changing, sharing would end in one batch for each message.
@@ -172,12 +198,12 @@ impl Batcher {
 
 impl Draft {
     fn new(queues: &[QueueId], entry: &Entry, expected_count: usize) -> Self {
-        let Entry { sender, persistent, .. } = *entry;
+        let Entry { sender, handling: Handling { persistent, .. }, .. } = *entry;
         let assembled = entry.incoming.stored.filter(|stored| stored.len() >= LARGE).cloned();
         let capacity = if assembled.is_some() { 0 } else { entry.len * expected_count };
         let bytes = Vec::with_capacity(capacity);
-        let mut draft =
-            Self { sender, queues: queues.into(), tags: IdList::default(), persistent, count: 0, bytes, assembled };
+        let (queues, tags) = (queues.into(), IdList::default());
+        let mut draft = Self { sender, queues, tags, persistent, has_deadlines: false, count: 0, bytes, assembled };
         draft.append(entry);
         draft
     }
@@ -185,7 +211,7 @@ impl Draft {
     #[inline]
     fn accepts(&self, queues: &[QueueId], entry: &Entry) -> bool {
         self.sender == entry.sender
-            && self.persistent == entry.persistent
+            && self.persistent == entry.handling.persistent
             && *self.queues == *queues
             && self.bytes.len() + entry.len <= BATCH_SIZE
             && (entry.len < LARGE || entry.incoming.stored.is_none())
@@ -200,17 +226,18 @@ impl Draft {
             self.bytes.extend_from_slice(body);
         }
         self.count += 1;
+        self.has_deadlines |= entry.handling.has_deadline;
         if let Some(tag) = entry.tag {
             self.tags.push(tag..tag + 1);
         }
     }
 
     fn seal(self) -> Sealed {
-        let Self { sender, queues, tags, persistent, count, bytes, assembled } = self;
+        let Self { sender, queues, tags, persistent, has_deadlines, count, bytes, assembled } = self;
         // A queue accounts for a batch by its length, and may keep it for long. Allocators do not shrink in place.
         let is_slack = bytes.capacity() - bytes.len() > bytes.len() / 4;
         let bytes = assembled.unwrap_or_else(|| if is_slack { Bytes::copy_from_slice(&bytes) } else { bytes.into() });
-        Sealed { sender, queues, tags, batch: Batch { count, persistent, bytes } }
+        Sealed { sender, queues, tags, batch: Batch { count, persistent, has_deadlines, bytes } }
     }
 }
 
@@ -219,7 +246,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::message::{Head, messages};
+    use crate::message::messages;
 
     /// Publishes each (set of queues, persistent) with its position as body and tag.
     fn batches(publishes: &[(Vec<u64>, bool)]) -> (Vec<Sealed>, Vec<usize>) {
@@ -229,7 +256,8 @@ mod tests {
             let queues: Vec<_> = queues.iter().copied().map(QueueId).collect();
             let message = Message { head, body: &[position] };
             let incoming = Incoming { message, stored: None, mandatory: false, following: 0 };
-            batcher.add(Sender { channel: 1, serial: 1 }, &queues, &incoming, *persistent, Some(position.into()))
+            let handling = Handling { persistent: *persistent, ..Handling::default() };
+            batcher.add(Sender { channel: 1, serial: 1 }, &queues, &incoming, handling, Some(position.into()))
         });
         let copies = copies.collect();
         (batcher.seal().collect(), copies)

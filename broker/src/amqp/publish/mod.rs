@@ -1,10 +1,9 @@
-//! A message's way in: assembled from frames, routed, batched per queue, handed to the engine and confirmed.
+//! A message's way in: assembled from frames, batched per queue, handed to the engine and confirmed.
 
 mod assembly;
 mod batcher;
 mod confirms;
 mod orphans;
-mod routes;
 mod unanswered;
 mod withheld;
 
@@ -12,6 +11,5 @@ pub use assembly::{Assembly, body_len, whole_content};
 pub use batcher::{Batcher, Incoming, Sender};
 pub use confirms::Confirms;
 pub use orphans::Orphans;
-pub use routes::Routes;
 pub use unanswered::Unanswered;
 pub use withheld::{Shelter, Withheld};

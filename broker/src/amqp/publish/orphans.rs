@@ -1,4 +1,4 @@
-//! The publishes of a connection that ended during a disk alarm, which keep their shelter until they are stored.
+//! The publishes of a connection that ended during an alarm, which keep their shelter until they are stored.
 
 use tokio::sync::OwnedSemaphorePermit;
 

@@ -12,9 +12,29 @@ use crate::id_set::IdList;
 pub struct Receipt {
     pub sender: Sender,
     pub tags: IdList,
-    pub stored: bool,
+    count: u32,
+    /// How many of its first messages every queue has stored.
+    stored: u32,
     awaited: usize,
     cost: usize,
+}
+
+impl Receipt {
+    /// The tags to ack and to nack. Messages from before `confirm.select` have none, so they are counted from the end.
+    pub fn into_verdicts(self) -> (IdList, IdList) {
+        if self.stored == self.count {
+            return (self.tags, IdList::default());
+        }
+        let mut left = self.tags.count().saturating_sub((self.count - self.stored).into());
+        let (mut acked, mut nacked) = (IdList::default(), IdList::default());
+        for tags in self.tags.ranges() {
+            let middle = tags.end.min(tags.start + left);
+            left -= middle - tags.start;
+            acked.push(tags.start..middle);
+            nacked.push(middle..tags.end);
+        }
+        (acked, nacked)
+    }
 }
 
 #[derive(Default)]
@@ -29,7 +49,8 @@ impl Unanswered {
         self.last_ticket += 1;
         let (ticket, cost) = (self.last_ticket, batch.bytes.len() + queues.len() * REQUEST_COST);
         self.cost += cost;
-        self.receipts.insert(ticket, Receipt { sender, tags, stored: true, awaited: queues.len(), cost });
+        let count = batch.count;
+        self.receipts.insert(ticket, Receipt { sender, tags, count, stored: count, awaited: queues.len(), cost });
         let copies = std::iter::repeat_n(batch, queues.len());
         held.add(queues.into_iter().zip(copies).map(|(queue, batch)| Request::Publish { queue, ticket, batch }), cost);
     }
@@ -39,9 +60,9 @@ impl Unanswered {
         self.receipts.values().map(|receipt| receipt.awaited).sum()
     }
 
-    pub fn answer(&mut self, ticket: u64, stored: bool) -> Option<Receipt> {
+    pub fn answer(&mut self, ticket: u64, stored: u32) -> Option<Receipt> {
         let receipt = self.receipts.get_mut(&ticket)?;
-        receipt.stored &= stored;
+        receipt.stored = receipt.stored.min(stored);
         receipt.awaited -= 1;
         if receipt.awaited > 0 {
             return None;

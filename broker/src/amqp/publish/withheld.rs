@@ -1,4 +1,4 @@
-//! Publishes that have not been given to the engine, which during a disk alarm lasts as long as that does.
+//! Publishes that have not been given to the engine, which during an alarm lasts as long as that does.
 //!
 //! Acknowledgements must count meanwhile, or nobody could drain the disk. But a worker's task may be acknowledged ahead
 //! of its result only if that result outlives the connection. So they pass only publishes that have a share of the
@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::amqp::requests::Requests;
 use crate::engine::api::{Request, Settlement};
 
-/// The bytes that a node keeps for connections that end during a disk alarm.
+/// The bytes that a node keeps for connections that end during an alarm.
 #[derive(Clone)]
 pub struct Shelter(Arc<Semaphore>);
 
@@ -113,7 +113,8 @@ mod tests {
 
     /// Publishes a result that costs 100, and acknowledges its task.
     fn work(held: &mut Withheld, task: u64) -> Vec<String> {
-        let (queue, batch) = (QueueId(1), Batch { count: 1, persistent: true, bytes: Default::default() });
+        let (queue, batch) =
+            (QueueId(1), Batch { count: 1, persistent: true, has_deadlines: false, bytes: Default::default() });
         held.add([Request::Publish { queue, ticket: task, batch }].into_iter(), 100);
         describe(held.let_pass(vec![Request::Settle { queue, how: Settlement::Ack, ids: (task..task + 1).into() }]))
     }
