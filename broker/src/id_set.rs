@@ -78,9 +78,9 @@ impl IdSet {
         self.starts_by_end.first_key_value().map(|(&end, &start)| start..end)
     }
 
-    /// One more than the highest id, or 0.
-    pub fn end(&self) -> u64 {
-        self.starts_by_end.last_key_value().map_or(0, |(&end, _)| end)
+    /// The end of the last run that ends no later than `limit`.
+    pub fn last_end_through(&self, limit: u64) -> Option<u64> {
+        self.starts_by_end.range(..=limit).next_back().map(|(&end, _)| end)
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> + '_ {

@@ -10,6 +10,8 @@ use bytes::Bytes;
 pub use leveret_storage::Block as Run;
 use serde::{Deserialize, Serialize};
 
+use crate::ids::QueueId;
+
 const LENGTHS: usize = 12;
 
 /// Messages back to back, on their way into one queue.
@@ -18,8 +20,46 @@ pub struct Batch {
     pub count: u32,
     /// Holds for all of them: a publisher starts a new batch when the delivery mode changes.
     pub persistent: bool,
+    /// Some message has an `expiration` or a delay. Otherwise a plain queue need not look at any.
+    pub has_deadlines: bool,
     #[serde(skip)]
     pub bytes: Bytes,
+}
+
+/// What the broker notes about a message.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    /// How many milliseconds after its arrival in a queue it becomes ready there.
+    pub delay: Option<u64>,
+    /// The queues that have dead-lettered it since it was published or last rejected. Reaching one again is a cycle.
+    pub died_in: Vec<QueueId>,
+}
+
+/// Each field is a tag and a little-endian `u64`.
+const DELAY: u8 = 1;
+const DIED_IN: u8 = 2;
+
+impl Envelope {
+    pub fn encode(&self) -> Vec<u8> {
+        let (delay, died_in) = (self.delay.map(|delay| (DELAY, delay)), self.died_in.iter().map(|it| (DIED_IN, it.0)));
+        delay.into_iter().chain(died_in).flat_map(|(tag, value)| [tag].into_iter().chain(value.to_le_bytes())).collect()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Self {
+        Self { delay: Self::delay_in(bytes), died_in: Self::fields(bytes, DIED_IN).map(QueueId).collect() }
+    }
+
+    pub fn delay_in(bytes: &[u8]) -> Option<u64> {
+        Self::fields(bytes, DELAY).next()
+    }
+
+    fn fields(bytes: &[u8], wanted: u8) -> impl Iterator<Item = u64> {
+        bytes
+            .as_chunks::<9>()
+            .0
+            .iter()
+            .filter_map(move |&[tag, value @ ..]| (tag == wanted).then(|| u64::from_le_bytes(value)))
+    }
 }
 
 /// All of a message but its body.
@@ -78,6 +118,10 @@ pub fn messages(mut bytes: &[u8]) -> impl Iterator<Item = Message<'_>> {
         bytes = following;
         Some(message)
     })
+}
+
+pub fn body_bytes(bytes: &[u8]) -> u64 {
+    messages(bytes).map(|message| message.body.len() as u64).sum()
 }
 
 #[inline]

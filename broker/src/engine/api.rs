@@ -3,6 +3,8 @@
 //! One client's requests take effect in the order sent, and its events arrive in order. A change of leader shows only
 //! as a pause.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::id_set::IdList;
@@ -29,10 +31,12 @@ pub enum Request {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Settlement {
     Ack,
-    /// Rejected without requeueing.
+    /// Rejected without requeueing, so it is dead-lettered.
     Discard,
-    /// Back to its place in the queue, marked as redelivered.
+    /// Back to its place in the queue, marked as redelivered: the consumer rejected it, or failed.
     Requeue,
+    /// The same, when the consumer merely gave it back. Only `x-delayed-retry-type` tells the two apart.
+    Return,
     /// Back to its place without that mark: the application never saw it.
     Unseen,
 }
@@ -73,10 +77,10 @@ impl Credit {
 
 #[derive(Debug)]
 pub enum Event {
-    /// `stored` is false when the batch cannot be promised and must be nacked.
+    /// The first `stored` messages of the batch are safe. The rest cannot be promised and must be nacked.
     Published {
         ticket: u64,
-        stored: bool,
+        stored: u32,
     },
     Consuming {
         consumer: u64,
@@ -144,7 +148,18 @@ pub enum QueryKind {
 pub struct QueueStatus {
     pub ready: u64,
     pub unacknowledged: u64,
+    /// Waiting for their delay or their retry.
+    pub delayed: u64,
+    /// Dead letters that their targets have yet to confirm.
+    pub dead_letters_pending: u64,
+    /// The bodies of all of these. It is 0 for a client's query. In a partly consumed segment file it is reckoned pro rata.
+    pub message_bytes: u64,
+    pub traffic: Traffic,
+    /// Since the queue was declared. A dead letter counts under the reason for which it left.
+    pub dropped: BTreeMap<Reason, u64>,
     pub consumers: u32,
+    /// With a single active consumer, which one it is.
+    pub active_consumer: Option<(NodeId, ConsumerId)>,
     pub leader: NodeId,
     /// The nodes whose copies count towards a majority, the leader included.
     pub members: Vec<NodeId>,
@@ -152,6 +167,48 @@ pub struct QueueStatus {
     pub online: Vec<NodeId>,
     /// The online members that hold all that was committed a moment ago.
     pub synchronised: Vec<NodeId>,
+}
+
+/// Messages counted since the present leader took over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub published: u64,
+    pub delivered: u64,
+    pub redelivered: u64,
+    /// Those of consumers with automatic acknowledgement too.
+    pub acknowledged: u64,
+}
+
+/// Why a message left a queue, or never entered it, without being acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reason {
+    Expired,
+    /// Dropped from the head, or refused, because of a length limit.
+    MaxLength,
+    Rejected,
+    DeliveryLimit,
+    Purged,
+    Duplicate,
+    /// A dead letter that had nowhere to go, or only round a cycle.
+    Unroutable,
+    /// In a damaged part of the only copy.
+    Unreadable,
+}
+
+impl Reason {
+    /// As in `x-death`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Expired => "expired",
+            Self::MaxLength => "maxlen",
+            Self::Rejected => "rejected",
+            Self::DeliveryLimit => "delivery_limit",
+            Self::Purged => "purged",
+            Self::Duplicate => "duplicate",
+            Self::Unroutable => "dead_letter_unroutable",
+            Self::Unreadable => "unreadable",
+        }
+    }
 }
 
 impl Request {

@@ -17,6 +17,13 @@ pub struct Budget {
     pub retention: usize,
 }
 
+impl Budget {
+    /// With less free space than this, publishers are blocked.
+    pub fn disk_limit(&self) -> u64 {
+        3 * self.journal.file
+    }
+}
+
 impl Default for Budget {
     fn default() -> Self {
         Self {

@@ -7,12 +7,13 @@ use leveret_storage::journal::{Position, Record};
 use leveret_storage::{Packed, Parcel};
 
 use super::api::{Event, Query, QueryKind, QueueError, QueueStatus};
+use super::courier::{COURIER, Receipt};
 use super::envelope::Envelope;
 use super::liveness::{Liveness, Report};
 use super::{Budget, Conditions, Job, Metadata};
 use crate::ids::{ClientId, NodeId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
-use crate::queue::Note;
+use crate::queue::{DeadLetters, Note};
 
 /// A gap between turns that is nearly as long as the silence after which a link is closed.
 const STALL: Millis = 750;
@@ -47,6 +48,7 @@ pub struct Output {
     pub is_ready: bool,
     /// Until when the topology can be trusted to be current, if no other turn comes.
     pub current_until: Millis,
+    pub free_bytes: Option<u64>,
     /// Set once a stop is complete, to the number of messages stored here.
     pub stopped_with: Option<u64>,
 }
@@ -65,6 +67,9 @@ pub struct Context {
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
+    /// For the courier.
+    pub dead_letters: Vec<DeadLetters>,
+    pub(super) receipts: Vec<Receipt>,
     /// Sealed queues, with who is waiting for them to be gone.
     pub(super) deletions: Vec<(Token, QueueId, QueueStatus)>,
     pub(super) loopback: VecDeque<(QueueId, Note)>,
@@ -91,6 +96,8 @@ impl Context {
             is_closing: false,
             out: Output::default(),
             changes: Vec::new(),
+            dead_letters: Vec::new(),
+            receipts: Vec::new(),
             deletions: Vec::new(),
             loopback: VecDeque::new(),
             doomed: VecDeque::new(),
@@ -168,6 +175,15 @@ impl Context {
         self.out.events.push((client, event));
     }
 
+    /// `stored` is `None` if the queue has not judged the batch.
+    pub fn answer_publish(&mut self, client: ClientId, ticket: u64, stored: Option<u32>) {
+        let (is_judged, stored) = (stored.is_some(), stored.unwrap_or(0));
+        match client {
+            COURIER => self.receipts.push(Receipt { ticket, stored, is_judged }),
+            _ => self.tell(client, Event::Published { ticket, stored }),
+        }
+    }
+
     pub fn answer_query(&mut self, token: Token, query: Query, result: Result<QueueStatus, QueueError>) {
         match (query.kind, result) {
             (QueryKind::Delete { .. }, Ok(status)) => self.deletions.push((token, query.queue, status)),
@@ -183,8 +199,11 @@ impl Context {
         }
     }
 
-    pub(super) fn has_changes(&self) -> bool {
-        !(self.changes.is_empty() && self.deletions.is_empty())
+    pub(super) fn has_work(&self) -> bool {
+        !(self.changes.is_empty()
+            && self.deletions.is_empty()
+            && self.dead_letters.is_empty()
+            && self.receipts.is_empty())
     }
 
     pub(super) fn set_link(&mut self, node: NodeId, is_up: bool) {
@@ -219,8 +238,12 @@ impl Context {
         }
         self.out.current_until = if metadata.is_current() { self.noticed_until() } else { 0 };
         if self.liveness.take_changed() || metadata.is_current() != self.conditions.has_majority {
-            let (peers_up, disk_alarms) = (self.host.peers.clone(), self.liveness.disk_alarms());
-            let conditions = Conditions { peers_up, has_majority: metadata.is_current(), disk_alarms };
+            let conditions = Conditions {
+                peers_up: self.host.peers.clone(),
+                has_majority: metadata.is_current(),
+                disk_alarms: self.liveness.nodes_with(|report| report.has_disk_alarm),
+                memory_alarms: self.liveness.nodes_with(|report| report.has_memory_alarm),
+            };
             if conditions != self.conditions {
                 self.conditions = conditions.clone();
                 self.out.conditions = Some(conditions);

@@ -16,13 +16,14 @@ const GRACE: Millis = 1000;
 pub struct Report {
     pub metadata_applied: u64,
     pub has_disk_alarm: bool,
+    pub has_memory_alarm: bool,
     /// The largest batch that the node's disk has room for.
     pub largest_batch: usize,
 }
 
 impl Default for Report {
     fn default() -> Self {
-        Self { metadata_applied: 0, has_disk_alarm: false, largest_batch: usize::MAX }
+        Self { metadata_applied: 0, has_disk_alarm: false, has_memory_alarm: false, largest_batch: usize::MAX }
     }
 }
 
@@ -31,8 +32,15 @@ pub struct Conditions {
     pub peers_up: BTreeSet<NodeId>,
     /// The node is in touch with a majority and has caught up. Otherwise its topology may be stale.
     pub has_majority: bool,
-    /// While any node has one, publishers are blocked.
     pub disk_alarms: BTreeSet<NodeId>,
+    pub memory_alarms: BTreeSet<NodeId>,
+}
+
+impl Conditions {
+    /// As in RabbitMQ, an alarm on one node blocks the publishers on all.
+    pub fn blocks_publishers(&self) -> bool {
+        !(self.disk_alarms.is_empty() && self.memory_alarms.is_empty())
+    }
 }
 
 #[derive(Default)]
@@ -107,7 +115,7 @@ impl Liveness {
         std::mem::take(&mut self.is_changed)
     }
 
-    pub fn disk_alarms(&self) -> BTreeSet<NodeId> {
-        self.reports.iter().filter(|(_, report)| report.has_disk_alarm).map(|(&node, _)| node).collect()
+    pub fn nodes_with(&self, has: impl Fn(&Report) -> bool) -> BTreeSet<NodeId> {
+        self.reports.iter().filter(|(_, report)| has(report)).map(|(&node, _)| node).collect()
     }
 }

@@ -7,6 +7,7 @@
 pub mod api;
 mod budget;
 mod context;
+mod courier;
 mod envelope;
 mod liveness;
 mod metadata;
@@ -26,6 +27,7 @@ use self::api::{Query, QueueError, Request};
 pub use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
+use self::courier::Courier;
 use self::envelope::Envelope;
 pub use self::liveness::Conditions;
 use self::metadata::{Metadata, Waiter};
@@ -55,6 +57,7 @@ pub enum Input {
     Parcel(NodeId, Parcel),
     Synced(Status),
     Done(Done),
+    MemoryAlarm(bool),
     /// The node is about to close its connections.
     PrepareStop,
     Stop,
@@ -74,6 +77,7 @@ pub struct Engine {
     metadata: Metadata,
     queues: Queues,
     room: Room,
+    courier: Courier,
     /// About queues whose declaration has reached the sender before us.
     early: VecDeque<(NodeId, Envelope)>,
     stopping: Option<Stopping>,
@@ -117,7 +121,8 @@ impl Engine {
     /// When the next turn is due if no input comes.
     pub fn deadline(&self) -> Millis {
         let stop = self.stopping.as_ref().map(Stopping::deadline);
-        let others = [self.metadata.deadline(), self.queues.deadline(), self.context.deadline(), stop];
+        let others =
+            [self.metadata.deadline(), self.queues.deadline(), self.context.deadline(), self.courier.deadline(), stop];
         others.into_iter().flatten().fold(self.room.deadline(), Millis::min)
     }
 
@@ -144,6 +149,7 @@ impl Engine {
                 LogId(queue) => drop(self.queues.replica(QueueId(queue))),
             }),
             Input::Done(done) => self.on_done(done),
+            Input::MemoryAlarm(is_on) => self.context.report(|report| report.has_memory_alarm = is_on),
             Input::PrepareStop => self.context.is_closing = true,
             Input::Stop => self.begin_stop(),
         }
@@ -157,6 +163,7 @@ impl Engine {
         loop {
             self.judge_room();
             self.run_metadata();
+            self.run_courier();
             self.queues.run_handles(&mut self.context);
             self.loop_back();
             self.queues.run_replicas(&mut self.context);
@@ -167,7 +174,7 @@ impl Engine {
             self.judge_room();
             self.keep_house();
             self.judge_room();
-            if !(self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_changes()) {
+            if !(self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_work()) {
                 break;
             }
         }

@@ -106,7 +106,7 @@ impl Queues {
             self.handle(def.id);
         }
         if let Some(replica) = self.replica(def.id) {
-            replica.def = def.clone();
+            replica.redefine(def.clone());
         }
     }
 

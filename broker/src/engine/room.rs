@@ -62,7 +62,7 @@ impl Engine {
     pub(super) fn on_done(&mut self, done: Done) {
         let (queue, written) = match done {
             Done::Measured { free_bytes } => return self.on_free_space(free_bytes),
-            Done::Loaded { queue, .. } => (queue, None),
+            Done::Loaded { queue, .. } | Done::Gathered { queue, .. } => (queue, None),
             Done::Written { queue, segment, result } => {
                 self.context.writes -= 1;
                 self.room.has_failed = result.is_none();
@@ -78,8 +78,9 @@ impl Engine {
 
     pub(super) fn on_free_space(&mut self, free_bytes: u64) {
         let file = self.context.budget.journal.file;
+        self.context.out.free_bytes = Some(free_bytes);
         self.room.is_disk_tight = free_bytes < 64 * file;
-        let has_alarm = free_bytes < if self.room.has_disk_alarm { 4 * file } else { 3 * file };
+        let has_alarm = free_bytes < self.context.budget.disk_limit() + if self.room.has_disk_alarm { file } else { 0 };
         match (std::mem::replace(&mut self.room.has_disk_alarm, has_alarm), has_alarm) {
             (false, true) => tracing::warn!(free_bytes, "the disk is nearly full: publishers are blocked"),
             (true, false) => tracing::info!(free_bytes, "the disk has room again: publishers go on"),
@@ -99,7 +100,8 @@ impl Engine {
             self.reclaim_journal(are_chores_due);
         }
         self.room.is_over = self.context.writes == 0 && (is_crowded || resident.all > self.context.budget.calm);
-        let is_pressed = is_crowded || resident.all > self.context.budget.busy;
+        let has_memory_alarm = self.context.liveness.report_of(self.context.origin.node).has_memory_alarm;
+        let is_pressed = is_crowded || has_memory_alarm || resident.all > self.context.budget.busy;
         let has_grown = resident.all > self.room.looked_with + self.context.budget.calm / 2;
         if self.room.is_over && (self.room.look_at <= now || (has_grown && !self.room.has_failed)) {
             self.spill(is_pressed);

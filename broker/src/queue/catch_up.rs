@@ -8,6 +8,7 @@ use leveret_cluster::raft::{Group, Millis};
 use leveret_storage::encode;
 
 use super::contents::Contents;
+use super::lane::{ids_of, lane_of};
 use super::note::{Chunk, Note};
 use super::store::Fetched;
 use crate::engine::Context;
@@ -20,8 +21,8 @@ const CHUNKS_AT_ONCE: usize = 4;
 
 #[derive(Default)]
 pub struct CatchUp {
-    /// On the leader: followers, and the id that each wants next.
-    fetches: Vec<(ReplicaId, u64)>,
+    /// On the leader: followers, and the id that each wants next in each lane that it knows.
+    fetches: Vec<(ReplicaId, Vec<u64>)>,
     /// On a follower: whom to ask as soon as the node has room.
     source: Option<NodeId>,
     /// On a follower: whom it has asked, and when.
@@ -35,7 +36,7 @@ impl CatchUp {
         }
     }
 
-    pub fn on_fetch(&mut self, replica: ReplicaId, from: u64) {
+    pub fn on_fetch(&mut self, replica: ReplicaId, from: Vec<u64>) {
         self.fetches.retain(|(other, _)| *other != replica);
         self.fetches.push((replica, from));
     }
@@ -49,12 +50,15 @@ impl CatchUp {
         context: &Context,
     ) {
         // It may answer a fetch from before a restart that lost the chunks in between.
-        if chunk.from > wanted_from(contents) || group.leads() {
+        if group.leads() || chunk.covers.iter().any(|ids| ids.start > wanted_from(lane_of(ids.start), contents)) {
             return;
         }
-        chunk.runs.into_iter().for_each(|run| contents.store.insert(run));
-        contents.store.skip_to(chunk.to);
-        contents.store.collect(chunk.from..chunk.to, &contents.machine);
+        chunk.runs.into_iter().for_each(|run| contents.stores.of(run.first).insert(run));
+        for ids in chunk.covers {
+            let store = contents.stores.of(ids.start);
+            store.skip_to(ids.end);
+            store.collect(ids, &contents.machine);
+        }
         let was_asked = self.asked.take_if(|(asked, _)| *asked == leader).is_some();
         match chunk.snapshot {
             Some(snapshot) => group.step(snapshot, &context.host),
@@ -73,15 +77,19 @@ impl CatchUp {
         }
         if let Some(leader) = self.source.take_if(|_| context.has_room()) {
             self.asked = Some((leader, context.host.now));
-            context.post(leader, queue, Note::Fetch { replica: group.replica(), from: wanted_from(contents) });
+            let lanes = contents.machine.lanes.len().max(contents.stores.iter().count());
+            let from = (0..lanes).map(|lane| wanted_from(lane, contents)).collect();
+            context.post(leader, queue, Note::Fetch { replica: group.replica(), from });
         }
-        self.fetches.retain(|&(follower, from)| {
+        self.fetches.retain(|(follower, from)| {
             if !group.leads() {
                 return false;
             }
-            let Some(mut chunk) = cut(queue, from, contents, context) else { return true };
-            if chunk.to >= contents.machine.next_id {
-                chunk.snapshot = group.snapshot_for(follower, encode(&contents.machine));
+            let (mut chunk, is_complete) = cut(queue, from, contents, context);
+            if is_complete {
+                chunk.snapshot = group.snapshot_for(*follower, encode(&contents.machine));
+            } else if chunk.runs.is_empty() {
+                return true;
             }
             context.post(follower.node(), queue, Note::Chunk(Box::new(chunk)));
             false
@@ -89,24 +97,36 @@ impl CatchUp {
     }
 }
 
-fn wanted_from(contents: &Contents) -> u64 {
-    contents.store.end().max(contents.machine.next_id)
+fn wanted_from(lane: usize, contents: &Contents) -> u64 {
+    contents.stores.iter().nth(lane).map_or(0, |store| store.end()).max(contents.machine.lane(lane).next_id)
 }
 
-/// `None` if not even the first message can be read yet.
-fn cut(queue: QueueId, from: u64, Contents { machine, store }: &mut Contents, context: &mut Context) -> Option<Chunk> {
-    let mut chunk = Chunk { from, to: from, runs: Vec::new(), snapshot: None };
-    let mut room = CHUNKS_AT_ONCE * context.budget.chunk;
-    while room > 0 {
-        let Some(ids) = machine.live.within(chunk.to..machine.next_id).next() else {
-            chunk.to = chunk.to.max(machine.next_id);
-            return Some(chunk);
-        };
-        // A damaged copy is not passed on: the follower waits for another leader, or for the messages to be removed.
-        let Fetched::Run(run) = store.read(queue, ids, room, context) else { break };
-        room = room.saturating_sub(run.bytes.len() + 32);
-        chunk.to = run.end();
-        chunk.runs.push(run);
+/// What can be read now, and whether that reaches the end of every lane.
+fn cut(
+    queue: QueueId,
+    from: &[u64],
+    Contents { machine, stores, .. }: &mut Contents,
+    context: &mut Context,
+) -> (Chunk, bool) {
+    let mut chunk = Chunk { covers: Vec::new(), runs: Vec::new(), snapshot: None };
+    let (mut room, mut is_complete) = (CHUNKS_AT_ONCE * context.budget.chunk, true);
+    for (index, lane) in machine.lanes.iter().enumerate() {
+        let start = from.get(index).copied().unwrap_or(ids_of(index).start);
+        let mut end = start;
+        loop {
+            let Some(ids) = machine.live.within(end..lane.next_id).next() else {
+                end = end.max(lane.next_id);
+                break;
+            };
+            // A damaged copy is not passed on: the follower waits for another leader, or for the messages to be removed.
+            let Some(Fetched::Run(run)) = (room > 0).then(|| stores.of(start).read(queue, ids, room, context)) else {
+                is_complete = false;
+                break;
+            };
+            (room, end) = (room.saturating_sub(run.bytes.len() + 32), run.end());
+            chunk.runs.push(run);
+        }
+        chunk.covers.push(start..end);
     }
-    (!chunk.runs.is_empty()).then_some(chunk)
+    (chunk, is_complete)
 }

@@ -5,14 +5,16 @@ use leveret_cluster::raft::{self, SavedGroup};
 use leveret_storage::{Packed, Parcel, decode};
 use serde::{Deserialize, Serialize};
 
-use super::machine::{Command, Effect, Machine};
-use super::store::{SavedStore, Store};
+use super::machine::{Command, Effect, Machine, News};
+use super::store::{SavedStore, Stores};
 use crate::id_set::IdSet;
 
 #[derive(Default)]
 pub struct Contents {
     pub machine: Machine,
-    pub store: Store,
+    pub stores: Stores,
+    /// What has been applied since the leader last looked.
+    pub news: Vec<News>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -20,7 +22,7 @@ pub struct Base {
     /// `None` for a local queue.
     pub group: Option<SavedGroup>,
     machine: Machine,
-    store: SavedStore,
+    stores: Vec<SavedStore>,
 }
 
 impl Packed for Base {
@@ -28,33 +30,33 @@ impl Packed for Base {
         if let Some(group) = &mut self.group {
             group.blobs(visit);
         }
-        self.store.runs.iter_mut().for_each(|run| visit(&mut run.bytes));
+        self.stores.iter_mut().flat_map(|store| &mut store.runs).for_each(|run| visit(&mut run.bytes));
     }
 }
 
 impl Base {
     pub fn split(self) -> (Option<SavedGroup>, Contents) {
-        let mut store = Store::from(self.store);
+        let mut stores = Stores::from(self.stores);
         // A segment that was being written to is named even if nothing in it was needed any more.
-        store.collect(0..u64::MAX, &self.machine);
-        (self.group, Contents { machine: self.machine, store })
+        stores.collect_all(&self.machine);
+        (self.group, Contents { machine: self.machine, stores, news: Vec::new() })
     }
 }
 
 impl Contents {
     pub fn execute(&mut self, command: Command) {
-        match self.machine.apply(command) {
-            Effect::None => {}
-            Effect::Added(run) => self.store.insert(run),
-            Effect::Removed(ids) => ids.ranges().for_each(|ids| self.store.collect(ids, &self.machine)),
-        }
+        self.machine.apply(command, &mut |machine, effect| match effect {
+            Effect::Added(run) => self.stores.of(run.first).insert(run),
+            Effect::Removed(ids) => ids.ranges().for_each(|ids| self.stores.of(ids.start).collect(ids, machine)),
+            Effect::News(news) => self.news.push(news),
+        });
     }
 
     /// The base record, which leaves out the messages in `transient`.
     pub fn save(&mut self, group: Option<SavedGroup>, transient: &IdSet) -> Parcel {
         let mut machine = self.machine.clone();
-        transient.ranges().for_each(|ids| machine.live.remove(ids));
-        Base { group, store: self.store.save(&machine), machine }.pack()
+        transient.ranges().for_each(|ids| machine.forget(ids));
+        Base { group, stores: self.stores.iter_mut().map(|store| store.save(&machine)).collect(), machine }.pack()
     }
 }
 
@@ -65,7 +67,7 @@ impl raft::Machine for Contents {
 
     fn restore(&mut self, state: &[u8]) {
         self.machine = decode(state).expect("a leader wrote the snapshot");
-        self.store.collect(0..u64::MAX, &self.machine);
+        self.stores.collect_all(&self.machine);
     }
 
     fn base(&mut self, group: SavedGroup) -> Parcel {

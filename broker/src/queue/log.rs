@@ -58,6 +58,14 @@ impl Log {
         }
     }
 
+    /// A local queue applies each command as it is submitted.
+    pub fn applied_through(&self) -> u64 {
+        match self {
+            Self::Local(_) => u64::MAX,
+            Self::Raft(group) => group.applied(),
+        }
+    }
+
     pub fn roster(&self, host: &Host) -> Roster {
         match self {
             Self::Local(_) => Roster { members: vec![host.node], online: vec![host.node], in_step: vec![host.node] },

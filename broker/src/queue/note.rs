@@ -1,11 +1,13 @@
 //! What handles, leaders and followers say to each other about one queue, on one node or across a link.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use leveret_cluster::raft;
 use leveret_storage::Packed;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::api::{ConsumerOptions, Credit, Delivery, QueryKind, QueueError, QueueStatus};
+use crate::engine::api::{ConsumerOptions, Credit, Delivery, QueryKind, QueueError, QueueStatus, Settlement};
 use crate::id_set::IdList;
 use crate::ids::{ConsumerId, ReplicaId};
 use crate::message::{Batch, Run};
@@ -36,7 +38,7 @@ pub enum Note {
     FallenBehind,
     Fetch {
         replica: ReplicaId,
-        from: u64,
+        from: Vec<u64>,
     },
     Chunk(Box<Chunk>),
 }
@@ -46,27 +48,47 @@ pub struct Attach {
     pub term: u64,
     pub session: u64,
     pub boot: u32,
-    pub consumers: Vec<(ConsumerId, ConsumerOptions, Credit)>,
+    pub consumers: Vec<Subscription>,
     pub held: IdList,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Ask {
-    Publish { number: u64, batch: Batch },
-    Remove(IdList),
-    PutBack { ids: IdList, were_seen: bool },
-    Consume { consumer: ConsumerId, options: ConsumerOptions, credit: Credit },
+    Publish(Publish),
+    Settle { how: Settlement, ids: IdList },
+    Consume(Subscription),
     Grant { consumer: ConsumerId, credit: Credit },
     Cancel { consumer: ConsumerId },
     Get { question: u64 },
-    Query { question: u64, kind: QueryKind },
+    Query { question: u64, kind: QueryKind, is_clients: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Publish {
+    pub number: u64,
+    /// The handle will not repeat the numbers below this one.
+    pub answered_below: u64,
+    /// Dead letters that may have been sent before.
+    pub is_repeat: bool,
+    pub batch: Batch,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Subscription {
+    pub consumer: ConsumerId,
+    pub options: ConsumerOptions,
+    pub credit: Credit,
+    /// So that a single active consumer stays active under the next leader.
+    pub has_received: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    /// The publishes up to this number are safe.
+    /// The publishes with these numbers are safe, but for those in `refusals`, of which only so many messages are.
     Stored {
+        from: u64,
         through: u64,
+        refusals: Vec<(u64, u32)>,
     },
     Removed(IdList),
     Consuming {
@@ -90,11 +112,10 @@ pub enum Answer {
     Resigned,
 }
 
-/// The messages that are still live among the ids `from..to`.
+/// The messages that are still live among some ids of each lane.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Chunk {
-    pub from: u64,
-    pub to: u64,
+    pub covers: Vec<Range<u64>>,
     pub runs: Vec<Run>,
     /// In the last chunk: the machine as it stood when that was cut.
     pub snapshot: Option<raft::Message>,
@@ -103,7 +124,7 @@ pub struct Chunk {
 impl Packed for Note {
     fn blobs(&mut self, visit: &mut dyn FnMut(&mut Bytes)) {
         match self {
-            Self::Ask { ask: Ask::Publish { batch, .. }, .. } => visit(&mut batch.bytes),
+            Self::Ask { ask: Ask::Publish(publish), .. } => visit(&mut publish.batch.bytes),
             Self::Answer { answer: Answer::Deliver { delivery, .. }, .. }
             | Self::Answer { answer: Answer::Got { message: Some((delivery, _)), .. }, .. } => {
                 visit(&mut delivery.run.bytes);

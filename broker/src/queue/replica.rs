@@ -8,14 +8,17 @@ use leveret_storage::{Malformed, Packed};
 
 use super::catch_up::CatchUp;
 use super::contents::{Base, Contents};
-use super::leader::Leader;
+use super::leader::{Arrived, Leader, Queue};
 use super::local::LocalLog;
 use super::log::Log;
 use super::note::{LOCAL_TERM, Note};
+use super::rules::Rules;
 use super::store::Done;
 use crate::engine::Context;
 use crate::ids::{NodeId, QueueId, ReplicaId};
 use crate::meta::{Change, QueueDef, Replicas};
+
+const PRUNE_EVERY: Millis = 2000;
 
 pub struct Replica {
     pub def: Arc<QueueDef>,
@@ -31,6 +34,8 @@ pub struct Replica {
     has_followed: bool,
     /// When the queue last got shorter, and how many messages had been removed by then.
     drained: (Millis, u64),
+    /// When to forget the deadlines of messages that are gone.
+    prune_at: Option<Millis>,
 }
 
 fn log_id(queue: QueueId) -> LogId {
@@ -68,13 +73,27 @@ impl Replica {
     ) -> Result<Self, Malformed> {
         let is_durable = def.durable && def.owner.is_none();
         let log = LocalLog::open(log_id(def.id), is_durable, context.origin.boot, &mut contents, entries)?;
-        let leader = Some((LOCAL_TERM, Box::new(Leader::new(def.id, LOCAL_TERM, &contents.machine))));
+        let leader = Some((
+            LOCAL_TERM,
+            Box::new(Leader::new(def.id, LOCAL_TERM, Rules::of(&def), &mut contents, context.host.now)),
+        ));
         Ok(Self { leader, ..Self::new(def, contents, Log::Local(log)) })
     }
 
     fn new(def: Arc<QueueDef>, contents: Contents, log: Log) -> Self {
-        let (catch_up, retired, drained) = (CatchUp::default(), Vec::new(), (0, contents.machine.removed_count()));
-        Self { def, contents, log, leader: None, catch_up, retired, is_stopping: false, has_followed: false, drained }
+        let (catch_up, retired, drained) = (CatchUp::default(), Vec::new(), (0, contents.machine.removals()));
+        Self {
+            def,
+            contents,
+            log,
+            leader: None,
+            catch_up,
+            retired,
+            is_stopping: false,
+            has_followed: false,
+            drained,
+            prune_at: None,
+        }
     }
 
     /// `None` for a local queue.
@@ -89,11 +108,28 @@ impl Replica {
     pub fn replicate(&mut self, me: ReplicaId, context: &mut Context) {
         let mut group = Group::found(log_id(self.def.id), me, &[me], &context.host);
         if let Some((term, leader)) = &mut self.leader {
-            self.contents.machine.mark = leader.on_replicated(group.last_index() + 1);
+            leader.on_replicated(group.last_index() + 1, &mut self.contents.machine);
             group.advance(&mut self.contents, &mut context.host);
             *term = group.term();
         }
         self.log = Log::Raft(Box::new(group));
+    }
+
+    pub fn redefine(&mut self, def: Arc<QueueDef>) {
+        if let Some((_, leader)) = &mut self.leader {
+            leader.set_rules(Rules::of(&def));
+        }
+        self.def = def;
+    }
+
+    pub fn leads_in(&self, term: u64) -> bool {
+        self.leader.as_ref().is_some_and(|(_, leader)| leader.term() == term)
+    }
+
+    pub fn on_arrived(&mut self, arrived: Arrived) {
+        if let Some((_, leader)) = &mut self.leader {
+            leader.on_arrived(arrived);
+        }
     }
 
     pub fn destroy(self, context: &mut Context) {
@@ -111,16 +147,20 @@ impl Replica {
     }
 
     pub fn on_note(&mut self, from: NodeId, note: Note, context: &mut Context) {
-        let leader = self.leader.as_mut().map(|(_, leader)| leader);
+        let (leader, contents) = (self.leader.as_mut().map(|(_, leader)| leader), &mut self.contents);
         match (note, leader, &mut self.log) {
-            (Note::Ask { session, ask }, Some(leader), log) => leader.on_ask(from, session, ask, log, context),
+            (Note::Ask { session, ask }, Some(leader), log) => {
+                leader.on_ask(from, session, ask, &mut Queue { log, contents, context })
+            }
             (Note::WhoLeads, Some(leader), _) => leader.greet(from, context),
-            (Note::Attach(attach), Some(leader), log) => leader.on_attach(from, *attach, log, context),
+            (Note::Attach(attach), Some(leader), log) => {
+                leader.on_attach(from, *attach, &mut Queue { log, contents, context })
+            }
             (Note::NoHandle, Some(leader), _) => leader.on_no_handle(from),
             (Note::FallenBehind, None, Log::Raft(_)) => self.catch_up.on_fallen_behind(from, context.host.now),
             (Note::Fetch { replica, from }, _, Log::Raft(_)) => self.catch_up.on_fetch(replica, from),
             (Note::Chunk(chunk), None, Log::Raft(group)) => {
-                self.catch_up.on_chunk(from, *chunk, group, &mut self.contents, context);
+                self.catch_up.on_chunk(from, *chunk, group, contents, context);
             }
             _ => {}
         }
@@ -138,25 +178,29 @@ impl Replica {
     }
 
     pub fn on_done(&mut self, done: Done, context: &mut Context) {
-        self.contents.store.on_done(done, &self.contents.machine, context);
+        self.contents.stores.on_done(done, &self.contents.machine, context);
     }
 
     /// Does all that can be done now. Returns when to run again, unless something happens before.
     pub fn run(&mut self, context: &mut Context) -> Option<Millis> {
         let queue = self.def.id;
-        let tidy_at = self.contents.store.tidy(queue, &self.contents.machine, context);
+        let tidy_at = self.contents.stores.tidy(queue, &self.contents.machine, context);
         self.advance_group(context);
         // A backlog that is building up takes messages no faster than they go to segments.
         let is_full = !self.is_consumed(context.host.now) && self.resident_bytes() > 2 * context.budget.segment;
         let lead_at = match &mut self.leader {
-            Some((_, leader)) => leader.run(self.def.auto_delete, is_full, &mut self.log, &mut self.contents, context),
+            Some((_, leader)) => {
+                leader.run(is_full, &mut Queue { log: &mut self.log, contents: &mut self.contents, context })
+            }
             None => None,
         };
+        self.contents.news.clear();
+        self.contents.news.shrink_to(16);
         let base_bytes = self.base_bytes();
         let ledger = &context.host.ledger;
         let has_base = ledger.has_base(log_id(queue));
         let wants_base =
-            ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.store.wants_base(base_bytes);
+            ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.stores.wants_base(base_bytes);
         if has_base && wants_base && context.can_spare_base() {
             self.rebase(context);
         }
@@ -164,16 +208,22 @@ impl Replica {
         if let Some(group) = self.log.group() {
             self.catch_up.run(queue, group, &mut self.contents, context);
         }
-        context.delete_when_synced(self.contents.store.take_released(!has_base));
+        context.delete_when_synced(self.contents.stores.take_released(!has_base));
 
-        let removed = self.contents.machine.removed_count();
+        let removed = self.contents.machine.removals();
         if removed != self.drained.1 {
             self.drained = (context.host.now, removed);
+            if self.contents.machine.has_deadlines() {
+                self.prune_at.get_or_insert(context.host.now + PRUNE_EVERY);
+            }
+        }
+        if self.prune_at.take_if(|due| *due <= context.host.now).is_some() {
+            self.contents.machine.prune_deadlines();
         }
         let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());
-        let tidy_at = tidy_at.or_else(|| self.contents.store.tidy(queue, &self.contents.machine, context));
-        [tidy_at, lead_at, retry_at, raft_at].into_iter().flatten().min()
+        let tidy_at = tidy_at.or_else(|| self.contents.stores.tidy(queue, &self.contents.machine, context));
+        [tidy_at, lead_at, retry_at, raft_at, self.prune_at].into_iter().flatten().min()
     }
 
     /// Lets Raft work, and takes or leaves the leader's role as it says.
@@ -185,14 +235,15 @@ impl Replica {
         }
         self.has_followed |= group.leader().is_some_and(|leader| leader != context.origin.node);
         if self.leader.is_none() && group.is_established() {
-            let mut leader = Leader::new(self.def.id, group.term(), &self.contents.machine);
+            let mut leader =
+                Leader::new(self.def.id, group.term(), Rules::of(&self.def), &mut self.contents, context.host.now);
             tracing::debug!(queue = ?self.def.name, term = group.term(), "this node leads");
             leader.announce(context);
             if !self.has_followed {
                 leader.forget_use();
             }
             if self.is_stopping {
-                leader.retire();
+                leader.retire(&self.contents.machine);
             }
             self.leader = Some((group.term(), Box::new(leader)));
         }
@@ -228,16 +279,17 @@ impl Replica {
     }
 
     pub fn spill(&mut self, arrived_before: Millis, context: &mut Context) {
-        self.contents.store.spill(self.def.id, arrived_before, &self.contents.machine, context);
+        let Contents { machine, stores, .. } = &mut self.contents;
+        stores.iter_mut().for_each(|store| store.spill(self.def.id, arrived_before, machine, context));
     }
 
     /// Delivers no more, notes what was never delivered, and passes the lead on if it can.
     pub fn stop(&mut self, context: &mut Context) {
         self.is_stopping = true;
         let Some((_, leader)) = &mut self.leader else { return };
-        let seen_below = leader.retire();
+        let marks = leader.retire(&self.contents.machine);
         if let Log::Local(log) = &self.log {
-            log.stop(context.origin.boot, seen_below, &mut context.host.ledger);
+            log.stop(context.origin.boot, marks, &mut context.host.ledger);
         }
     }
 
@@ -255,15 +307,15 @@ impl Replica {
     }
 
     pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
-        self.contents.store.files()
+        self.contents.stores.files()
     }
 
     pub fn resident_bytes(&self) -> usize {
-        self.contents.store.resident_bytes()
+        self.contents.stores.resident_bytes()
     }
 
     pub fn spillable_bytes(&self, arrived_before: Millis) -> usize {
-        self.contents.store.spillable_bytes(arrived_before)
+        self.contents.stores.iter().map(|store| store.spillable_bytes(arrived_before)).sum()
     }
 
     pub fn is_consumed(&self, now: Millis) -> bool {
@@ -275,6 +327,6 @@ impl Replica {
     pub fn base_bytes(&self) -> usize {
         const EMPTY: usize = 256;
         let unapplied = if let Log::Raft(group) = &self.log { group.unapplied_bytes() } else { 0 };
-        EMPTY + self.resident_bytes() + unapplied + 16 * self.contents.machine.live.run_count()
+        EMPTY + self.resident_bytes() + unapplied + self.contents.machine.bytes()
     }
 }

@@ -36,6 +36,7 @@ pub enum Inbound {
     Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
     Synced(Status),
     Done(Done),
+    MemoryAlarm(bool),
     PrepareStop,
     Stop,
 }
@@ -166,6 +167,7 @@ impl Driver {
             }
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
+            Inbound::MemoryAlarm(is_on) => Input::MemoryAlarm(is_on),
             Inbound::PrepareStop => Input::PrepareStop,
             Inbound::Stop => Input::Stop,
         };
@@ -195,6 +197,9 @@ impl Driver {
             shared.topology_changes.send_replace(());
         }
         shared.current_until.store(out.current_until, Ordering::Release);
+        if let Some(free_bytes) = out.free_bytes.take() {
+            shared.free_bytes.store(free_bytes, Ordering::Relaxed);
+        }
         if let Some(conditions) = out.conditions.take() {
             shared.conditions.send_replace(conditions);
         }

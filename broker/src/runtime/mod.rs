@@ -23,6 +23,7 @@ use crate::engine::{Budget, Engine, Start};
 pub use crate::engine::{Conditions, NoMajority};
 use crate::ids::{ClientId, Origin};
 use crate::meta::{Change, Outcome, Topology};
+use crate::registry::Registry;
 
 pub struct Setup {
     /// The engine owns all that is in it.
@@ -46,6 +47,8 @@ struct Shared {
     clock: Clock,
     last_client: AtomicU64,
     current_until: AtomicU64,
+    free_bytes: AtomicU64,
+    registry: Registry,
     topology: ArcSwap<Topology>,
     topology_changes: watch::Sender<()>,
     conditions: watch::Sender<Conditions>,
@@ -81,6 +84,8 @@ impl Broker {
             clock,
             last_client: AtomicU64::new(0),
             current_until: AtomicU64::new(0),
+            free_bytes: AtomicU64::new(0),
+            registry: Registry::default(),
             topology: ArcSwap::default(),
             topology_changes: watch::Sender::new(()),
             conditions: watch::Sender::default(),
@@ -127,6 +132,25 @@ impl Broker {
 
     pub fn topology_changes(&self) -> watch::Receiver<()> {
         self.0.topology_changes.subscribe()
+    }
+
+    /// This node's connections.
+    pub fn registry(&self) -> &Registry {
+        &self.0.registry
+    }
+
+    pub fn set_memory_alarm(&self, is_on: bool) {
+        self.0.send(Inbound::MemoryAlarm(is_on));
+    }
+
+    /// As of a second ago at most.
+    pub fn free_disk_bytes(&self) -> u64 {
+        self.0.free_bytes.load(Ordering::Relaxed)
+    }
+
+    /// The free space below which the disk alarm goes on.
+    pub fn disk_limit_bytes(&self) -> u64 {
+        Budget::default().disk_limit()
     }
 
     pub fn conditions(&self) -> watch::Receiver<Conditions> {

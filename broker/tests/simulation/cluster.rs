@@ -7,7 +7,7 @@ use leveret_broker::meta::{Applied, ApplyTo, Change, NewQueue, Policy, QueueKind
 use leveret_protocol::{FieldTable, FieldValue};
 use leveret_storage::segment;
 
-use crate::clients::Clients;
+use crate::clients::{Clients, Mode};
 use crate::world::{DISK, MILLI, Micros, NODES, SECOND, World, name};
 
 /// How often clients act.
@@ -88,16 +88,43 @@ impl Cluster {
 
     /// Declares a durable queue and sets clients to work on it.
     pub fn declare(&mut self, node: NodeId, name: &str, kind: QueueKind) {
-        self.declare_with(node, name, kind, false);
+        self.declare_with(node, name, kind, false, FieldTable::default());
     }
 
-    pub fn declare_with(&mut self, node: NodeId, name: &str, kind: QueueKind, auto_delete: bool) {
-        let (vhost, name, home, arguments) = ("/".into(), name.into(), self.world.origin(node), FieldTable::default());
+    pub fn declare_with(
+        &mut self,
+        node: NodeId,
+        name: &str,
+        kind: QueueKind,
+        auto_delete: bool,
+        arguments: FieldTable,
+    ) {
+        let (vhost, name, home) = ("/".into(), name.into(), self.world.origin(node));
         let (durable, reachable) = (true, Vec::new());
         let queue = NewQueue { vhost, name, kind, durable, auto_delete, owner: None, arguments, home, reachable };
         let Applied::Queue(def) = self.change(node, Change::DeclareQueue(queue)) else { panic!("no queue") };
         self.query(node, def.id, QueryKind::Status);
         self.queues.push(Clients::new(def.id, kind == QueueKind::Quorum));
+    }
+
+    /// A queue with every feature in use at once, and after it the queue for its dead letters.
+    pub fn declare_eventful(&mut self, name: &str, kind: QueueKind, overflow: &str) {
+        let arguments = FieldTable::new()
+            .with("x-max-priority", 3)
+            .with("x-message-ttl", 400)
+            .with("x-max-length", 900)
+            .with("x-max-length-bytes", 60_000)
+            .with("x-overflow", overflow)
+            .with("x-delivery-limit", 1)
+            .with("x-delayed-retry-type", "all")
+            .with("x-delayed-retry-min", 4)
+            .with("x-dead-letter-exchange", "")
+            .with("x-dead-letter-routing-key", "graveyard");
+        self.declare(NODES[0], "graveyard", QueueKind::Quorum);
+        self.queues.last_mut().unwrap().mode = Mode::Graveyard;
+        self.declare_with(NODES[1], name, kind, false, arguments);
+        self.queues.last_mut().unwrap().mode = Mode::Eventful;
+        self.queues.rotate_right(1);
     }
 
     /// Mirrors the queues named `ha.*` on these nodes, or on none.
@@ -139,7 +166,9 @@ impl Cluster {
             .iter_mut()
             .for_each(|clients| (clients.publish, clients.consume, clients.hoard) = (true, true, false));
         let healed = self.world.now;
-        self.wait("confirms to return", |cluster| cluster.queues.iter().all(|clients| clients.last_confirm > healed));
+        self.wait("confirms to return", |cluster| {
+            cluster.queues.iter().all(|clients| clients.last_confirm > healed || clients.mode == Mode::Graveyard)
+        });
         self.queues.iter_mut().for_each(|clients| clients.publish = false);
         for index in 0..self.queues.len() {
             self.wait(&format!("every confirmed message of queue {index}"), |cluster| {
@@ -151,9 +180,15 @@ impl Cluster {
                     &cluster.world.engine(NODES[0]).unwrap().topology().queue_by_id(queue).unwrap().placement;
                 let mut wanted: Vec<NodeId> = placement.nodes().collect();
                 wanted.sort_unstable();
-                status.ready + status.unacknowledged == 0 && status.synchronised == wanted && status.members == wanted
+                status.ready + status.unacknowledged + status.delayed + status.dead_letters_pending == 0
+                    && status.synchronised == wanted
+                    && status.members == wanted
             });
         }
+        self.wait("each message to be acknowledged or dead-lettered", |cluster| {
+            let mut pairs = cluster.queues.windows(2).filter(|pair| pair[0].mode == Mode::Eventful);
+            pairs.all(|pair| pair[0].is_accounted_for_with(&pair[1]))
+        });
         self.wait("segments to be deleted", |cluster| {
             NODES.into_iter().all(|node| segment::list(cluster.world.disk(node)).unwrap().is_empty())
         });

@@ -152,7 +152,7 @@ fn an_auto_delete_queue_outlives_a_failover_and_a_restart_but_not_its_consumers(
     let mut cluster = Cluster::new(1, 2 * MILLI);
     cluster.change(NODES[0], Cluster::mirror_on(&NODES));
     cluster.client_nodes = NODES[2..].into();
-    cluster.declare_with(NODES[0], "ha.replies", QueueKind::Classic, true);
+    cluster.declare_with(NODES[0], "ha.replies", QueueKind::Classic, true, Default::default());
     let exists =
         |cluster: &Cluster| cluster.world.engine(NODES[2]).unwrap().topology().queue("/", "ha.replies").is_some();
     cluster.run_for(100 * MILLI);
@@ -221,9 +221,15 @@ fn one_fault(cluster: &mut Cluster) {
 
 fn any_faults(seed: u64) -> u64 {
     let mut cluster = Cluster::new(seed, [200, 2 * MILLI, 20 * MILLI][seed as usize % 3]);
-    cluster.declare(NODES[0], "quorum", QueueKind::Quorum);
-    cluster.declare(NODES[1], "ha.sometimes", QueueKind::Classic);
-    cluster.declare(NODES[2], "local", QueueKind::Classic);
+    if seed.is_multiple_of(2) {
+        cluster.declare(NODES[0], "quorum", QueueKind::Quorum);
+        cluster.declare(NODES[1], "ha.sometimes", QueueKind::Classic);
+        cluster.declare(NODES[2], "local", QueueKind::Classic);
+    } else {
+        let kind = *[QueueKind::Classic, QueueKind::Quorum].choose(&mut cluster.world.random).unwrap();
+        let overflow = ["drop-head", "reject-publish", "reject-publish-dlx"].choose(&mut cluster.world.random).unwrap();
+        cluster.declare_eventful("ha.eventful", kind, overflow);
+    }
     for _ in 0..25 {
         one_fault(&mut cluster);
         let most = *[5 * MILLI, 50 * MILLI, 600 * MILLI].choose(&mut cluster.world.random).unwrap();
@@ -250,5 +256,5 @@ fn any_faults_lose_nothing() {
 
 #[test]
 fn any_faults_replay_identically() {
-    assert_eq!(any_faults(100), any_faults(100));
+    assert_eq!([100, 101].map(any_faults), [100, 101].map(any_faults));
 }

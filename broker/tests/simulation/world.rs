@@ -176,8 +176,9 @@ impl World {
         self.node(node).boot += 1;
         let (origin, address) = (self.origin(node), String::new());
         // The guest's password has a random salt, which would make the traces differ.
-        let without_user =
-            |changes: Vec<Change>| changes.into_iter().filter(|it| !matches!(it, Change::PutUser(_))).collect();
+        let without_user = |changes: Vec<Change>| {
+            changes.into_iter().filter(|it| !matches!(it, Change::PutUser(_) | Change::SetPermission { .. })).collect()
+        };
         let start = Start {
             origin,
             first_changes: (node == NodeId::FOUNDER).then(|| without_user(first_changes(&name(node), &address))),
@@ -379,7 +380,7 @@ impl World {
         let out = std::mem::take(process.engine.output());
         process.is_ready |= out.is_ready;
         if let Some(conditions) = out.conditions {
-            process.has_disk_alarm = !conditions.disk_alarms.is_empty();
+            process.has_disk_alarm = conditions.blocks_publishers();
         }
         if !out.records.is_empty() {
             process.live_bytes = out.live_bytes;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::{ValueEnum, value_parser};
+use leveret_protocol::{FieldTable, FieldValue};
 
 use super::body::MIN_BODY_LEN;
 
@@ -103,6 +104,9 @@ load_flags! {
     /// The kind of queue [default: classic]
     #[arg(long, value_name = "TYPE")]
     queue_type: QueueType,
+    /// More arguments for each queue, such as x-message-ttl=60000,x-max-priority=5
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = arguments)]
+    queue_arguments: FieldTable,
     /// What to publish through [default: default]
     #[arg(long, value_name = "TYPE")]
     exchange: Exchange,
@@ -153,6 +157,16 @@ pub enum Exchange {
     Fanout,
     /// Every queue gets every message, through wildcard bindings
     Topic,
+}
+
+/// A value is an integer, `true`, `false` or text.
+fn arguments(text: &str) -> Result<FieldTable, String> {
+    let argument = |pair: &str| {
+        let (name, value) = pair.split_once('=').ok_or_else(|| format!("expected NAME=VALUE, not {pair:?}"))?;
+        let typed = value.parse().map(FieldValue::I64).or_else(|_| value.parse().map(FieldValue::Bool));
+        Ok((name.to_owned(), typed.unwrap_or_else(|_| value.into())))
+    };
+    text.split(',').map(argument).collect()
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

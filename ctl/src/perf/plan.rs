@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use leveret_protocol::FieldTable;
 
 use super::address::{Address, DEFAULT_PORT};
 use super::args::{Args, Exchange, Load, QueueType};
@@ -14,6 +15,7 @@ pub struct Plan {
     pub consume_on: Address,
     pub shape: Shape,
     pub queue_type: QueueType,
+    pub queue_arguments: FieldTable,
     pub exchange: Exchange,
     pub bindings: u32,
     pub keys: u32,
@@ -93,6 +95,7 @@ impl Plan {
             consume_on: node(&args.uris, load.consume_on.as_deref()).context("--consume-on")?,
             shape,
             queue_type: load.queue_type.unwrap_or(QueueType::Classic),
+            queue_arguments: load.queue_arguments.unwrap_or_default(),
             exchange,
             bindings,
             keys: load.keys.unwrap_or(bindings),
@@ -143,6 +146,15 @@ mod tests {
     }
 
     #[test]
+    fn queue_arguments_get_their_types() {
+        let plan = Plan::parse("--queue-arguments a=5,b=true,c=text,d=").unwrap();
+        assert_eq!(
+            plan.queue_arguments,
+            FieldTable::new().with("a", 5_i64).with("b", true).with("c", "text").with("d", "")
+        );
+    }
+
+    #[test]
     fn publishers_share_the_lead_and_have_no_limit_without_live_consumers() {
         let ahead = |workload| Plan::parse(workload).unwrap().ahead;
         assert_eq!(["transient", "many-queues", "backlog", "drain"].map(ahead), [Some(20_000), Some(400), None, None]);
@@ -162,6 +174,7 @@ mod tests {
             ("--queues 3 --publishers 2", "each queue needs a publisher"),
             ("--keys 5", "need --exchange topic"),
             ("--prefill", "needs --count"),
+            ("--queue-arguments x-max-length", "expected NAME=VALUE"),
             ("--duration nan", "expected seconds"),
             ("nonesuch", "no workload \"nonesuch\""),
         ] {

@@ -88,10 +88,11 @@ impl<'a> Topology<'a> {
     }
 
     fn declaration<'q>(&self, queue: &'q str, passive: bool) -> Method<'q> {
+        let arguments = self.plan.queue_arguments.clone();
         let arguments = match self.plan.queue_type {
-            QueueType::Classic => FieldTable::new(),
-            QueueType::Quorum => FieldTable::new().with("x-queue-type", "quorum"),
-            QueueType::Mirrored => FieldTable::new().with("x-ha-policy", "all"),
+            QueueType::Classic => arguments,
+            QueueType::Quorum => arguments.with("x-queue-type", "quorum"),
+            QueueType::Mirrored => arguments.with("x-ha-policy", "all"),
         };
         let (durable, exclusive, auto_delete, no_wait) = (true, false, false, false);
         Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments }

@@ -12,11 +12,12 @@ use leveret_cluster::raft::Millis;
 
 use self::publishes::Publishes;
 use self::questions::{Asker, Questions};
-use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note};
-use crate::engine::api::{ConsumerOptions, Credit, Event, Query, QueueError, Request, Settlement};
+use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note, Subscription};
+use crate::engine::api::{Event, Query, QueueError, Request, Settlement};
 use crate::engine::{Context, Token};
 use crate::id_set::{IdList, IdSet};
 use crate::ids::{ClientId, ConsumerId, NodeId, QueueId};
+use crate::message::Batch;
 use crate::meta::Placement;
 
 /// How long a request that is not a publish waits for a leader.
@@ -25,9 +26,8 @@ const PATIENCE: Millis = 10_000;
 const SEEK_EVERY: Millis = 250;
 
 struct Consumer {
-    options: ConsumerOptions,
-    /// A copy of the leader's figure, to pass to the next leader.
-    credit: Credit,
+    /// With a copy of the leader's figure for its credit, to pass to the next leader.
+    subscription: Subscription,
     /// Set until the first leader has accepted it.
     give_up_at: Option<Millis>,
 }
@@ -58,8 +58,9 @@ pub struct Handle {
     consumers: BTreeMap<ConsumerId, Consumer>,
     /// With this node's clients.
     held: IdSet,
-    /// Acknowledged by them, and not yet known to be removed.
+    /// Acknowledged or rejected by them, and not yet known to be so in the queue's log.
     acked: IdSet,
+    discarded: IdSet,
 }
 
 impl Handle {
@@ -74,6 +75,7 @@ impl Handle {
             consumers: BTreeMap::new(),
             held: IdSet::default(),
             acked: IdSet::default(),
+            discarded: IdSet::default(),
         }
     }
 
@@ -86,16 +88,17 @@ impl Handle {
     pub fn on_request(&mut self, client: ClientId, request: Request, context: &mut Context) {
         let give_up_at = context.host.now + PATIENCE;
         match request {
-            Request::Publish { ticket, batch, .. } => self.publishes.add(client, ticket, batch, context),
+            Request::Publish { ticket, batch, .. } => self.publish(client, ticket, batch, false, context),
             Request::Consume { consumer, options, credit, .. } => {
                 let consumer = client.consumer(consumer);
-                self.consumers.insert(consumer, Consumer { options, credit, give_up_at: Some(give_up_at) });
-                self.ask(Ask::Consume { consumer, options, credit }, context);
+                let subscription = Subscription { consumer, options, credit, has_received: false };
+                self.consumers.insert(consumer, Consumer { subscription, give_up_at: Some(give_up_at) });
+                self.ask(Ask::Consume(subscription), context);
             }
             Request::Grant { consumer, credit, .. } => {
                 let consumer = client.consumer(consumer);
                 if let Some(known) = self.consumers.get_mut(&consumer) {
-                    known.credit.add(credit);
+                    known.subscription.credit.add(credit);
                     self.ask(Ask::Grant { consumer, credit }, context);
                 }
             }
@@ -114,20 +117,21 @@ impl Handle {
 
     pub fn on_query(&mut self, token: Token, query: Query, context: &Context) {
         let after = query.client.and_then(|client| self.publishes.last_of(client));
-        self.questions.add(Asker::Query(token, query.kind), after, context.host.now + PATIENCE);
+        self.questions.add(Asker::Query(token, query), after, context.host.now + PATIENCE);
+    }
+
+    pub fn publish(&mut self, client: ClientId, ticket: u64, batch: Batch, is_repeat: bool, context: &Context) {
+        self.publishes.add(client, ticket, batch, is_repeat, context);
     }
 
     fn settle(&mut self, how: Settlement, ids: IdList, context: &mut Context) {
         self.held.remove_all(&ids);
-        let ask = match how {
-            Settlement::Ack | Settlement::Discard => {
-                self.acked.insert_all(&ids);
-                Ask::Remove(ids)
-            }
-            Settlement::Requeue => Ask::PutBack { ids, were_seen: true },
-            Settlement::Unseen => Ask::PutBack { ids, were_seen: false },
-        };
-        self.ask(ask, context);
+        match how {
+            Settlement::Ack => self.acked.insert_all(&ids),
+            Settlement::Discard => self.discarded.insert_all(&ids),
+            Settlement::Requeue | Settlement::Return | Settlement::Unseen => {}
+        }
+        self.ask(Ask::Settle { how, ids }, context);
     }
 
     fn end_consumer(&mut self, consumer: ConsumerId, cause: Option<QueueError>, context: &mut Context) -> bool {
@@ -145,20 +149,18 @@ impl Handle {
         let session =
             Session { queue: self.queue, leader, number: context.new_session(), is_local: term == LOCAL_TERM };
         (self.term, self.session) = (term, Some(session));
-        let accepted = self.consumers.iter().filter(|(_, consumer)| consumer.give_up_at.is_none());
-        let consumers = accepted.map(|(&id, consumer)| (id, consumer.options, consumer.credit)).collect();
-        let held = self.held.ranges().chain(self.acked.ranges()).collect();
+        let (accepted, new): (Vec<_>, Vec<_>) = self.consumers.values().partition(|it| it.give_up_at.is_none());
+        let consumers = accepted.iter().map(|consumer| consumer.subscription).collect();
+        let held = [&self.held, &self.acked, &self.discarded].into_iter().flat_map(IdSet::ranges).collect();
         let attach = Attach { term, session: session.number, boot: context.origin.boot, consumers, held };
         context.post(leader, self.queue, Note::Attach(Box::new(attach)));
-        if !self.acked.is_empty() {
-            session.ask(Ask::Remove(self.acked.to_list()), context);
-        }
-        // These wait until every node has attached, so that they cannot displace an exclusive consumer.
-        for (&consumer, &Consumer { options, credit, give_up_at }) in &self.consumers {
-            if give_up_at.is_some() {
-                session.ask(Ask::Consume { consumer, options, credit }, context);
+        for (how, ids) in [(Settlement::Ack, &self.acked), (Settlement::Discard, &self.discarded)] {
+            if !ids.is_empty() {
+                session.ask(Ask::Settle { how, ids: ids.to_list() }, context);
             }
         }
+        // These wait until every node has attached, so that they cannot displace an exclusive consumer.
+        new.iter().for_each(|consumer| session.ask(Ask::Consume(consumer.subscription), context));
         self.publishes.begin_again();
         self.questions.begin_again();
     }
@@ -172,8 +174,10 @@ impl Handle {
         }
         let queue = self.queue;
         match answer {
-            Answer::Stored { through } => self.publishes.answer_through(through, true, context),
-            Answer::Removed(ids) => self.acked.remove_all(&ids),
+            Answer::Stored { through, refusals, .. } => self.publishes.on_stored(through, &refusals, context),
+            Answer::Removed(ids) => {
+                [&mut self.acked, &mut self.discarded].into_iter().for_each(|set| set.remove_all(&ids))
+            }
             Answer::Consuming { consumer, accepted: false } => {
                 self.end_consumer(consumer, Some(QueueError::ExclusiveUse), context);
             }
@@ -184,7 +188,8 @@ impl Handle {
             }
             Answer::Deliver { consumer, delivery } => match self.consumers.get_mut(&consumer) {
                 Some(known) => {
-                    known.credit.spend(&delivery.run);
+                    known.subscription.credit.spend(&delivery.run);
+                    known.subscription.has_received = true;
                     self.held.insert(delivery.run.ids());
                     context.tell(consumer.client, Event::Deliver { queue, consumer: consumer.number, delivery });
                 }
@@ -200,8 +205,8 @@ impl Handle {
                 }
             }
             Answer::Status { question, result } => {
-                if let Some(Asker::Query(token, kind)) = self.questions.take(question) {
-                    context.answer_query(token, Query { queue, client: None, kind }, result.map(|status| *status));
+                if let Some(Asker::Query(token, query)) = self.questions.take(question) {
+                    context.answer_query(token, query, result.map(|status| *status));
                 }
             }
             Answer::Replicated => self.session.iter_mut().for_each(|session| session.is_local = false),
@@ -213,7 +218,7 @@ impl Handle {
         let lost = self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
         if lost.is_some_and(|session| session.is_local) {
             // It may have delivered a publish and then lost it in a crash, and would deliver a repeat as new.
-            self.publishes.answer_through(u64::MAX, false, context);
+            self.publishes.fail(context);
         }
         self.seek_at = 0;
     }
@@ -240,7 +245,8 @@ impl Handle {
         for consumer in overdue.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.end_consumer(consumer, Some(QueueError::NoLeader), context);
         }
-        let has_messages = !(self.held.is_empty() && self.acked.is_empty() && self.publishes.is_empty());
+        let has_messages =
+            !(self.held.is_empty() && self.acked.is_empty() && self.discarded.is_empty() && self.publishes.is_empty());
         if !has_messages && self.consumers.is_empty() && self.questions.deadline().is_none() {
             return None;
         }
@@ -253,7 +259,10 @@ impl Handle {
 
     /// Answers all that is waiting. As in RabbitMQ, a publish to a queue that has been deleted counts as routed.
     pub fn fail(&mut self, error: QueueError, context: &mut Context) {
-        self.publishes.answer_through(u64::MAX, error == QueueError::Gone, context);
+        match error {
+            QueueError::Gone => self.publishes.on_stored(u64::MAX, &[], context),
+            _ => self.publishes.fail(context),
+        }
         self.questions.fail(self.queue, Millis::MAX, error, context);
         while let Some((&consumer, _)) = self.consumers.first_key_value() {
             self.end_consumer(consumer, Some(error), context);

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 
 use super::Session;
 use crate::engine::Context;
-use crate::engine::api::Event;
 use crate::ids::ClientId;
 use crate::message::Batch;
-use crate::queue::note::Ask;
+use crate::queue::note::{self, Ask};
 
 /// How much may be on its way to the leader or in its log uncommitted. This is the queue's credit on the link.
 const WINDOW: usize = 4 << 20;
@@ -19,6 +18,7 @@ struct Publish {
     client: ClientId,
     ticket: u64,
     number: u64,
+    is_repeat: bool,
     /// `None` if it is refused, and only waits for its turn to be answered.
     batch: Option<Batch>,
 }
@@ -53,14 +53,15 @@ impl Publishes {
         self.waiting.iter().rev().find(|publish| publish.client == client).map(|publish| publish.number)
     }
 
-    pub fn add(&mut self, client: ClientId, ticket: u64, batch: Batch, context: &Context) {
+    pub fn add(&mut self, client: ClientId, ticket: u64, batch: Batch, is_repeat: bool, context: &Context) {
         if self.waiting.is_empty() {
             self.last_stored_at = context.host.now;
         }
         let is_stuck = self.waiting_bytes > MOST_WAITING && self.last_stored_at + super::PATIENCE < context.host.now;
         let is_accepted = !is_stuck && context.liveness.disks_can_take(batch.bytes.len());
         self.last_number += 1;
-        let publish = Publish { client, ticket, number: self.last_number, batch: is_accepted.then_some(batch) };
+        let publish =
+            Publish { client, ticket, number: self.last_number, is_repeat, batch: is_accepted.then_some(batch) };
         self.waiting_bytes += publish.cost();
         self.waiting.push_back(publish);
     }
@@ -74,31 +75,48 @@ impl Publishes {
             && let Some(publish) = self.waiting.get(self.sent)
         {
             if let Some(batch) = publish.batch.clone() {
-                session.ask(Ask::Publish { number: publish.number, batch }, context);
+                let (number, is_repeat, answered_below) = (publish.number, publish.is_repeat, self.first_unanswered());
+                session.ask(Ask::Publish(note::Publish { number, answered_below, is_repeat, batch }), context);
             }
             self.sent += 1;
             self.sent_bytes += publish.cost();
         }
     }
 
-    pub fn answer_through(&mut self, number: u64, stored: bool, context: &mut Context) {
+    pub fn on_stored(&mut self, through: u64, refusals: &[(u64, u32)], context: &mut Context) {
         self.last_stored_at = context.host.now;
-        self.answer_while(|publish| publish.number <= number, stored, context);
+        let accepted =
+            |number| refusals.binary_search_by_key(&number, |refusal| refusal.0).ok().map(|at| refusals[at].1);
+        self.answer_while(
+            |publish| publish.number <= through,
+            |number, count| Some(accepted(number).unwrap_or(count)),
+            context,
+        );
+    }
+
+    pub fn fail(&mut self, context: &mut Context) {
+        self.answer_while(|_| true, |_, _| None, context);
     }
 
     pub fn answer_refused(&mut self, context: &mut Context) {
-        self.answer_while(|publish| publish.batch.is_none(), false, context);
+        self.answer_while(|publish| publish.batch.is_none(), |_, _| None, context);
     }
 
-    fn answer_while(&mut self, is_due: impl Fn(&Publish) -> bool, stored: bool, context: &mut Context) {
+    /// `stored` says how many of a batch's messages the queue took, if it has judged them.
+    fn answer_while(
+        &mut self,
+        is_due: impl Fn(&Publish) -> bool,
+        stored: impl Fn(u64, u32) -> Option<u32>,
+        context: &mut Context,
+    ) {
         while let Some(publish) = self.waiting.pop_front_if(|publish| is_due(publish)) {
             self.waiting_bytes -= publish.cost();
             if self.sent > 0 {
                 self.sent -= 1;
                 self.sent_bytes -= publish.cost();
             }
-            let stored = stored && publish.batch.is_some();
-            context.tell(publish.client, Event::Published { ticket: publish.ticket, stored });
+            let stored = publish.batch.and_then(|batch| stored(publish.number, batch.count));
+            context.answer_publish(publish.client, publish.ticket, stored);
         }
         if self.waiting.is_empty() {
             self.waiting.shrink_to(64);

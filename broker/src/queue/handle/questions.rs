@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use leveret_cluster::raft::Millis;
 
 use super::Session;
-use crate::engine::api::{Event, Query, QueryKind, QueueError};
+use crate::engine::api::{Event, Query, QueueError};
 use crate::engine::{Context, Token};
 use crate::ids::{ClientId, QueueId};
 use crate::queue::note::Ask;
@@ -13,7 +13,7 @@ use crate::queue::note::Ask;
 #[derive(Clone, Copy)]
 pub enum Asker {
     Get(ClientId, u64),
-    Query(Token, QueryKind),
+    Query(Token, Query),
 }
 
 struct Question {
@@ -53,7 +53,9 @@ impl Questions {
                 let question = open.number;
                 let ask = match open.asker {
                     Asker::Get(..) => Ask::Get { question },
-                    Asker::Query(_, kind) => Ask::Query { question, kind },
+                    Asker::Query(_, query) => {
+                        Ask::Query { question, kind: query.kind, is_clients: query.client.is_some() }
+                    }
                 };
                 session.ask(ask, context);
             }
@@ -70,9 +72,7 @@ impl Questions {
         while let Some(question) = self.open.pop_front_if(|question| question.give_up_at <= now) {
             match question.asker {
                 Asker::Get(client, ticket) => context.tell(client, Event::Got { queue, ticket, result: Err(error) }),
-                Asker::Query(token, kind) => {
-                    context.answer_query(token, Query { queue, client: None, kind }, Err(error))
-                }
+                Asker::Query(token, query) => context.answer_query(token, query, Err(error)),
             }
         }
     }

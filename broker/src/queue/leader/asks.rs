@@ -2,97 +2,119 @@
 
 use leveret_cluster::raft::Millis;
 
-use super::{Leader, Phase, Session};
+use super::{Leader, Phase, Queue, Session};
 use crate::engine::Context;
-use crate::engine::api::{ConsumerOptions, Credit, QueryKind, QueueError, QueueStatus};
-use crate::ids::{ConsumerId, NodeId};
-use crate::queue::log::Log;
+use crate::engine::api::{QueryKind, QueueError, QueueStatus, Reason, Settlement};
+use crate::id_set::{IdList, IdSet};
+use crate::ids::NodeId;
 use crate::queue::machine::Command;
-use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM};
+use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM, Subscription};
 
 /// How long the node that asked for a deletion has to finish it. If it does, it learns how many messages went.
 const DELETION_GRACE: Millis = 1000;
+/// On a replicated queue, how long an acknowledgement waits for a publish with which to share a sync.
+const SETTLEMENT_PATIENCE: Millis = 5;
 
 impl Leader {
-    pub fn on_attach(&mut self, node: NodeId, attach: Attach, log: &Log, context: &mut Context) {
+    pub fn on_attach(&mut self, node: NodeId, attach: Attach, queue: &mut Queue) {
         if attach.term != self.term {
             return;
         }
         self.drop_node(node);
         let session = Session { node, number: attach.session, boot: attach.boot };
         self.sessions.insert(node, session);
-        if self.term == LOCAL_TERM && log.is_replicated() {
+        if self.term == LOCAL_TERM && queue.log.is_replicated() {
             self.agenda.answer_when_stored(session, Answer::Replicated);
         }
         self.dispatcher.adopt(node, &attach.held);
-        for (consumer, options, credit) in attach.consumers {
-            self.add_consumer(session, consumer, options, credit, context);
-        }
+        attach.consumers.into_iter().for_each(|subscription| self.add_consumer(session, subscription, queue.context));
     }
 
     pub fn on_no_handle(&mut self, node: NodeId) {
         self.awaited.remove(&node);
     }
 
-    pub fn on_ask(&mut self, node: NodeId, session: u64, ask: Ask, log: &Log, context: &mut Context) {
+    pub fn on_ask(&mut self, node: NodeId, session: u64, ask: Ask, queue: &mut Queue) {
         let Some(&session) = self.sessions.get(&node).filter(|current| current.number == session) else { return };
+        let now = queue.context.host.now;
         match ask {
             // Handles learn from the metadata that the queue is gone, and answer for it.
-            Ask::Query { question, kind: kind @ QueryKind::Delete { .. } } if self.phase == Phase::Sealing => {
-                self.on_query(session, question, kind, log, context);
+            Ask::Query { question, kind: kind @ QueryKind::Delete { .. }, .. } if self.phase == Phase::Sealing => {
+                self.on_query(session, question, kind, true, queue);
             }
             _ if self.phase == Phase::Sealing => {}
-            Ask::Publish { number, batch } => self.agenda.add_publish(session, number, batch),
+            Ask::Publish(publish) => self.agenda.publishes.push_back((session, publish)),
             _ if !self.awaited.is_empty() || !self.deferred.is_empty() => self.deferred.push((session, ask)),
-            Ask::Remove(ids) => {
-                self.dispatcher.remove(&ids);
-                // On a replicated queue an acknowledgement waits a little for a publish with which to share a sync.
-                let patience = if log.is_replicated() { 5 } else { 0 };
-                self.agenda.add_removal(Some(session), ids, context.host.now + patience);
+            Ask::Settle { how, ids } => {
+                self.settle(
+                    session,
+                    how,
+                    ids,
+                    now,
+                    if queue.log.is_replicated() { now + SETTLEMENT_PATIENCE } else { now },
+                );
             }
-            Ask::PutBack { ids, were_seen } => self.dispatcher.put_back(node, &ids, were_seen),
-            Ask::Consume { consumer, options, credit } => {
-                self.add_consumer(session, consumer, options, credit, context)
+            Ask::Consume(subscription) => self.add_consumer(session, subscription, queue.context),
+            Ask::Grant { consumer, credit } => self.dispatcher.consumers.grant((node, consumer), credit),
+            Ask::Cancel { consumer } => self.dispatcher.consumers.remove((node, consumer)),
+            Ask::Get { question } => {
+                self.used_at = now;
+                self.dispatcher.add_get(node, question);
             }
-            Ask::Grant { consumer, credit } => self.dispatcher.grant((node, consumer), credit),
-            Ask::Cancel { consumer } => self.dispatcher.remove_consumer((node, consumer)),
-            Ask::Get { question } => self.dispatcher.add_get(node, question),
-            Ask::Query { question, kind } => self.on_query(session, question, kind, log, context),
+            Ask::Query { question, kind, is_clients } => self.on_query(session, question, kind, is_clients, queue),
         }
     }
 
-    fn add_consumer(
-        &mut self,
-        session: Session,
-        consumer: ConsumerId,
-        options: ConsumerOptions,
-        credit: Credit,
-        context: &mut Context,
-    ) {
-        let accepted = self.dispatcher.add_consumer((session.node, consumer), options, credit);
+    fn settle(&mut self, session: Session, how: Settlement, ids: IdList, now: Millis, due: Millis) {
+        match how {
+            Settlement::Ack => {
+                self.traffic.acknowledged += ids.count();
+                self.forget(&ids);
+                self.agenda.add(Command::Remove(ids.clone()), due);
+            }
+            Settlement::Discard => self.drop_messages(Reason::Rejected, ids.clone()),
+            Settlement::Requeue | Settlement::Return | Settlement::Unseen => {
+                return self.put_back(session.node, &ids, how, now, due);
+            }
+        }
+        self.agenda.confirm_removal(session, ids);
+    }
+
+    fn add_consumer(&mut self, session: Session, subscription: Subscription, context: &mut Context) {
+        let Subscription { consumer, options, credit, has_received } = subscription;
+        let accepted = self.dispatcher.consumers.add((session.node, consumer), options, credit, has_received);
         self.has_had_consumer |= accepted;
+        self.used_at = context.host.now;
         self.answer(session, Answer::Consuming { consumer, accepted }, context);
     }
 
-    fn on_query(&mut self, session: Session, question: u64, kind: QueryKind, log: &Log, context: &mut Context) {
-        let (status, now) = (self.status(log, context), context.host.now);
+    fn on_query(&mut self, session: Session, question: u64, kind: QueryKind, is_clients: bool, queue: &mut Queue) {
+        let (mut status, now) = (self.status(queue), queue.context.host.now);
+        match is_clients {
+            true => self.used_at = now,
+            false => status.message_bytes = queue.contents.stores.body_bytes(&queue.contents.machine),
+        }
         let reply = |result: Result<QueueStatus, _>| Answer::Status { question, result: result.map(Box::new) };
         match kind {
-            QueryKind::Status => self.answer(session, reply(Ok(status)), context),
+            QueryKind::Status => self.answer(session, reply(Ok(status)), queue.context),
             QueryKind::Purge => {
-                let ids = self.dispatcher.all_ready();
-                self.dispatcher.remove(&ids);
-                self.agenda.add_removal(None, ids, now);
+                let ids = self.dispatcher.ready.ids().ranges().chain(self.dispatcher.delayed().ranges()).collect();
+                // Otherwise what is left would be weighed again after each run that goes.
+                self.dispatcher.ready.set_weighing(false);
+                self.drop_messages(Reason::Purged, ids);
+                self.dispatcher.ready.set_weighing(self.rules.max_bytes.is_some());
                 self.agenda.answer_when_stored(session, reply(Ok(status)));
             }
             QueryKind::Delete { .. } if self.phase == Phase::Sealing => {
                 self.agenda.answer_when_stored(session, reply(Ok(status)));
             }
             QueryKind::Delete { if_unused: true, .. } if status.consumers > 0 => {
-                self.answer(session, reply(Err(QueueError::InUse)), context);
+                self.answer(session, reply(Err(QueueError::InUse)), queue.context);
             }
-            QueryKind::Delete { if_empty: true, .. } if status.ready > 0 => {
-                self.answer(session, reply(Err(QueueError::NotEmpty)), context);
+            QueryKind::Delete { if_empty: true, .. }
+                if status.ready + status.delayed + status.dead_letters_pending > 0 =>
+            {
+                self.answer(session, reply(Err(QueueError::NotEmpty)), queue.context);
             }
             QueryKind::Delete { .. } => {
                 self.seal(now + DELETION_GRACE);
@@ -101,12 +123,18 @@ impl Leader {
         }
     }
 
-    fn status(&self, log: &Log, context: &Context) -> QueueStatus {
+    fn status(&self, Queue { log, contents, context }: &Queue) -> QueueStatus {
         let roster = log.roster(&context.host);
         QueueStatus {
-            ready: self.dispatcher.ready_count(),
+            ready: self.dispatcher.ready.ids().count(),
             unacknowledged: self.dispatcher.out_count(),
-            consumers: self.dispatcher.consumer_count() as u32,
+            delayed: self.dispatcher.delayed().count(),
+            dead_letters_pending: contents.machine.outbox.values().map(IdSet::count).sum(),
+            message_bytes: 0,
+            traffic: self.traffic,
+            dropped: contents.machine.dropped.clone(),
+            consumers: self.dispatcher.consumers.count() as u32,
+            active_consumer: self.dispatcher.consumers.active(),
             leader: context.origin.node,
             members: roster.members,
             online: roster.online,
@@ -114,21 +142,30 @@ impl Leader {
         }
     }
 
-    pub(super) fn judge_auto_delete(&mut self, auto_delete: bool, now: Millis) {
-        if !auto_delete || !self.has_had_consumer || self.phase != Phase::Serving {
-            return;
+    /// Auto-delete and `x-expires`. Returns when to judge again.
+    pub(super) fn judge_disuse(&mut self, has_dead_letters: bool, now: Millis) -> Option<Millis> {
+        let is_abandoned = self.rules.auto_delete && self.has_had_consumer;
+        if is_abandoned && !std::mem::replace(&mut self.is_use_logged, true) {
+            self.agenda.add(Command::Use(true), 0);
         }
-        if !std::mem::replace(&mut self.is_use_logged, true) {
-            self.agenda.add(Command::Use(true));
+        let has_consumers = self.dispatcher.consumers.count() > 0;
+        if has_consumers || std::mem::replace(&mut self.had_consumers, has_consumers) {
+            (self.used_at, self.had_consumers) = (now, has_consumers);
         }
-        if self.dispatcher.consumer_count() == 0 {
+        let end = if is_abandoned { now } else { self.used_at + self.rules.expires? };
+        // What has already died still goes to its target. That runs the queue again.
+        if has_consumers || has_dead_letters {
+            return None;
+        }
+        if end <= now {
             self.seal(now);
         }
+        (end > now).then_some(end)
     }
 
     fn seal(&mut self, delete_at: Millis) {
         (self.phase, self.delete_at) = (Phase::Sealing, Some(delete_at));
-        self.agenda.drop_publishes();
-        self.agenda.add(Command::Seal);
+        self.agenda.publishes.clear();
+        self.agenda.add(Command::Seal, 0);
     }
 }

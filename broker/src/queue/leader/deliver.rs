@@ -2,67 +2,104 @@
 
 use std::ops::Range;
 
-use super::{Leader, Phase};
+use super::{Leader, Queue};
 use crate::engine::Context;
-use crate::engine::api::Delivery;
+use crate::engine::api::{Delivery, Reason};
+use crate::id_set::IdList;
 use crate::ids::NodeId;
-use crate::queue::contents::Contents;
+use crate::message::Run;
 use crate::queue::dispatcher::Taker;
-use crate::queue::log::Log;
+use crate::queue::headers::with_delivery_count;
+use crate::queue::lane::lane_of;
+use crate::queue::machine::Command;
 use crate::queue::note::Answer;
 use crate::queue::store::Fetched;
 
+/// What came of trying to read some messages.
+pub enum Read {
+    Run(Run),
+    /// They were unreadable and have been dropped, so go on with the next.
+    Dropped,
+    Later,
+}
+
 impl Leader {
-    pub(super) fn deliver(&mut self, log: &mut Log, contents: &mut Contents, context: &mut Context) {
-        if self.phase != Phase::Serving || !self.awaited.is_empty() {
-            return;
-        }
-        let limit = if log.is_replicated() { contents.machine.mark } else { u64::MAX };
+    /// Returns false if somebody who could take a message is still waiting for it.
+    pub(super) fn deliver(&mut self, queue: &mut Queue) -> bool {
         let share = self.dispatcher.share();
         while let Some(offer) = self.dispatcher.offer(share) {
-            let ids = offer.ids;
-            if ids.start >= limit {
-                self.mark.on_stall(ids.start, ids.end - ids.start);
-                break;
+            let (mut ids, machine) = (offer.ids, &queue.contents.machine);
+            if queue.log.is_replicated() {
+                let mark = machine.lane(lane_of(ids.start)).mark;
+                if ids.start >= mark {
+                    self.marks.on_stall(ids.start, ids.end - ids.start, machine);
+                    return false;
+                }
+                ids.end = ids.end.min(mark);
             }
-            let run = match contents.store.read(self.queue, ids.start..ids.end.min(limit), offer.max_bytes, context) {
-                Fetched::Run(run) => run,
-                Fetched::Later => break,
-                Fetched::Lost(ids) if self.give_up(ids.clone(), log, context) => continue,
-                Fetched::Lost(_) => break,
+            let returns = match self.returns.range(ids.clone()).next() {
+                Some((&id, &count)) => {
+                    ids.end = id.max(ids.start + 1);
+                    (id == ids.start).then_some(count)
+                }
+                None => None,
             };
+            queue.contents.stores.gather_if_scattered(self.queue, self.dispatcher.ready.ids(), queue.context);
+            let run = match self.read(ids, offer.max_bytes, queue) {
+                Read::Run(run) => run,
+                Read::Dropped => continue,
+                Read::Later => return false,
+            };
+            let run = if let Some(count) = returns { with_delivery_count(run, count) } else { run };
             self.dispatcher.hand_out(offer.taker, &run);
-            if log.is_replicated() {
-                self.mark.on_delivered(run.end());
+            if queue.log.is_replicated() {
+                self.marks.on_delivered(run.end(), &queue.contents.machine);
             }
+            self.traffic.delivered += u64::from(run.count);
+            self.traffic.redelivered += if offer.redelivered { u64::from(run.count) } else { 0 };
             let delivery = Delivery { run, redelivered: offer.redelivered };
             match offer.taker {
-                Taker::Consumer((node, consumer)) => self.tell(node, Answer::Deliver { consumer, delivery }, context),
+                Taker::Consumer((node, consumer)) => {
+                    self.tell(node, Answer::Deliver { consumer, delivery }, queue.context)
+                }
                 Taker::Get(node, question) => {
-                    let message = Some((delivery, self.dispatcher.ready_count()));
-                    self.tell(node, Answer::Got { question, message }, context);
+                    let message = Some((delivery, self.dispatcher.ready.ids().count()));
+                    self.tell(node, Answer::Got { question, message }, queue.context);
                 }
             }
         }
         while let Some((node, question)) = self.dispatcher.take_hopeless_get() {
-            self.tell(node, Answer::Got { question, message: None }, context);
+            self.tell(node, Answer::Got { question, message: None }, queue.context);
         }
+        true
     }
 
     /// Messages that this node cannot read are dropped only if no other has a copy. Otherwise that one must lead.
-    fn give_up(&mut self, ids: Range<u64>, log: &mut Log, context: &mut Context) -> bool {
-        let (queue, count) = (self.queue.0, ids.end - ids.start);
-        if let Some(group) = log.group().filter(|group| !group.is_sole_voter()) {
-            if group.takes_proposals() && group.hand_over(|_| true, &context.host) {
-                tracing::error!(queue, "this replica has unreadable messages, and hands the lead to another");
+    pub(super) fn read(&mut self, ids: Range<u64>, max_bytes: usize, queue: &mut Queue) -> Read {
+        let lost = match queue.contents.stores.of(ids.start).read(self.queue, ids, max_bytes, queue.context) {
+            Fetched::Run(run) => return Read::Run(run),
+            Fetched::Later => return Read::Later,
+            Fetched::Lost(ids) => IdList::from(ids),
+        };
+        if let Some(group) = queue.log.group().filter(|group| !group.is_sole_voter()) {
+            if group.takes_proposals() && group.hand_over(|_| true, &queue.context.host) {
+                tracing::error!(
+                    queue = self.queue.0,
+                    "this replica has unreadable messages, and hands the lead to another"
+                );
             }
-            return false;
+            return Read::Later;
         }
-        tracing::error!(queue, count, "messages are unreadable and lost; the queue goes on with the next");
-        let ids = ids.into();
-        self.dispatcher.remove(&ids);
-        self.agenda.add_removal(None, ids, context.host.now);
-        true
+        tracing::error!(
+            queue = self.queue.0,
+            count = lost.count(),
+            "messages are unreadable and lost; the queue goes on"
+        );
+        self.outbox.forget(&lost);
+        self.drop_messages(Reason::Unreadable, lost.clone());
+        // In case they were dead letters, which a drop leaves alone.
+        self.agenda.add(Command::Remove(lost), 0);
+        Read::Dropped
     }
 
     fn tell(&self, node: NodeId, answer: Answer, context: &mut Context) {

@@ -1,22 +1,41 @@
 //! The role of the replica that leads, or of the only one: it hears the handles, decides, and answers what is safe.
 
+mod agenda;
 mod asks;
+mod clock;
 mod deliver;
+mod intake;
+mod limits;
+mod outbox;
 mod propose;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use leveret_cluster::raft::Millis;
 
-use self::propose::Agenda;
+use self::agenda::Agenda;
+use self::clock::Clock;
+use self::intake::Intake;
+use self::outbox::Outbox;
+pub use self::outbox::{Arrived, DeadLetters};
 use super::contents::Contents;
 use super::dispatcher::Dispatcher;
 use super::log::Log;
-use super::machine::{Command, Machine};
-use super::mark::Mark;
+use super::machine::{Command, Machine, News};
+use super::mark::Marks;
 use super::note::{Answer, Ask, Note};
+use super::rules::Rules;
 use crate::engine::Context;
-use crate::ids::{NodeId, QueueId};
+use crate::engine::api::Traffic;
+use crate::ids::{NodeId, Origin, QueueId};
+use crate::meta::Change;
+
+/// The rest of the leader's replica, and its node.
+pub struct Queue<'a> {
+    pub log: &'a mut Log,
+    pub contents: &'a mut Contents,
+    pub context: &'a mut Context,
+}
 
 /// One node's handle, attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +43,12 @@ struct Session {
     node: NodeId,
     number: u64,
     boot: u32,
+}
+
+impl Session {
+    fn origin(self) -> Origin {
+        Origin { node: self.node, boot: self.boot }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,39 +64,68 @@ pub struct Leader {
     queue: QueueId,
     /// What handles know this leader by. It stays when a local queue is replicated in place, and so do their sessions.
     term: u64,
+    rules: Rules,
     phase: Phase,
     sessions: BTreeMap<NodeId, Session>,
     /// The nodes that have yet to say what they hold. Until all have, only publishes are served.
     awaited: BTreeSet<NodeId>,
     deferred: Vec<(Session, Ask)>,
     dispatcher: Dispatcher,
-    mark: Mark,
+    /// The machine's counts, with the returns that are not yet in the log.
+    returns: BTreeMap<u64, u32>,
+    clock: Clock,
+    intake: Intake,
+    outbox: Outbox,
+    marks: Marks,
     agenda: Agenda,
     /// Answers, each with the point of the log that must be safe first.
     promised: VecDeque<(u64, Session, Answer)>,
+    traffic: Traffic,
     has_had_consumer: bool,
     is_use_logged: bool,
+    /// When it was last used as `x-expires` counts that, and whether it had consumers at its last run.
+    used_at: Millis,
+    had_consumers: bool,
     /// When to remove the sealed queue from the metadata, if whoever asked for the deletion has not.
     delete_at: Option<Millis>,
 }
 
 impl Leader {
-    pub fn new(queue: QueueId, term: u64, machine: &Machine) -> Self {
-        Self {
+    pub fn new(queue: QueueId, term: u64, rules: Rules, contents: &mut Contents, now: Millis) -> Self {
+        contents.news = Vec::new();
+        let machine = &contents.machine;
+        let mut dispatcher = Dispatcher::new(machine, now);
+        let mut leader = Self {
             queue,
             term,
+            rules,
             phase: if machine.is_sealed { Phase::Sealing } else { Phase::Serving },
             sessions: BTreeMap::new(),
             awaited: BTreeSet::new(),
             deferred: Vec::new(),
-            dispatcher: Dispatcher::new(machine),
-            mark: Mark::new(machine.mark),
+            clock: Clock::new(machine, &mut dispatcher, now),
+            dispatcher,
+            returns: machine.returns.clone(),
+            intake: Intake::default(),
+            outbox: Outbox::new(machine),
+            marks: Marks::default(),
             agenda: Agenda::default(),
             promised: VecDeque::new(),
+            traffic: Traffic::default(),
             has_had_consumer: machine.is_used,
             is_use_logged: machine.is_used,
+            used_at: now,
+            had_consumers: false,
             delete_at: machine.is_sealed.then_some(0),
-        }
+        };
+        leader.set_rules(rules);
+        leader
+    }
+
+    pub fn set_rules(&mut self, rules: Rules) {
+        self.rules = rules;
+        self.dispatcher.ready.set_weighing(rules.max_bytes.is_some());
+        self.dispatcher.consumers.set_single(rules.single_active_consumer);
     }
 
     /// Calls on every node that may have been using the queue under another leader.
@@ -84,7 +138,7 @@ impl Leader {
     pub fn forget_use(&mut self) {
         if std::mem::take(&mut self.is_use_logged) {
             self.has_had_consumer = false;
-            self.agenda.add(Command::Use(false));
+            self.agenda.add(Command::Use(false), 0);
         }
     }
 
@@ -111,64 +165,104 @@ impl Leader {
         self.sessions.values().for_each(|&session| self.answer(session, Answer::Resigned, context));
     }
 
-    /// Stops delivering for good. Returns the id from which nothing has been shown to anybody.
-    pub fn retire(&mut self) -> u64 {
+    /// For each lane, the id from which nothing that is still here has been shown to anybody. Before all nodes have
+    /// reported, that is no lower than the old mark.
+    fn exact_marks(&self, machine: &Machine) -> Vec<u64> {
+        (0..machine.lanes.len()).map(|lane| self.dispatcher.seen_below(lane)).collect()
+    }
+
+    /// Stops delivering for good. Returns the marks that say exactly what has been.
+    pub fn retire(&mut self, machine: &Machine) -> Vec<u64> {
         if self.phase == Phase::Serving {
             self.phase = Phase::Retiring;
         }
-        // Before all nodes have reported, the dispatcher still counts all below the old mark as seen.
-        let seen_below = self.dispatcher.seen_below();
-        self.mark.settle_at(seen_below);
-        seen_below
+        let marks = self.exact_marks(machine);
+        marks.iter().for_each(|&below| self.marks.settle_at(below, machine));
+        marks
     }
 
-    /// The queue's log has become a Raft group, whose first entry is at `point`. Returns the mark to begin with.
-    pub fn on_replicated(&mut self, point: u64) -> u64 {
+    /// The queue's log is becoming a Raft group, whose first entry will be at `point`.
+    pub fn on_replicated(&mut self, point: u64, machine: &mut Machine) {
         self.promised.iter_mut().for_each(|promise| promise.0 = point);
         self.promised.extend(self.sessions.values().map(|&session| (point, session, Answer::Replicated)));
-        self.mark = Mark::new(self.dispatcher.delivered_below());
-        self.dispatcher.delivered_below()
+        // Acknowledgements that are still on the agenda could be lost, so all that was ever given out is marked.
+        machine.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);
+        self.marks = Marks::default();
+        if self.agenda.commands.is_empty() {
+            self.exact_marks(machine).into_iter().enumerate().for_each(|(lane, mark)| machine.lanes[lane].mark = mark);
+        }
     }
 
     /// Does all that can be done now. Returns when to run again, unless something happens before.
-    pub fn run(
-        &mut self,
-        auto_delete: bool,
-        is_full: bool,
-        log: &mut Log,
-        contents: &mut Contents,
-        context: &mut Context,
-    ) -> Option<Millis> {
-        self.dispatcher.take_in(&contents.machine);
+    pub fn run(&mut self, is_full: bool, queue: &mut Queue) -> Option<Millis> {
+        let now = queue.context.host.now;
+        self.clock.advance(&queue.contents.machine, &mut self.dispatcher, now);
+        self.take_in(queue);
         if self.awaited.is_empty() {
             for (session, ask) in std::mem::take(&mut self.deferred) {
-                self.on_ask(session.node, session.number, ask, log, context);
+                self.on_ask(session.node, session.number, ask, queue);
             }
-            self.judge_auto_delete(auto_delete && !context.is_closing, context.host.now);
         }
+        let mut unused_at;
         loop {
             // Confirms go first: a publisher's next message waits for them, and nothing waits for a delivery here.
-            let safe = log.safe_through(&context.host);
-            while let Some((_, session, answer)) = self.promised.pop_front_if(|promise| promise.0 <= safe) {
-                self.answer(session, answer, context);
+            self.keep_promises(queue);
+            unused_at = None;
+            if self.phase == Phase::Serving && self.awaited.is_empty() {
+                self.serve(queue);
+                if !queue.context.is_closing && (self.rules.auto_delete || self.rules.expires.is_some()) {
+                    let machine = &queue.contents.machine;
+                    let has_dead_letters =
+                        self.agenda.has_dead_letters() || machine.outbox.values().any(|ids| !ids.is_empty());
+                    unused_at = self.judge_disuse(has_dead_letters, now);
+                }
             }
-            self.deliver(log, contents, context);
-            if !self.propose(is_full, log, contents, context) {
+            if !self.propose(is_full, queue) {
                 break;
             }
-            self.dispatcher.take_in(&contents.machine);
+            self.take_in(queue);
         }
-        let is_sealed = contents.machine.is_sealed;
-        if self.delete_at.take_if(|due| is_sealed && *due <= context.host.now).is_some() {
-            context.changes.push(crate::meta::Change::DeleteQueue { id: self.queue });
+        let is_sealed = queue.contents.machine.is_sealed;
+        if self.delete_at.take_if(|due| is_sealed && *due <= now).is_some() {
+            queue.context.changes.push(Change::DeleteQueue { id: self.queue });
         }
-        let deadlines = [self.delete_at.filter(|_| is_sealed), self.agenda.deadline().filter(|_| log.takes_commands())];
-        deadlines.into_iter().flatten().min()
+        let timer = self.clock.look_ahead(self.queue, &self.dispatcher, queue.contents, queue.context);
+        let agenda = self.agenda.due.filter(|_| queue.log.takes_commands());
+        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, timer].into_iter().flatten().min()
+    }
+
+    fn take_in(&mut self, Queue { log, contents, .. }: &mut Queue) {
+        self.intake.on_applied(log.applied_through());
+        for news in contents.news.drain(..) {
+            match news {
+                News::Arrived { ids, span, is_repeat } => {
+                    self.traffic.published += u64::from(span.count);
+                    if is_repeat {
+                        self.dispatcher.flag(ids.clone());
+                    }
+                    self.clock.on_arrival(ids, span, &mut self.dispatcher);
+                }
+                News::Retried { ids, due } => self.clock.on_retry(ids, due, &mut self.dispatcher),
+                News::DeadLetters(reason, ids) => self.outbox.add(reason, ids),
+            }
+        }
+    }
+
+    fn serve(&mut self, queue: &mut Queue) {
+        self.dispatcher.consumers.elect();
+        self.weigh(queue);
+        // What a waiting consumer is about to get is neither too late nor too much.
+        if self.drop_expired(queue) && self.deliver(queue) {
+            self.clock.end_last_chance(&mut self.dispatcher);
+            self.drop_expired(queue);
+            self.drop_head(queue);
+        }
+        self.send_dead_letters(queue);
     }
 
     /// Whether publishes are waiting for the node to have room again.
     pub fn is_held_up(&self) -> bool {
-        self.agenda.has_publishes()
+        !self.agenda.publishes.is_empty()
     }
 
     fn answer(&self, to: Session, answer: Answer, context: &mut Context) {

@@ -55,7 +55,7 @@ impl Cache {
         let reads_ahead = !chunk.has_read_ahead && self.loading.is_none();
         chunk.has_read_ahead |= reads_ahead;
         self.chunks.push_front(chunk);
-        if reads_ahead && !self.chunks.iter().any(|chunk| chunk.covers.contains(&next)) {
+        if reads_ahead && !self.covers(next) {
             self.load(queue, next, segments, context);
         }
         let runs = &self.chunks[0].runs;
@@ -63,6 +63,10 @@ impl Cache {
             Some(run) if run.first <= id => Ok(run),
             later => Err(later.map_or(next, |run| run.first)),
         })
+    }
+
+    pub fn covers(&self, id: u64) -> bool {
+        self.chunks.iter().any(|chunk| chunk.covers.contains(&id))
     }
 
     fn load(&mut self, queue: QueueId, from_id: u64, segments: &Segments, context: &mut Context) {

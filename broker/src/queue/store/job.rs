@@ -1,17 +1,28 @@
 //! Work on segment files, which the engine asks for and another thread does.
 
+use bytes::Bytes;
 use leveret_storage::segment::{self, Found, Wanted};
 use leveret_storage::{Disk, Error};
 
-use crate::id_set::IdSet;
+use crate::id_set::{IdList, IdSet};
 use crate::ids::QueueId;
 use crate::message::{self, Run};
 
-/// All but `Load` must be done in order.
+/// How much of a segment is in memory at once while messages are picked out of it.
+const PICKED_FROM: usize = 512 << 10;
+
+/// All that are not reads must be done in order. A pair names a segment by its number and its size.
 pub enum Job {
     Load {
         queue: QueueId,
         wanted: Wanted,
+    },
+    /// Copies `ids` out of a segment, or as many as fit.
+    Gather {
+        queue: QueueId,
+        segment: (u64, u64),
+        ids: IdList,
+        max_bytes: usize,
     },
     Append {
         queue: QueueId,
@@ -19,7 +30,6 @@ pub enum Job {
         size: u64,
         runs: Vec<Run>,
     },
-    /// Copies `keep` out of the segment with the `old` number and size.
     Rewrite {
         queue: QueueId,
         segment: u64,
@@ -31,25 +41,23 @@ pub enum Job {
 }
 
 pub enum Done {
-    Loaded {
-        queue: QueueId,
-        wanted: Wanted,
-        found: Option<Found>,
-    },
-    /// `result` is the segment's new size.
-    Written {
-        queue: QueueId,
-        segment: u64,
-        result: Option<u64>,
-    },
-    Measured {
-        free_bytes: u64,
-    },
+    Loaded { queue: QueueId, wanted: Wanted, found: Option<Found> },
+    Gathered { queue: QueueId, asked: IdList, runs: Vec<Run> },
+    Written { queue: QueueId, segment: u64, result: Option<Written> },
+    Measured { free_bytes: u64 },
+}
+
+#[derive(Clone, Copy)]
+pub struct Written {
+    /// Of the whole segment.
+    pub size: u64,
+    /// Of the messages just written.
+    pub body_bytes: u64,
 }
 
 impl Job {
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Load { .. })
+        matches!(self, Self::Load { .. } | Self::Gather { .. })
     }
 
     /// Fails only if a sync does. After other errors the engine tries again.
@@ -59,10 +67,17 @@ impl Job {
                 report(Done::Loaded { queue, wanted, found: survive(segment::read(disk, wanted))? });
                 return Ok(());
             }
-            Self::Append { queue, segment, size, runs } => {
-                Some((queue, segment, segment::append(disk, segment, size, &runs)))
+            Self::Gather { queue, segment, ids, max_bytes } => {
+                let runs = survive(pick(disk, segment, &ids.clone().into(), max_bytes))?.unwrap_or_default();
+                report(Done::Gathered { queue, asked: ids, runs });
+                return Ok(());
             }
-            Self::Rewrite { queue, segment, old, keep } => Some((queue, segment, rewrite(disk, segment, old, &keep))),
+            Self::Append { queue, segment, size, runs } => Some((queue, segment, append(disk, segment, size, &runs))),
+            Self::Rewrite { queue, segment, old, keep } => Some((
+                queue,
+                segment,
+                pick(disk, old, &keep, usize::MAX).and_then(|runs| append(disk, segment, 0, &runs)),
+            )),
             Self::Delete(segments) => {
                 for number in segments {
                     survive(segment::remove(disk, number).map_err(Error::Io))?;
@@ -93,9 +108,24 @@ fn survive<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-fn rewrite(disk: &dyn Disk, new: u64, (number, size): (u64, u64), keep: &IdSet) -> Result<u64, Error> {
-    let wanted = Wanted { number, size, offset: 0, from_id: 0, max_bytes: size as usize };
-    let blocks = segment::read(disk, wanted)?.blocks;
-    let kept: Vec<Run> = blocks.iter().flat_map(|run| message::parts(run, keep.within(run.ids()))).collect();
-    segment::append(disk, new, 0, &kept)
+fn append(disk: &dyn Disk, number: u64, size: u64, runs: &[Run]) -> Result<Written, Error> {
+    let body_bytes = runs.iter().map(|run| message::body_bytes(&run.bytes)).sum();
+    Ok(Written { size: segment::append(disk, number, size, runs)?, body_bytes })
+}
+
+/// Copies, so that each message holds only its own bytes in memory.
+fn pick(disk: &dyn Disk, (number, size): (u64, u64), ids: &IdSet, mut room: usize) -> Result<Vec<Run>, Error> {
+    let (mut wanted, mut picked) = (Wanted { number, size, offset: 0, from_id: 0, max_bytes: PICKED_FROM }, Vec::new());
+    while let Some(next) = ids.within(wanted.from_id..u64::MAX).next() {
+        wanted.from_id = next.start;
+        let Found { blocks, next_offset } = segment::read(disk, wanted)?;
+        let Some(last) = blocks.last() else { break };
+        for run in blocks.iter().flat_map(|run| message::parts(run, ids.within(run.ids()))) {
+            let Some(left) = room.checked_sub(run.bytes.len()) else { return Ok(picked) };
+            room = left;
+            picked.push(Run { bytes: Bytes::copy_from_slice(&run.bytes), ..run });
+        }
+        (wanted.offset, wanted.from_id) = (next_offset, last.end());
+    }
+    Ok(picked)
 }

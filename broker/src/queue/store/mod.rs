@@ -4,17 +4,23 @@
 //! is consumed promptly is written once, and spilling to a segment is only ever a matter of room.
 
 mod cache;
+mod gathered;
 mod job;
+mod lanes;
 mod segments;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use leveret_cluster::raft::Millis;
+use leveret_storage::segment::{Found, Wanted};
 use serde::{Deserialize, Serialize};
 
 use self::cache::Cache;
+use self::gathered::Gathered;
+use self::job::Written;
 pub use self::job::{Done, Job};
+pub use self::lanes::Stores;
 use self::segments::{Segment, Segments};
 use super::machine::Machine;
 use crate::engine::Context;
@@ -24,6 +30,7 @@ use crate::message::{self, Run};
 /// What a run in memory is taken to cost besides its bytes.
 const RUN_OVERHEAD: usize = 128;
 
+/// One lane's messages.
 #[derive(Default)]
 pub struct Store {
     /// Keyed by the id after each run. All of them are newer than what the segments hold.
@@ -33,6 +40,9 @@ pub struct Store {
     end: u64,
     segments: Segments,
     cache: Cache,
+    gathered: Gathered,
+    /// The last id whose absence made us gather. If that did not bring it, an ordinary read must tell why.
+    gathered_for: Option<u64>,
     cursor: Cursor,
 }
 
@@ -70,10 +80,6 @@ impl Store {
         self.end = self.end.max(end);
     }
 
-    pub fn resident_bytes(&self) -> usize {
-        self.resident_bytes
-    }
-
     /// Leaves out what it already has.
     pub fn insert(&mut self, mut run: Run) {
         if run.end() <= self.end {
@@ -96,6 +102,7 @@ impl Store {
             }
             after = end;
         }
+        self.gathered.release(ids.clone());
         self.segments.collect(ids, machine);
     }
 
@@ -111,9 +118,15 @@ impl Store {
         if let Some(run) = next_resident.filter(|run| run.first <= ids.start) {
             return Fetched::Run(self.cursor.cut(run, ids, max_bytes));
         }
+        if let Some(run) = self.gathered.get(ids.start) {
+            let run = self.cursor.cut(run, ids, max_bytes);
+            self.gathered.release(run.ids());
+            return Fetched::Run(run);
+        }
         let next_known = match self.segments.at_or_after(ids.start) {
             Some(segment) if segment.ids.start > ids.start => segment.ids.start,
             None => next_resident.map_or(ids.end, |run| run.first),
+            Some(_) if self.gathered.awaits(ids.start) => return Fetched::Later,
             Some(_) => match self.cache.find(queue, ids.start, &self.segments, context) {
                 None => return Fetched::Later,
                 Some(Ok(run)) => return Fetched::Run(self.cursor.cut(run, ids, max_bytes)),
@@ -151,45 +164,33 @@ impl Store {
         self.segments.append(queue, runs, context);
     }
 
-    pub fn on_done(&mut self, done: Done, machine: &Machine, context: &mut Context) {
-        match done {
-            Done::Loaded { wanted, found, .. } => {
-                // If the file was replaced and deleted meanwhile, finding nothing in it does not mean a loss.
-                let is_live = self.segments.at_or_after(wanted.from_id).is_some_and(|it| it.number == wanted.number);
-                match is_live {
-                    true => self.cache.on_loaded(wanted, found, context.host.now),
-                    false => self.cache.on_superseded(wanted),
-                }
-            }
-            Done::Written { segment, result, .. } => {
-                let spilled_below = self.segments.on_written(segment, result, machine, context);
-                while let Some((&end, _)) = self.resident.first_key_value().filter(|(_, run)| run.first < spilled_below)
-                {
-                    self.evict(end);
-                }
-            }
-            Done::Measured { .. } => {}
+    fn on_loaded(&mut self, wanted: Wanted, found: Option<Found>, now: Millis) {
+        // If the file was replaced and deleted meanwhile, finding nothing in it does not mean a loss.
+        match self.segments.at_or_after(wanted.from_id).is_some_and(|segment| segment.number == wanted.number) {
+            true => self.cache.on_loaded(wanted, found, now),
+            false => self.cache.on_superseded(wanted),
         }
     }
 
-    /// Gives back what reading and acknowledging have left behind. Returns when to call again.
-    pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
-        let next = self.cache.expire(context.host.now);
-        self.segments.tidy(queue, machine, context).into_iter().chain(next).min()
+    fn on_written(&mut self, result: Option<Written>, machine: &Machine) {
+        let spilled_below = self.segments.on_written(result, machine);
+        while let Some((&end, _)) = self.resident.first_key_value().filter(|(_, run)| run.first < spilled_below) {
+            self.evict(end);
+        }
     }
 
-    /// Whether a new base would free enough files to be worth its `base_bytes`.
-    pub fn wants_base(&self, base_bytes: usize) -> bool {
-        self.segments.wants_base(base_bytes)
+    fn should_gather(&mut self, id: u64) -> bool {
+        let is_on_disk = self.segments.at_or_after(id).is_some_and(|segment| segment.ids.start <= id);
+        is_on_disk
+            && self.gathered.get(id).is_none()
+            && !self.gathered.awaits(id)
+            && !self.cache.covers(id)
+            && self.gathered_for.replace(id) != Some(id)
     }
 
-    /// The files that the newest base no longer names. With `all`, no base names any.
-    pub fn take_released(&mut self, all: bool) -> Vec<u64> {
-        self.segments.take_released(all)
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
-        self.segments.files()
+    fn body_bytes(&self, machine: &Machine) -> u64 {
+        let resident = self.resident.values().flat_map(|run| message::parts(run, machine.needed(run.ids())));
+        resident.map(|run| message::body_bytes(&run.bytes)).sum::<u64>() + self.segments.body_bytes(machine)
     }
 }
 

@@ -10,7 +10,9 @@ use leveret_cluster::raft::Millis;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
+use super::job::Written;
 use crate::engine::Context;
+use crate::id_set::IdList;
 use crate::ids::QueueId;
 use crate::message::Run;
 use crate::queue::machine::Machine;
@@ -23,13 +25,20 @@ pub struct Segment {
     pub size: u64,
     pub ids: Range<u64>,
     count: u64,
+    body_bytes: u64,
     /// How many were needed at the last review. A segment that is being drained is not worth rewriting.
     #[serde(skip)]
     needed_before: u64,
 }
 
+impl Segment {
+    fn needed(&self, machine: &Machine) -> u64 {
+        machine.needed(self.ids.clone()).map(|ids| ids.end - ids.start).sum()
+    }
+}
+
 struct Writing {
-    /// As it will be, but for its size.
+    /// As it will be, but for its size and the bodies being added.
     segment: Segment,
     /// The key of the segment that it extends or replaces, which must stay until then.
     supersedes: Option<u64>,
@@ -67,6 +76,10 @@ impl Segments {
     pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
         let live = self.live.values().map(|segment| segment.number);
         live.chain(self.dead.iter().chain(&self.released).copied())
+    }
+
+    pub fn body_bytes(&self, machine: &Machine) -> u64 {
+        self.live.values().map(|segment| segment.body_bytes * segment.needed(machine) / segment.count.max(1)).sum()
     }
 
     pub fn collect(&mut self, ids: Range<u64>, machine: &Machine) {
@@ -120,6 +133,7 @@ impl Segments {
             size: 0,
             ids: first.ids(),
             count: 0,
+            body_bytes: 0,
             needed_before: 0,
         });
         segment.ids.end = last.end();
@@ -129,21 +143,21 @@ impl Segments {
         self.writing = Some(Box::new(Writing { supersedes: extended.map(|old| old.ids.end), segment }));
     }
 
-    /// `size` is `None` if the write failed. Returns the id below which all is now in segments.
-    pub fn on_written(&mut self, number: u64, size: Option<u64>, machine: &Machine, context: &mut Context) -> u64 {
-        let Some(writing) = self.writing.take_if(|writing| writing.segment.number == number) else {
-            // The work of an earlier replica of this queue.
-            context.delete_when_synced(vec![number]);
-            return 0;
-        };
-        let Writing { segment, supersedes } = *writing;
+    pub fn writes(&self, number: u64) -> bool {
+        self.writing.as_ref().is_some_and(|writing| writing.segment.number == number)
+    }
+
+    /// `result` is `None` if the write failed. Returns the id below which all is now in segments.
+    pub fn on_written(&mut self, result: Option<Written>, machine: &Machine) -> u64 {
+        let Some(Writing { segment, supersedes }) = self.writing.take().map(|writing| *writing) else { return 0 };
+        let number = segment.number;
         let old = supersedes.and_then(|key| self.live.get(&key)).cloned();
         let is_extension = old.as_ref().is_some_and(|old| old.number == number);
         let around = old.as_ref().map_or(segment.ids.clone(), |old| old.ids.start..old.ids.end.max(segment.ids.end));
-        match (size, old) {
+        match (result, old) {
             (None, _) if is_extension => {}
             (None, _) => self.released.push(number),
-            (Some(size), old) => {
+            (Some(Written { size, body_bytes }), old) => {
                 match old {
                     Some(old) if is_extension => drop(self.live.remove(&old.ids.end)),
                     Some(old) => {
@@ -153,11 +167,14 @@ impl Segments {
                     }
                     None => {}
                 }
-                self.live.insert(segment.ids.end, Segment { size, ..segment.clone() });
+                self.live.insert(
+                    segment.ids.end,
+                    Segment { size, body_bytes: segment.body_bytes + body_bytes, ..segment.clone() },
+                );
             }
         }
         self.collect(around, machine);
-        if size.is_some() { segment.ids.end } else { 0 }
+        if result.is_some() { segment.ids.end } else { 0 }
     }
 
     /// Rewrites a segment that is mostly dead and no longer being drained.
@@ -171,7 +188,7 @@ impl Segments {
             self.is_changed = false;
             let mut sparse = None;
             for segment in self.live.values_mut().filter(|segment| segment.size > context.budget.segment as u64 / 32) {
-                let needed: u64 = machine.needed(segment.ids.clone()).map(|ids| ids.end - ids.start).sum();
+                let needed = segment.needed(machine);
                 if needed > 0 && needed * 4 < segment.count {
                     self.is_changed = true;
                     if needed * 10 >= std::mem::replace(&mut segment.needed_before, needed) * 9 {
@@ -182,8 +199,8 @@ impl Segments {
                 }
             }
             if let Some((old, count)) = sparse {
-                let segment = Segment { number: context.new_segment(), size: 0, count, ..old.clone() };
-                let keep = machine.needed(old.ids.clone()).collect::<crate::id_set::IdList>().into();
+                let segment = Segment { number: context.new_segment(), size: 0, count, body_bytes: 0, ..old.clone() };
+                let keep = machine.needed(old.ids.clone()).collect::<IdList>().into();
                 context.write_segment(Job::Rewrite {
                     queue,
                     segment: segment.number,
