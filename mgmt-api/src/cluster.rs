@@ -1,24 +1,20 @@
-//! `/api/nodes`, `/api/cluster-name` and Leveret's own `/api/cluster-status`.
+//! `/api/cluster-name`, Leveret's own `/api/cluster-status`, and who runs or has an alarm.
 
 use std::collections::BTreeSet;
 
-use axum::extract::Path;
 use axum::routing::get;
 use axum::{Json, Router};
 use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
-use serde::Serialize;
+use leveret_broker::meta::{Member, Topology};
+use leveret_broker::ops::Role;
 use serde_json::{Value, json};
 
 use crate::caller::Caller;
-use crate::error::{ApiError, ApiResult};
+use crate::error::ApiResult;
 
 pub fn routes() -> Router {
-    Router::new()
-        .route("/nodes", get(list_nodes))
-        .route("/nodes/{name}", get(show_node))
-        .route("/cluster-name", get(cluster_name))
-        .route("/cluster-status", get(cluster_status))
+    Router::new().route("/cluster-name", get(cluster_name)).route("/cluster-status", get(cluster_status))
 }
 
 /// This node and the peers that it hears from.
@@ -26,37 +22,24 @@ pub fn running_nodes(broker: &Broker) -> BTreeSet<NodeId> {
     broker.conditions().borrow().peers_up.iter().copied().chain([broker.origin().node]).collect()
 }
 
-#[derive(Serialize)]
-struct NodeView {
-    name: String,
-    #[serde(rename = "type")]
-    kind: &'static str,
-    running: bool,
-    /// Unknown of a node that is down.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    disk_free_alarm: Option<bool>,
+pub fn members_by_name(topology: &Topology) -> Vec<&Member> {
+    let mut members: Vec<_> = topology.members().collect();
+    members.sort_by_key(|member| &member.name);
+    members
 }
 
-/// In order of name.
-fn nodes(broker: &Broker) -> Vec<NodeView> {
-    let (topology, up) = (broker.topology(), running_nodes(broker));
-    let alarms = broker.conditions().borrow().disk_alarms.clone();
-    let views = topology.members().map(|member| {
-        let running = up.contains(&member.id);
-        let disk_free_alarm = running.then(|| alarms.contains(&member.id));
-        NodeView { name: member.name.clone(), kind: "disc", running, disk_free_alarm }
-    });
-    let mut views: Vec<_> = views.collect();
-    views.sort_by(|a, b| a.name.cmp(&b.name));
-    views
-}
-
-async fn list_nodes(caller: Caller) -> ApiResult<Json<Vec<NodeView>>> {
-    Ok(Json(nodes(&caller.broker()?)))
-}
-
-async fn show_node(caller: Caller, Path(name): Path<String>) -> ApiResult<Json<NodeView>> {
-    nodes(&caller.broker()?).into_iter().find(|node| node.name == name).map(Json).ok_or(ApiError::NotFound)
+/// Those of the nodes that are wanted.
+pub fn alarms(broker: &Broker, is_wanted: impl Fn(NodeId) -> bool) -> Vec<Value> {
+    let (topology, conditions) = (broker.topology(), broker.conditions().borrow().clone());
+    let mut alarms = Vec::new();
+    for member in members_by_name(&topology).into_iter().filter(|member| is_wanted(member.id)) {
+        for (resource, nodes) in [("disk", &conditions.disk_alarms), ("memory", &conditions.memory_alarms)] {
+            if nodes.contains(&member.id) {
+                alarms.push(json!({ "type": "resource_limit", "resource": resource, "node": member.name }));
+            }
+        }
+    }
+    alarms
 }
 
 async fn cluster_name(caller: Caller) -> ApiResult<Json<Value>> {
@@ -65,18 +48,18 @@ async fn cluster_name(caller: Caller) -> ApiResult<Json<Value>> {
 
 /// In the shape of `rabbitmqctl cluster_status --formatter json`.
 async fn cluster_status(caller: Caller) -> ApiResult<Json<Value>> {
+    caller.require(Role::Monitoring)?;
     let broker = caller.broker()?;
-    let nodes = nodes(&broker);
-    let names = |wanted: fn(&&NodeView) -> bool| nodes.iter().filter(wanted).map(|node| &node.name);
-    let alarms = names(|node| node.disk_free_alarm == Some(true))
-        .map(|node| json!({ "type": "resource_limit", "resource": "disk", "node": node }));
+    let (topology, up) = (broker.topology(), running_nodes(&broker));
+    let members = members_by_name(&topology);
+    let running = members.iter().filter(|member| up.contains(&member.id));
     let has_majority = broker.conditions().borrow().has_majority;
     Ok(Json(json!({
-        "cluster_name": broker.topology().cluster_name(),
-        "disk_nodes": Vec::from_iter(names(|_| true)),
+        "cluster_name": topology.cluster_name(),
+        "disk_nodes": Vec::from_iter(members.iter().map(|member| &member.name)),
         "ram_nodes": [],
-        "running_nodes": Vec::from_iter(names(|node| node.running)),
-        "alarms": Vec::from_iter(alarms),
+        "running_nodes": Vec::from_iter(running.map(|member| &member.name)),
+        "alarms": alarms(&broker, |_| true),
         // RabbitMQ lists the sides of a cluster that have diverged, which Raft rules out.
         "partitions": {},
         "has_majority": has_majority,

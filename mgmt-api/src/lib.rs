@@ -2,14 +2,31 @@
 //!
 //! The same routes serve the HTTP port and `leveretctl`, which comes in through the cluster port.
 
+mod access;
+mod bindings;
 mod body;
 mod caller;
+mod channels;
 mod cluster;
+mod connections;
+mod consumers;
 mod control;
+mod definitions;
 mod error;
+mod exchanges;
+mod health;
+mod input;
+mod listing;
+mod messages;
+mod nodes;
 mod overview;
 mod policies;
+mod properties;
+mod queue_view;
 mod queues;
+mod rates;
+mod scope;
+mod survey;
 mod tables;
 
 use std::net::SocketAddr;
@@ -33,7 +50,23 @@ const HEAD_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 static ROUTES: LazyLock<Router> = LazyLock::new(|| {
-    let api = [cluster::routes(), control::routes(), overview::routes(), policies::routes(), queues::routes()];
+    let api = [
+        access::routes(),
+        bindings::routes(),
+        channels::routes(),
+        cluster::routes(),
+        connections::routes(),
+        consumers::routes(),
+        control::routes(),
+        definitions::routes(),
+        exchanges::routes(),
+        health::routes(),
+        messages::routes(),
+        nodes::routes(),
+        overview::routes(),
+        policies::routes(),
+        queues::routes(),
+    ];
     let api = api.into_iter().fold(Router::new(), Router::merge);
     Router::new().nest("/api", api).fallback(async |_: Caller| ApiError::NotFound)
 });

@@ -1,181 +1,110 @@
-//! `/api/queues`. Counts are live: each request asks the queues' leaders.
+//! `/api/queues`
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::Path;
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
-use futures_util::future::join_all;
-use leveret_broker::Broker;
-use leveret_broker::engine::api::{Query, QueryKind, QueueError, QueueStatus};
-use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Mirroring, QueueDef, Topology};
-use serde::Serialize;
-use tokio::time::{Instant, timeout_at};
+use leveret_broker::Error;
+use leveret_broker::meta::{QueueDef, Topology};
+use leveret_broker::ops::QueueDeclaration;
+use leveret_protocol::ReplyCode;
+use serde::Deserialize;
+use serde_json::Value;
 
+use crate::body::JsonBody;
 use crate::caller::Caller;
-use crate::cluster::running_nodes;
+use crate::consumers;
 use crate::error::{ApiError, ApiResult};
-use crate::tables::{self, Object};
-
-/// A queue that takes longer is shown without counts, so that one frozen node does not hide the others.
-const ANSWER_TIME: Duration = Duration::from_millis(900);
+use crate::input::{Flag, Parameters, Table};
+use crate::listing::{Listing, long_answer, off_the_runtime};
+use crate::queue_view::Cluster;
+use crate::scope::{Scope, put_status};
+use crate::survey::survey;
 
 pub fn routes() -> Router {
     Router::new()
-        .route("/queues", get(async |caller: Caller| list(caller, None).await))
-        .route(
-            "/queues/{vhost}",
-            get(async |caller: Caller, Path(vhost): Path<String>| list(caller, Some(vhost)).await),
-        )
-        .route("/queues/{vhost}/{name}", get(show))
+        .route("/queues", get(list))
+        .route("/queues/{vhost}", get(list))
+        .route("/queues/{vhost}/{name}", get(show).put(declare).delete(delete))
 }
 
-pub struct Report {
-    queue: Arc<QueueDef>,
-    pub status: Result<QueueStatus, QueueError>,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct QueueBody {
+    durable: Flag,
+    auto_delete: Flag,
+    arguments: Table,
 }
 
-/// Asks all the queues at once. Those that were deleted meanwhile are left out.
-pub async fn survey(broker: &Broker, queues: Vec<Arc<QueueDef>>) -> Vec<Report> {
-    let deadline = Instant::now() + ANSWER_TIME;
-    let ask = async |queue: Arc<QueueDef>| {
-        let answer = broker.query(Query { queue: queue.id, client: None, kind: QueryKind::Status });
-        Report { status: timeout_at(deadline, answer).await.unwrap_or(Err(QueueError::NoLeader)), queue }
-    };
-    let mut reports = join_all(queues.into_iter().map(ask)).await;
-    reports.retain(|report| report.status != Err(QueueError::Gone));
-    reports
+impl QueueBody {
+    pub fn named(self, name: impl Into<String>) -> QueueDeclaration {
+        QueueDeclaration {
+            name: name.into(),
+            durable: self.durable.0,
+            auto_delete: self.auto_delete.0,
+            arguments: self.arguments.0,
+            ..QueueDeclaration::default()
+        }
+    }
 }
 
-async fn list(caller: Caller, vhost: Option<String>) -> ApiResult<Response> {
-    let broker = caller.broker()?;
-    let topology = broker.topology();
-    let vhost = vhost.map(|name| topology.existing_vhost(&name)).transpose()?;
-    let wanted = topology.queues().filter(|queue| vhost.is_none_or(|vhost| vhost.name == queue.vhost));
-    let mut queues: Vec<_> = wanted.cloned().collect();
-    queues.sort_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Conditions {
+    if_empty: Flag,
+    if_unused: Flag,
+}
+
+pub fn find<'t>(topology: &'t Topology, vhost: &str, name: &str) -> ApiResult<&'t Arc<QueueDef>> {
+    topology.queue(vhost, name).filter(|queue| !queue.is_hidden()).ok_or(ApiError::NotFound)
+}
+
+/// AMQP says "not found" of a queue that cannot be reached. Over HTTP that would pass for its being gone.
+pub fn failure(caller: &Caller, vhost: &str, name: &str, error: Error) -> ApiError {
+    let exists = || caller.broker().is_ok_and(|broker| broker.topology().queue(vhost, name).is_some());
+    if error.code == ReplyCode::NotFound && exists() { ApiError::Unavailable(error.text) } else { error.into() }
+}
+
+async fn list(scope: Scope, listing: Listing) -> ApiResult<Response> {
+    let broker = scope.broker.clone();
+    let (queues, rest) = off_the_runtime(move || listing.narrow(scope.queues(), |queue| &queue.name)).await?;
     let reports = survey(&broker, queues).await;
     let cluster = Cluster::of(&broker);
-    Ok(Json(reports.iter().map(|report| cluster.describe(report)).collect::<Vec<_>>()).into_response())
+    long_answer(move || rest.finish(reports.iter().map(|report| cluster.describe(report)).collect())).await
 }
 
-async fn show(caller: Caller, Path((vhost, name)): Path<(String, String)>) -> ApiResult<Response> {
+async fn show(caller: Caller, Path((vhost, name)): Path<(String, String)>, listing: Listing) -> ApiResult<Json<Value>> {
     let broker = caller.broker()?;
-    let queue = broker.topology().queue(&vhost, &name).cloned();
-    let report = survey(&broker, Vec::from_iter(queue)).await.pop().ok_or(ApiError::NotFound)?;
-    Ok(Json(Cluster::of(&broker).describe(&report)).into_response())
+    let topology = broker.topology();
+    let queue = find(&topology, &caller.vhost(&topology, &vhost)?.name, &name)?;
+    let report = survey(&broker, vec![queue.clone()]).await.pop().ok_or(ApiError::NotFound)?;
+    let mut fields = Cluster::of(&broker).describe(&report);
+    fields["consumer_details"] = consumers::of_queue(&caller, &broker, &report).into();
+    Ok(listing.one(fields))
 }
 
-#[derive(Serialize)]
-struct QueueView<'a> {
-    name: &'a str,
-    vhost: &'a str,
-    #[serde(rename = "type")]
-    kind: &'static str,
-    durable: bool,
-    auto_delete: bool,
-    exclusive: bool,
-    arguments: Object,
-    policy: Option<&'a str>,
-    effective_policy_definition: Object,
-    state: &'static str,
-    /// The leader. Left out when it is one of several and unknown.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    node: Option<&'a str>,
-    members: Vec<&'a str>,
-    online: Vec<&'a str>,
-    #[serde(flatten)]
-    answer: Option<Answer<'a>>,
+async fn declare(
+    caller: Caller,
+    Path((vhost, name)): Path<(String, String)>,
+    JsonBody(body): JsonBody<QueueBody>,
+) -> ApiResult<StatusCode> {
+    let session = caller.session(&vhost)?;
+    let existed = caller.broker()?.topology().queue(&vhost, &name).is_some();
+    session.declare_queue(body.named(&name)).await.map_err(|error| failure(&caller, &vhost, &name, error))?;
+    Ok(put_status(existed))
 }
 
-/// What only the leader knows.
-#[derive(Serialize)]
-struct Answer<'a> {
-    leader: Option<&'a str>,
-    messages: u64,
-    messages_ready: u64,
-    messages_unacknowledged: u64,
-    consumers: u32,
-    #[serde(flatten)]
-    mirrors: Option<Mirrors<'a>>,
-}
-
-/// Under the names that RabbitMQ 3 gives them.
-#[derive(Serialize)]
-struct Mirrors<'a> {
-    slave_nodes: Vec<&'a str>,
-    synchronised_slave_nodes: Vec<&'a str>,
-}
-
-struct Cluster {
-    topology: Arc<Topology>,
-    running: BTreeSet<NodeId>,
-}
-
-impl Cluster {
-    fn of(broker: &Broker) -> Self {
-        Self { topology: broker.topology(), running: running_nodes(broker) }
-    }
-
-    fn describe<'a>(&'a self, Report { queue, status }: &'a Report) -> QueueView<'a> {
-        let placed = || queue.placement.nodes();
-        let (members, online) = match status {
-            Ok(status) => (self.names(status.members.iter().copied()), self.names(status.online.iter().copied())),
-            Err(_) => (self.names(placed()), self.names(placed().filter(|node| self.running.contains(node)))),
-        };
-        let answer = status.as_ref().ok().map(|status| self.answer(queue, status));
-        let state = match (&answer, online.len()) {
-            (Some(_), _) => "running",
-            (None, 0) => "down",
-            (None, online) if 2 * online <= members.len() => "minority",
-            (None, _) => "unresponsive",
-        };
-        let only_member = || (members.len() == 1).then(|| members[0]);
-        let policy = queue.policy.as_deref();
-        QueueView {
-            name: &queue.name,
-            vhost: &queue.vhost,
-            kind: queue.kind.name(),
-            durable: queue.durable,
-            auto_delete: queue.auto_delete,
-            exclusive: queue.owner.is_some(),
-            arguments: tables::to_json(&queue.arguments),
-            policy: policy.map(|policy| &*policy.name),
-            effective_policy_definition: policy.map(|policy| tables::to_json(&policy.definition)).unwrap_or_default(),
-            state,
-            node: answer.as_ref().map_or_else(only_member, |answer| answer.leader),
-            members,
-            online,
-            answer,
-        }
-    }
-
-    fn answer(&self, queue: &QueueDef, status: &QueueStatus) -> Answer<'_> {
-        let followers = |nodes: &[NodeId]| self.names(nodes.iter().copied().filter(|node| *node != status.leader));
-        Answer {
-            leader: self.name(status.leader),
-            messages: status.ready + status.unacknowledged,
-            messages_ready: status.ready,
-            messages_unacknowledged: status.unacknowledged,
-            consumers: status.consumers,
-            mirrors: Mirroring::of_classic(queue).map(|_| Mirrors {
-                slave_nodes: followers(&status.online),
-                synchronised_slave_nodes: followers(&status.synchronised),
-            }),
-        }
-    }
-
-    fn name(&self, node: NodeId) -> Option<&str> {
-        self.topology.member(node).map(|member| &*member.name)
-    }
-
-    fn names(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<&str> {
-        let mut names: Vec<_> = nodes.filter_map(|node| self.name(node)).collect();
-        names.sort_unstable();
-        names
-    }
+async fn delete(
+    caller: Caller,
+    Path((vhost, name)): Path<(String, String)>,
+    Parameters(Conditions { if_empty, if_unused }): Parameters<Conditions>,
+) -> ApiResult<StatusCode> {
+    let session = caller.session(&vhost)?;
+    find(&caller.broker()?.topology(), &vhost, &name)?;
+    let deleted = session.delete_queue(&name, if_unused.0, if_empty.0).await;
+    deleted.map_err(|error| failure(&caller, &vhost, &name, error))?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use serde_json::json;
 
 use crate::support::{Node, PATIENCE};
-use crate::{assert_fields, get};
+use crate::{assert_fields, escaped, get};
 
 const GUEST: &str = "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n";
 
@@ -77,4 +77,64 @@ fn a_request_that_stalls_is_cut_off() {
         scope.spawn(|| assert!(exchange(&node, &unfinished_body).starts_with("HTTP/1.0 408")));
         assert_eq!(exchange(&node, "GET /api/whoami HTTP/1.1\r\nHost: loc"), "");
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_user_sees_and_changes_only_what_tags_and_permissions_allow() {
+    let node = Node::start();
+    let client = node.client().await;
+    client.declare("secret").await;
+    let _consumer = client.consume("secret").await;
+    let connection = format!("connections/{}", escaped(&get(&node, "/api/connections")[0]["name"]));
+    let put = |path: &str, body| assert!(node.http("PUT", &format!("/api/{path}"), Some(&body)).0 < 300);
+    put("vhosts/own", json!({}));
+    put("users/ann", json!({ "password": "pw", "tags": "management" }));
+    put("permissions/own/ann", json!({ "configure": "^mine$", "write": "", "read": "" }));
+
+    // It serves every route that takes a body.
+    let body = json!({
+        "routing_key": "", "properties": {}, "payload": "", "payload_encoding": "string",
+        "count": 1, "ackmode": "ack_requeue_true", "encoding": "auto",
+    });
+    let as_ann = |method: &str, path: &str| {
+        let body = if matches!(method, "PUT" | "POST") { body.to_string() } else { String::new() };
+        let head = format!("Authorization: Basic YW5uOnB3\r\nContent-Length: {}", body.len());
+        exchange(&node, &format!("{method} /api/{path} HTTP/1.0\r\n{head}\r\n\r\n{body}"))
+    };
+    let assert_status = |status: u16, method, path: &str| {
+        let response = as_ann(method, path);
+        assert!(response.starts_with(&format!("HTTP/1.0 {status}")), "{method} {path}: {response}");
+    };
+    for list in ["queues", "bindings", "connections", "channels", "consumers"] {
+        assert!(as_ann("GET", list).ends_with("\r\n[]"), "{list}");
+    }
+    assert!(as_ann("GET", "overview").contains(r#"{"connections":0,"channels":0,"queues":0,"exchanges":7,"#));
+    assert_status(201, "PUT", "queues/own/mine");
+    assert!(as_ann("POST", "exchanges/own/amq.default/publish").contains("403 ACCESS_REFUSED - write access"));
+    for (method, path) in [
+        ("GET", "queues/%2f"),
+        ("GET", "queues/%2f/secret"),
+        ("GET", "queues/%2f/secret/bindings"),
+        ("GET", "exchanges/%2f/amq.topic"),
+        ("GET", "bindings/%2f/e/amq.topic/q/secret"),
+        ("GET", "consumers/%2f"),
+        ("GET", &connection),
+        ("GET", "connections/username/guest"),
+        ("GET", "cluster-status"),
+        ("GET", "aliveness-test/own"),
+        ("DELETE", "queues/%2f/secret"),
+        ("DELETE", "queues/own/mine/contents"),
+        ("PUT", "queues/own/other"),
+        ("PUT", "exchanges/own/other"),
+        ("POST", "queues/own/mine/get"),
+        ("POST", "bindings/own/e/amq.topic/q/mine"),
+    ] {
+        assert_status(401, method, path);
+    }
+
+    put("users/ann", json!({ "password": "pw", "tags": "monitoring" }));
+    assert_status(200, "GET", &connection);
+    assert_status(401, "DELETE", &connection);
+    assert_status(401, "DELETE", "connections/username/guest");
+    assert_status(401, "POST", "queues/%2f/secret/get");
 }

@@ -3,15 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::support::{Node, cluster, wait_for, wait_until};
-use crate::{assert_fields, full_name, get};
+use crate::{assert_fields, column, full_name, get};
 
 #[test]
 fn a_policy_is_put_read_kept_and_deleted() {
     let mut node = Node::start();
-    let (path, definition) = ("/api/policies/%2f/my%20policy", json!({ "max-length": 5, "ha-mode": "all" }));
+    let (path, definition) = ("/api/policies/%2f/my%20policy", json!({ "max-age": "1D", "ha-mode": "all" }));
     let body = json!({ "pattern": "^ha\\.", "definition": definition });
     assert_eq!([(); 2].map(|()| node.http("PUT", path, Some(&body)).0), [201, 204]);
-    assert!(node.log().contains(r#"not enforced vhost="/" policy="my policy" keys=["max-length"]"#), "{}", node.log());
+    assert!(node.log().contains(r#"not enforced vhost="/" policy="my policy" keys=["max-age"]"#), "{}", node.log());
 
     node.kill();
     node.up();
@@ -67,15 +67,16 @@ async fn queues_are_shown_with_live_counts() {
         "node": name, "members": [name], "online": [name], "leader": name,
         "messages": 3, "messages_ready": 2, "messages_unacknowledged": 1, "consumers": 0,
     });
-    assert_eq!(jobs, expected);
+    assert_fields(&jobs, expected);
     let all = get(&node, "/api/queues");
     assert_fields(&all[0], json!({ "name": "audit", "type": "quorum", "arguments": { "x-queue-type": "quorum" } }));
-    assert_eq!((&all[1], &all), (&jobs, &get(&node, "/api/queues/%2f")));
+    assert_fields(&all[1], json!({ "name": "jobs/1", "messages": 3 }));
+    assert_eq!(column(&get(&node, "/api/queues/%2f"), "name"), column(&all, "name"));
 
     let totals = json!({
         "cluster_name": get(&node, "/api/cluster-name")["name"],
-        "object_totals": { "queues": 2, "exchanges": 7, "consumers": 0 },
-        "queue_totals": { "messages": 3, "messages_ready": 2, "messages_unacknowledged": 1 },
+        "object_totals": { "connections": 1, "channels": 1, "queues": 2, "exchanges": 7, "consumers": 0 },
+        "queue_totals": { "messages": 3, "messages_ready": 2, "messages_unacknowledged": 1, "messages_delayed": 0 },
     });
     assert_fields(&get(&node, "/api/overview"), totals);
     for missing in ["/api/queues/%2f/absent", "/api/queues/absent", "/api/nodes/absent", "/api/absent"] {

@@ -1,0 +1,71 @@
+//! Values in the loose forms that RabbitMQ accepts, and that its tools send: `"true"`, `"5"`, and `[]` for `{}`.
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use leveret_protocol::{FieldTable, RawTable};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{ApiError, ApiResult};
+use crate::tables;
+
+/// The query string.
+pub struct Parameters<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let Query(parameters) = Query::try_from_uri(&parts.uri).map_err(|it| ApiError::BadRequest(it.body_text()))?;
+        Ok(Self(parameters))
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Flag(pub bool);
+
+impl TryFrom<Value> for Flag {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        value.as_bool().or_else(|| value.as_str()?.parse().ok()).map(Self).ok_or("expected true or false")
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Count(pub u64);
+
+impl TryFrom<Value> for Count {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        value.as_u64().or_else(|| value.as_str()?.parse().ok()).map(Self).ok_or("expected a whole number from 0")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Table(pub FieldTable);
+
+impl TryFrom<Value> for Table {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let table = tables::from_json(object(value)?);
+        // JSON allows longer names and deeper nesting than AMQP can carry.
+        let survives = RawTable(&table.to_raw()).decode().is_ok_and(|decoded| decoded == table);
+        survives.then_some(Self(table)).ok_or("a name is longer than 255 bytes, or tables are nested too deeply")
+    }
+}
+
+pub fn object(value: Value) -> Result<tables::Object, &'static str> {
+    match value {
+        Value::Object(object) => Ok(object),
+        Value::Array(items) if items.is_empty() => Ok(Default::default()),
+        Value::Null => Ok(Default::default()),
+        _ => Err("expected an object"),
+    }
+}

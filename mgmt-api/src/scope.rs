@@ -1,0 +1,61 @@
+//! Which vhosts a list covers: the one in its path, or else all that the caller may see.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use leveret_broker::Broker;
+use leveret_broker::meta::{Name, QueueDef, Topology, Vhost};
+
+use crate::caller::Caller;
+use crate::error::{ApiError, ApiResult};
+
+/// For routes whose only parameter, if they have one, is a vhost.
+pub struct Scope {
+    pub caller: Caller,
+    pub broker: Broker,
+    pub topology: Arc<Topology>,
+    vhosts: BTreeSet<Name>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Scope {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let caller = Caller::from_request_parts(parts, state).await?;
+        let named = Option::<Path<String>>::from_request_parts(parts, state).await;
+        let named = named.map_err(|rejection| ApiError::BadRequest(rejection.body_text()))?;
+        let broker = caller.broker()?;
+        let topology = broker.topology();
+        let vhosts = match named {
+            Some(Path(name)) => [caller.vhost(&topology, &name)?.name.clone()].into(),
+            None => topology.vhosts().filter(|vhost| caller.sees(vhost)).map(|vhost| vhost.name.clone()).collect(),
+        };
+        Ok(Self { caller, broker, topology, vhosts })
+    }
+}
+
+impl Scope {
+    pub fn covers(&self, vhost: &str) -> bool {
+        self.vhosts.contains(vhost)
+    }
+
+    /// In order of name.
+    pub fn vhosts(&self) -> impl Iterator<Item = &Vhost> {
+        self.vhosts.iter().filter_map(|name| self.topology.vhost(name))
+    }
+
+    /// In order of vhost and name.
+    pub fn queues(&self) -> Vec<Arc<QueueDef>> {
+        let wanted = self.topology.queues().filter(|queue| !queue.is_hidden() && self.covers(&queue.vhost));
+        let mut queues: Vec<_> = wanted.cloned().collect();
+        queues.sort_unstable_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
+        queues
+    }
+}
+
+pub fn put_status(existed: bool) -> StatusCode {
+    if existed { StatusCode::NO_CONTENT } else { StatusCode::CREATED }
+}
