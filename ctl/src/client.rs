@@ -46,6 +46,13 @@ impl Client {
         serde_json::from_slice(&body).map_err(|error| self.misunderstood(error))
     }
 
+    pub async fn ensure_gone(&mut self, path: &[&str]) -> Result<(), Refusal> {
+        match self.send(Method::DELETE, path, None).await {
+            Ok(_) | Err(Refusal::NotFound) => Ok(()),
+            Err(other) => Err(other),
+        }
+    }
+
     /// `path` holds the segments after `/api`, not yet encoded.
     pub async fn send(&mut self, method: Method, path: &[&str], body: Option<Value>) -> Result<Bytes, Refusal> {
         let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
@@ -85,6 +92,13 @@ fn encode(segment: &str) -> String {
 
 fn lost(node: &str, error: hyper::Error) -> Failure {
     Failure::new(Exit::Unavailable, format!("lost the connection to {node}: {error}"))
+}
+
+impl Refusal {
+    /// Says `failure` of an object that is not found.
+    pub fn missing(failure: Failure) -> impl FnOnce(Self) -> Failure {
+        |refusal| if matches!(refusal, Self::NotFound) { failure } else { refusal.into() }
+    }
 }
 
 impl From<Refusal> for Failure {

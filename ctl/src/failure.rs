@@ -11,6 +11,7 @@ pub enum Exit {
     Failed = 1,
     Usage = 64,
     BadData = 65,
+    NoUser = 67,
     Unavailable = 69,
     Software = 70,
     TimedOut = 75,
@@ -40,8 +41,22 @@ impl Failure {
         Self { separator: ' ', ..self }
     }
 
+    /// `rabbitmqctl` does not give one cause the same code in every command.
+    #[must_use]
+    pub fn exiting(self, exit: Exit) -> Self {
+        Self { exit, ..self }
+    }
+
     pub fn no_vhost(vhost: &str) -> Self {
         Self::new(Exit::BadData, format!("Virtual host '{vhost}' does not exist"))
+    }
+
+    pub fn no_user(user: &str) -> Self {
+        Self::new(Exit::NoUser, format!(r#"User "{user}" does not exist"#))
+    }
+
+    pub fn bad_json(error: serde_json::Error) -> Self {
+        Self::new(Exit::Unavailable, format!("Could not parse JSON document: {error}"))
     }
 
     pub fn report(self) -> ExitCode {

@@ -50,6 +50,12 @@ impl Output {
         print([printable_json(value)])
     }
 
+    /// A table with one field of the objects in each column.
+    pub fn fields(&self, columns: &[&str], fields: &[&str], objects: Vec<Value>) -> io::Result<()> {
+        let row = |object: &Value| fields.iter().map(|field| object[field].clone()).collect();
+        self.table(columns, objects.iter().map(row).collect())
+    }
+
     /// Each row has a value per column. An empty table has no headers, as in `rabbitmqctl`.
     pub fn table(&self, columns: &[&str], rows: Vec<Vec<Value>>) -> io::Result<()> {
         match (self.is_json(), rows.is_empty()) {

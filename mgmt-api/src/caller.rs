@@ -1,15 +1,16 @@
-//! Who makes a request. Every handler takes a [`Caller`], so none runs without authentication.
+//! Who makes a request. Every handler takes a [`Caller`], so none runs without a login and a management tag.
 
 use std::net::{IpAddr, SocketAddr};
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_broker::Broker;
+use leveret_broker::meta::{Topology, Vhost};
 use leveret_broker::node::Node;
-use leveret_broker::ops::{Login, Session};
+use leveret_broker::ops::{Definition, Login, Removal, Role, Session};
 
 use crate::Peer;
 use crate::error::{ApiError, ApiResult};
@@ -27,13 +28,64 @@ pub struct Caller {
     pub login: Login,
 }
 
+/// Turns anyone else away before the request's body is read.
+pub struct Administrator(pub Caller);
+
 impl Caller {
     pub fn broker(&self) -> ApiResult<Broker> {
         running_broker(&self.node)
     }
 
+    pub fn require(&self, role: Role) -> ApiResult<()> {
+        Ok(self.login.require(role)?)
+    }
+
+    pub fn sees(&self, vhost: &Vhost) -> bool {
+        self.login.has_role(Role::Monitoring) || self.login.may_enter(vhost)
+    }
+
+    /// Whether it may look at that user's connections and channels.
+    pub fn sees_user(&self, name: &str) -> bool {
+        self.login.has_role(Role::Monitoring) || self.login.name() == name
+    }
+
+    /// For reading.
+    pub fn vhost<'t>(&self, topology: &'t Topology, name: &str) -> ApiResult<&'t Vhost> {
+        Some(topology.existing_vhost(name)?).filter(|vhost| self.sees(vhost)).ok_or_else(kept_out)
+    }
+
+    /// For what AMQP can do too, which needs the same permissions here, whatever the caller's tags.
     pub fn session(&self, vhost: &str) -> ApiResult<Session> {
-        self.broker()?.session(&self.login, vhost, None).map_err(|_| ApiError::VhostNotFound)
+        self.expect_vhost(vhost)?;
+        self.broker()?.session(&self.login, vhost, None).map_err(|_| kept_out())
+    }
+
+    /// Before a write.
+    pub fn expect_vhost(&self, name: &str) -> ApiResult<()> {
+        self.broker()?.topology().vhost(name).map(drop).ok_or(ApiError::VhostNotFound)
+    }
+
+    pub async fn define(&self, definition: Definition) -> ApiResult<StatusCode> {
+        let is_new = self.broker()?.define(&self.login, definition).await?;
+        Ok(if is_new { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
+    }
+
+    pub async fn remove(&self, removal: Removal) -> ApiResult<StatusCode> {
+        let existed = self.broker()?.remove(&self.login, removal).await?;
+        if existed { Ok(StatusCode::NO_CONTENT) } else { Err(ApiError::NotFound) }
+    }
+}
+
+fn kept_out() -> ApiError {
+    ApiError::NotAuthorized("User not authorised to access virtual host".into())
+}
+
+impl<S: Sync> FromRequestParts<S> for Administrator {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let caller = Caller::from_request_parts(parts, state).await?;
+        caller.require(Role::Administrator).map(|()| Self(caller))
     }
 }
 
@@ -41,11 +93,12 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
-        let Connection { node, peer } = parts.extensions.remove().expect("serve_connection attaches it");
+        let Connection { node, peer } = parts.extensions.get().cloned().expect("serve_connection attaches it");
         let login = match peer {
             Peer::Cookie => Login::cookie_holder(),
             Peer::Http(address) => log_in(&node, address, &parts.headers)?,
         };
+        login.require(Role::Management)?;
         Ok(Self { node, peer, login })
     }
 }
@@ -59,7 +112,7 @@ fn log_in(node: &Node, address: SocketAddr, headers: &HeaderMap) -> ApiResult<Lo
     let (user, password) = credentials.split_once(':').ok_or(ApiError::NoCredentials)?;
     running_broker(node)?.authenticate(user, password.as_bytes(), is_local(address, headers)).map_err(|error| {
         tracing::warn!(%address, reason = ?error.text, "HTTP access denied");
-        ApiError::NotAuthorized("Not_Authorized")
+        ApiError::LoginRefused
     })
 }
 

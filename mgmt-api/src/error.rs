@@ -11,8 +11,11 @@ pub type ApiResult<T> = Result<T, ApiError>;
 #[derive(Debug)]
 pub enum ApiError {
     BadRequest(String),
+    /// With the name that RabbitMQ gives the mistake, and a reason.
+    BadPage(&'static str, String),
     NoCredentials,
-    NotAuthorized(&'static str),
+    LoginRefused,
+    NotAuthorized(String),
     NotFound,
     /// Only for writes: a read in a missing vhost is a plain [`Self::NotFound`].
     VhostNotFound,
@@ -27,6 +30,7 @@ impl From<leveret_broker::Error> for ApiError {
     fn from(error: leveret_broker::Error) -> Self {
         match error.code {
             ReplyCode::NotFound => Self::NotFound,
+            ReplyCode::AccessRefused => Self::NotAuthorized(error.text),
             ReplyCode::InternalError => Self::Unavailable(error.text),
             _ => Self::BadRequest(error.text),
         }
@@ -37,11 +41,14 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let (status, error, reason) = match self {
             Self::BadRequest(reason) => (StatusCode::BAD_REQUEST, "bad_request", reason),
+            Self::BadPage(error, reason) => (StatusCode::BAD_REQUEST, error, reason),
             Self::NoCredentials => {
                 let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management""#)];
                 return (StatusCode::UNAUTHORIZED, challenge).into_response();
             }
-            Self::NotAuthorized(reason) => (StatusCode::UNAUTHORIZED, "not_authorized", reason.into()),
+            // RabbitMQ spells the two differently.
+            Self::LoginRefused => (StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized".into()),
+            Self::NotAuthorized(reason) => (StatusCode::UNAUTHORIZED, "not_authorised", reason),
             Self::NotFound => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".into()),
             Self::VhostNotFound => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".into()),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time".into()),

@@ -6,9 +6,9 @@ use leveret_protocol::FieldTable;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
-use super::{ExchangeKind, Name, Owner, Resource, Topology, Vhost};
+use super::{Name, Owner, Resource, Topology, Vhost};
 use crate::ids::QueueId;
-use crate::routing::check_headers_binding;
+use crate::routing::check_binding;
 
 /// A binding as a client names it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,9 +55,7 @@ impl Topology {
             Destination::Queue(name) => self.accessible_queue(vhost, name, asker).map(drop)?,
             Destination::Exchange(name) => exchange(name).map(drop)?,
         }
-        if source.def.kind == ExchangeKind::Headers {
-            check_headers_binding(&binding.arguments)?;
-        }
+        check_binding(&source.def, binding)?;
         unchanged_if(self.existing_vhost(vhost)?.has_binding(binding))
     }
 
@@ -114,11 +112,11 @@ impl Vhost {
         }
     }
 
-    pub(super) fn bindings_from(&self, source: &Name) -> impl Iterator<Item = &Arc<BindingDef>> {
+    pub fn bindings_from(&self, source: &Name) -> impl Iterator<Item = &Arc<BindingDef>> {
         self.bindings.range(BindingDef::lowest(source.clone())..).take_while(move |binding| binding.source == *source)
     }
 
-    pub(super) fn bindings_to(&self, target: Target) -> Vec<Arc<BindingDef>> {
+    pub fn bindings_to(&self, target: Target) -> Vec<Arc<BindingDef>> {
         let from_there = self.bindings_by_target.range((target.clone(), BindingDef::lowest(Name::default()))..);
         from_there.take_while(|(other, _)| *other == target).map(|(_, binding)| binding.clone()).collect()
     }

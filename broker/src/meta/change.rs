@@ -1,6 +1,6 @@
 //! The commands of the metadata machine.
 //!
-//! A change is first judged against the state and then carried out, which cannot fail: so a refusal changes nothing.
+//! A change is first judged against the state and then carried out, wholly or not at all: a refusal changes nothing.
 //! After a fault a change may be applied twice, and each is harmless when repeated.
 
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Name, NewQueue, Owner, PasswordHash, Policy, QueueDef, Topology, User, Vhost,
+    Binding, Destination, ExchangeDef, Hashing, Limit, Limited, Name, NewQueue, Owner, PasswordHash, Permission,
+    Policy, QueueDef, Tier, TopicPermission, Topology, User, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -31,10 +32,8 @@ pub enum Change {
         name: String,
         address: String,
     },
-    AddVhost {
-        name: Name,
-    },
-    PutUser(User),
+    PutVhost(VhostUpdate),
+    PutUser(UserUpdate),
     DeclareExchange {
         vhost: Name,
         exchange: ExchangeDef,
@@ -82,6 +81,50 @@ pub enum Change {
     NodeLost {
         origin: Origin,
     },
+    /// With all that is in it.
+    DeleteVhost {
+        name: Name,
+    },
+    /// With the user's permissions.
+    DeleteUser {
+        name: Name,
+    },
+    SetPermission {
+        vhost: Name,
+        user: Name,
+        permission: Permission,
+    },
+    ClearPermission {
+        vhost: Name,
+        user: Name,
+    },
+    SetTopicPermission {
+        vhost: Name,
+        user: Name,
+        permission: TopicPermission,
+    },
+    /// For one exchange, or for all.
+    ClearTopicPermissions {
+        vhost: Name,
+        user: Name,
+        exchange: Option<Name>,
+    },
+    /// `None` clears it.
+    SetLimit {
+        of: Limited,
+        limit: Limit,
+        value: Option<i64>,
+    },
+    SetOperatorPolicy {
+        vhost: Name,
+        policy: Policy,
+    },
+    ClearOperatorPolicy {
+        vhost: Name,
+        name: Name,
+    },
+    /// All in order, or none if one is refused.
+    Together(Vec<Change>),
 }
 
 pub type Outcome = Result<Applied, Error>;
@@ -90,10 +133,16 @@ pub type Outcome = Result<Applied, Error>;
 pub enum Applied {
     Unchanged,
     Changed,
-    /// A policy was set under a name that had none.
+    /// A vhost, user, permission or policy was put under a name that had none.
     Created,
     Member(NodeId),
     Queue(Arc<QueueDef>),
+}
+
+impl Applied {
+    pub(super) fn replacing<T>(previous: Option<T>) -> Self {
+        if previous.is_some() { Self::Changed } else { Self::Created }
+    }
 }
 
 /// What a node must look at again after applying changes.
@@ -113,12 +162,14 @@ pub(super) fn unchanged_if(condition: bool) -> Verdict {
 
 /// What a new cluster begins with.
 pub fn first_changes(name: &str, address: &str) -> Vec<Change> {
-    let password = PasswordHash::new(rand::random(), b"guest");
+    let password = Some(PasswordHash::new(Hashing::default(), b"guest"));
+    let (tags, description) = (Some(vec!["administrator".into()]), Some("Default virtual host".into()));
     vec![
         Change::AddMember { name: name.into(), address: address.into(), join_token: 0 },
         Change::SetClusterName { name: name.into() },
-        Change::AddVhost { name: "/".into() },
-        Change::PutUser(User { name: User::GUEST.into(), password, tags: vec!["administrator".into()] }),
+        Change::PutVhost(VhostUpdate { name: "/".into(), description, ..VhostUpdate::default() }),
+        Change::PutUser(UserUpdate { name: User::GUEST.into(), password, tags, must_exist: None }),
+        Change::SetPermission { vhost: "/".into(), user: User::GUEST.into(), permission: Permission::full() },
     ]
 }
 
@@ -126,7 +177,7 @@ impl Topology {
     pub fn apply(&mut self, change: Change, touched: &mut Touched) -> Outcome {
         match self.judge(&change)? {
             Some(answer) => Ok(answer),
-            None => Ok(self.carry_out(change, touched)),
+            None => self.carry_out(change, touched),
         }
     }
 
@@ -137,8 +188,8 @@ impl Topology {
             Change::SetClusterName { name } => unchanged_if(*self.cluster_name == **name),
             Change::AddMember { name, join_token, .. } => self.judge_add_member(name, *join_token),
             Change::NodeStarted { origin, .. } => self.judge_node_started(*origin),
-            Change::AddVhost { name } => unchanged_if(self.vhosts.contains_key(name)),
-            Change::PutUser(user) => unchanged_if(self.user(&user.name).is_some_and(|known| **known == *user)),
+            Change::PutVhost(update) => self.judge_put_vhost(update),
+            Change::PutUser(update) => self.judge_put_user(update),
             Change::DeclareExchange { vhost, exchange } => self.existing_vhost(vhost)?.judge_declare_exchange(exchange),
             Change::DeleteExchange { vhost, name, if_unused } => {
                 self.existing_vhost(vhost)?.judge_delete_exchange(name, *if_unused)
@@ -153,34 +204,80 @@ impl Topology {
             }
             Change::Bind { vhost, binding, asker } => self.judge_bind(vhost, binding, *asker),
             Change::Unbind { vhost, binding, asker } => self.judge_unbind(vhost, binding, *asker),
-            Change::SetPolicy { vhost, policy } => self.existing_vhost(vhost)?.judge_set_policy(policy),
-            Change::ClearPolicy { vhost, name } => unchanged_if(self.existing_vhost(vhost)?.policy(name).is_none()),
+            Change::SetPolicy { vhost, policy } => self.existing_vhost(vhost)?.judge_set_policy(Tier::User, policy),
+            Change::ClearPolicy { vhost, name } => self.existing_vhost(vhost)?.judge_clear_policy(Tier::User, name),
             Change::NodeLost { origin } => unchanged_if(!self.has_exclusive_queues(*origin)),
+            Change::DeleteVhost { name } => unchanged_if(self.vhost(name).is_none()),
+            Change::DeleteUser { name } => unchanged_if(self.user(name).is_none()),
+            Change::SetPermission { vhost, user, permission } => self.judge_set_permission(vhost, user, permission),
+            Change::ClearPermission { vhost, user } => unchanged_if(self.existing_vhost(vhost)?.grant(user).is_none()),
+            Change::SetTopicPermission { vhost, user, permission } => {
+                self.judge_set_topic_permission(vhost, user, permission)
+            }
+            Change::ClearTopicPermissions { vhost, user, exchange } => {
+                self.existing_vhost(vhost)?.judge_clear_topic_permissions(user, exchange.as_deref())
+            }
+            Change::SetLimit { of, limit, value } => self.judge_set_limit(of, *limit, *value),
+            Change::SetOperatorPolicy { vhost, policy } => {
+                self.existing_vhost(vhost)?.judge_set_policy(Tier::Operator, policy)
+            }
+            Change::ClearOperatorPolicy { vhost, name } => {
+                self.existing_vhost(vhost)?.judge_clear_policy(Tier::Operator, name)
+            }
+            // Each is judged in its turn.
+            Change::Together(changes) => unchanged_if(changes.is_empty()),
         }
     }
 
-    fn carry_out(&mut self, change: Change, touched: &mut Touched) -> Applied {
+    fn carry_out(&mut self, change: Change, touched: &mut Touched) -> Outcome {
         match change {
             Change::SetClusterName { name } => self.cluster_name = name.into(),
             Change::AddMember { name, address, join_token } => {
-                return Applied::Member(self.add_member(name, address, join_token, touched));
+                return Ok(Applied::Member(self.add_member(name, address, join_token, touched)));
             }
             Change::NodeStarted { origin, name, address } => self.node_started(origin, name, address, touched),
-            Change::AddVhost { name } => drop(self.vhosts.insert(name.clone(), Arc::new(Vhost::standard(name)))),
-            Change::PutUser(user) => drop(self.users.insert(user.name.clone(), Arc::new(user))),
+            Change::PutVhost(update) => return Ok(self.put_vhost(update)),
+            Change::PutUser(update) => return Ok(self.put_user(update)),
             Change::DeclareExchange { vhost, exchange } => self.vhost_mut(&vhost).add_exchange(Arc::new(exchange)),
             Change::DeleteExchange { vhost, name, .. } => self.vhost_mut(&vhost).delete_exchange(name),
-            Change::DeclareQueue(queue) => return Applied::Queue(self.declare_queue(queue, touched)),
+            Change::DeclareQueue(queue) => return Ok(Applied::Queue(self.declare_queue(queue, touched))),
             Change::DeleteQueue { id } => self.delete_queue(id, touched),
             Change::ReleaseOwner { owner } => self.release_owner(owner, touched),
             Change::RetireReplica { queue, replica, .. } => self.retire_replica(queue, replica, touched),
             Change::Bind { vhost, binding, .. } => self.vhost_mut(&vhost).bind(&binding),
             Change::Unbind { vhost, binding, .. } => self.vhost_mut(&vhost).unbind(&binding),
-            Change::SetPolicy { vhost, policy } => return self.set_policy(&vhost, policy, touched),
-            Change::ClearPolicy { vhost, name } => self.clear_policy(&vhost, &name, touched),
+            Change::SetPolicy { vhost, policy } => return self.set_policy(&vhost, Tier::User, policy, touched),
+            Change::ClearPolicy { vhost, name } => self.clear_policy(&vhost, Tier::User, &name, touched),
             Change::NodeLost { origin } => self.node_lost(origin, touched),
+            Change::DeleteVhost { name } => self.delete_vhost(&name, touched),
+            Change::DeleteUser { name } => self.delete_user(&name),
+            Change::SetPermission { vhost, user, permission } => {
+                return self.vhost_mut(&vhost).set_permission(user, permission);
+            }
+            Change::ClearPermission { vhost, user } => drop(self.vhost_mut(&vhost).grants.remove(&user)),
+            Change::SetTopicPermission { vhost, user, permission } => {
+                return self.vhost_mut(&vhost).set_topic_permission(user, permission);
+            }
+            Change::ClearTopicPermissions { vhost, user, exchange } => {
+                self.vhost_mut(&vhost).clear_topic_permissions(user, exchange.as_deref());
+            }
+            Change::SetLimit { of, limit, value } => self.set_limit(&of, limit, value),
+            Change::SetOperatorPolicy { vhost, policy } => {
+                return self.set_policy(&vhost, Tier::Operator, policy, touched);
+            }
+            Change::ClearOperatorPolicy { vhost, name } => self.clear_policy(&vhost, Tier::Operator, &name, touched),
+            Change::Together(changes) => self.apply_together(changes, touched)?,
         }
-        Applied::Changed
+        Ok(Applied::Changed)
+    }
+
+    fn apply_together(&mut self, changes: Vec<Change>, touched: &mut Touched) -> Result<(), Error> {
+        let (mut draft, mut drafted) = (self.clone(), Touched::default());
+        changes.into_iter().try_for_each(|change| draft.apply(change, &mut drafted).map(drop))?;
+        *self = draft;
+        touched.queues.append(&mut drafted.queues);
+        touched.members |= drafted.members;
+        Ok(())
     }
 
     /// The cluster is one node, and the change touches only what its restart would drop anyway: it needs no sync.

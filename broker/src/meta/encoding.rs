@@ -8,8 +8,11 @@ use bytes::Bytes;
 use leveret_storage::Malformed;
 use serde::{Deserialize, Serialize};
 
-use super::policies::Matcher;
-use super::{BindingDef, ExchangeDef, Member, Name, Owner, Policy, QueueDef, Topology, User, Vhost};
+use super::{
+    BindingDef, ExchangeDef, Member, Name, Owner, Permission, Policy, QueueDef, Tier, TopicPermission, Topology, User,
+    Vhost, VhostDetails,
+};
+use crate::Error;
 
 /// The variant is the format's version.
 #[derive(Serialize, Deserialize)]
@@ -20,6 +23,7 @@ enum Stored {
         last_member: u32,
         users: Vec<Arc<User>>,
         vhosts: Vec<StoredVhost>,
+        access_version: u64,
         queues: Vec<Arc<QueueDef>>,
         last_queue: u64,
         dispossessed: Vec<Owner>,
@@ -29,7 +33,11 @@ enum Stored {
 #[derive(Serialize, Deserialize)]
 struct StoredVhost {
     name: Name,
+    details: VhostDetails,
+    permissions: Vec<(Name, Permission)>,
+    topic_permissions: Vec<(Name, TopicPermission)>,
     policies: Vec<Arc<Policy>>,
+    operator_policies: Vec<Arc<Policy>>,
     exchanges: Vec<Arc<ExchangeDef>>,
     bindings: Vec<Arc<BindingDef>>,
 }
@@ -42,6 +50,7 @@ impl Topology {
             last_member: self.last_member,
             users: self.users.values().cloned().collect(),
             vhosts: self.vhosts().map(StoredVhost::of).collect(),
+            access_version: self.access_version,
             queues: self.queues().cloned().collect(),
             last_queue: self.last_queue,
             dispossessed: self.dispossessed.iter().copied().collect(),
@@ -49,14 +58,23 @@ impl Topology {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let Stored::V1 { cluster_name, members, last_member, users, vhosts, queues, last_queue, dispossessed } =
-            leveret_storage::decode(bytes)?;
-        let mut topology = Self { cluster_name, last_member, last_queue, ..Self::default() };
+        let Stored::V1 {
+            cluster_name,
+            members,
+            last_member,
+            users,
+            vhosts,
+            access_version,
+            queues,
+            last_queue,
+            dispossessed,
+        } = leveret_storage::decode(bytes)?;
+        let mut topology = Self { cluster_name, last_member, access_version, last_queue, ..Self::default() };
         topology.members = members.into_iter().map(|member| (member.id, member)).collect();
         topology.users = users.into_iter().map(|user| (user.name.clone(), user)).collect();
         topology.dispossessed = dispossessed.into_iter().collect();
         for vhost in vhosts {
-            topology.vhosts.insert(vhost.name.clone(), Arc::new(vhost.rebuild()?));
+            topology.vhosts.insert(vhost.name.clone(), Arc::new(vhost.rebuild().map_err(|_| Malformed)?));
         }
         for mut queue in queues.into_iter().map(Arc::unwrap_or_clone) {
             topology.vhost(&queue.vhost).ok_or(Malformed)?;
@@ -71,16 +89,26 @@ impl StoredVhost {
     fn of(vhost: &Vhost) -> Self {
         Self {
             name: vhost.name.clone(),
-            policies: vhost.policies().cloned().collect(),
+            details: vhost.details.clone(),
+            permissions: vhost.permissions().map(|(user, it)| (user.clone(), it.clone())).collect(),
+            topic_permissions: vhost.topic_permissions().map(|(user, it)| (user.clone(), it.clone())).collect(),
+            policies: vhost.policies(Tier::User).cloned().collect(),
+            operator_policies: vhost.policies(Tier::Operator).cloned().collect(),
             exchanges: vhost.exchanges().map(|exchange| exchange.def.clone()).collect(),
             bindings: vhost.bindings.iter().cloned().collect(),
         }
     }
 
-    fn rebuild(self) -> Result<Vhost, Malformed> {
-        let mut vhost = Vhost { name: self.name, ..Vhost::default() };
-        for policy in self.policies {
-            vhost.policies.insert(policy.name.clone(), Arc::new(Matcher::new(policy).map_err(|_| Malformed)?));
+    fn rebuild(self) -> Result<Vhost, Error> {
+        let mut vhost = Vhost { name: self.name, details: self.details, ..Vhost::default() };
+        for (user, permission) in self.permissions {
+            vhost.set_permission(user, permission)?;
+        }
+        for (user, permission) in self.topic_permissions {
+            vhost.set_topic_permission(user, permission)?;
+        }
+        for (tier, policies) in [(Tier::User, self.policies), (Tier::Operator, self.operator_policies)] {
+            policies.into_iter().try_for_each(|policy| vhost.add_policy(tier, policy).map(drop))?;
         }
         self.exchanges.into_iter().for_each(|exchange| vhost.add_exchange(exchange));
         self.bindings.into_iter().for_each(|binding| vhost.add_binding(binding));

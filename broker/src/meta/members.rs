@@ -72,7 +72,7 @@ impl Topology {
             let vhosts: Vec<Name> = self.vhosts.keys().cloned().collect();
             vhosts.iter().for_each(|name| self.vhost_mut(name).delete_transient_exchanges());
         }
-        self.revise_queues(touched, |_, queue| queue.policy.clone());
+        self.revise_queues(touched, |_| {});
     }
 
     pub fn has_exclusive_queues(&self, origin: Origin) -> bool {

@@ -9,10 +9,15 @@ mod change;
 mod encoding;
 mod equivalence;
 mod exchanges;
+mod limits;
 mod members;
+mod password;
+mod pattern;
+mod permissions;
 mod placement;
 mod policies;
 mod queues;
+mod settings;
 #[cfg(test)]
 pub(crate) mod tests;
 mod text;
@@ -26,13 +31,16 @@ use imbl::{OrdMap, OrdSet};
 pub use self::bindings::{Binding, BindingDef, Destination, Target};
 pub use self::change::{Applied, Change, Outcome, Touched, first_changes};
 pub use self::exchanges::{ALTERNATE_EXCHANGE, Exchange, ExchangeDef, ExchangeKind};
+pub use self::limits::{Limit, Limited, Limits};
 pub use self::members::Member;
+pub use self::password::{Hashing, PasswordHash};
+pub use self::permissions::{Grant, Permission, Right, TopicPermission};
 pub use self::placement::{Mirroring, Placement, Replicas};
-pub use self::policies::{ApplyTo, Policy};
+pub use self::policies::{ApplyTo, Policy, Tier};
 pub use self::queues::{NewQueue, Owner, QueueDef, QueueKind};
 pub(crate) use self::text::{Plain, Resource};
-pub use self::users::{PasswordHash, User};
-pub use self::vhost::Vhost;
+pub use self::users::{User, UserUpdate};
+pub use self::vhost::{Vhost, VhostDetails, VhostUpdate};
 use crate::Error;
 use crate::ids::{NodeId, QueueId};
 
@@ -45,6 +53,9 @@ pub(crate) type BytesMap<V> =
 /// Only the broker may make queues and exchanges whose names begin with this.
 pub const RESERVED_PREFIX: &str = "amq.";
 
+/// Begins the names of the hidden queues behind direct reply-to.
+pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";
+
 #[derive(Clone, Default)]
 pub struct Topology {
     cluster_name: Name,
@@ -52,6 +63,7 @@ pub struct Topology {
     last_member: u32,
     users: OrdMap<Name, Arc<User>>,
     vhosts: OrdMap<Name, Arc<Vhost>>,
+    access_version: u64,
     queues: OrdMap<QueueId, Arc<QueueDef>>,
     last_queue: u64,
     exclusive_queues: OrdSet<(Owner, QueueId)>,
@@ -73,8 +85,9 @@ impl Topology {
         self.members.get(&id)
     }
 
-    pub fn user(&self, name: &str) -> Option<&Arc<User>> {
-        self.users.get(name)
+    /// Grows whenever a user or a vhost is deleted, and only then.
+    pub fn access_version(&self) -> u64 {
+        self.access_version
     }
 
     /// In order of name.

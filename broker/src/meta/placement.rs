@@ -40,7 +40,8 @@ impl<'a> Mirroring<'a> {
     pub(super) fn of(queue: &'a QueueDef) -> Self {
         if queue.kind == QueueKind::Quorum {
             let size = queue.arguments.get("x-quorum-initial-group-size").and_then(positive);
-            return Self::Count(size.unwrap_or(DEFAULT_QUORUM_SIZE));
+            let target = queue.integer_setting("target-group-size").and_then(|size| size.try_into().ok());
+            return Self::Count(size.unwrap_or(DEFAULT_QUORUM_SIZE).max(target.unwrap_or(0)));
         }
         Self::of_classic(queue).unwrap_or(Self::Count(1))
     }
@@ -50,7 +51,8 @@ impl<'a> Mirroring<'a> {
         if queue.kind != QueueKind::Classic || queue.owner.is_some() {
             return None;
         }
-        let by_policy = queue.policy.as_ref().and_then(|policy| Self::from_policy(&policy.definition));
+        let mut policies = queue.operator_policy.iter().chain(&queue.policy);
+        let by_policy = policies.find_map(|policy| Self::from_policy(&policy.definition));
         by_policy.or_else(|| Self::from_arguments(&queue.arguments))
     }
 

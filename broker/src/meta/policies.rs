@@ -1,18 +1,15 @@
-//! Policies, and which one applies to a queue or an exchange.
+//! Policies and operator policies, and which of them apply to a queue or an exchange.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use fancy_regex::{Regex, RegexBuilder};
 use leveret_protocol::FieldTable;
 use serde::{Deserialize, Serialize};
 
-use super::change::Verdict;
-use super::{Applied, Mirroring, Name, QueueDef, QueueKind, Topology, Touched, Vhost};
+use super::change::{Verdict, unchanged_if};
+use super::pattern::Pattern;
+use super::{Applied, Mirroring, Name, Outcome, QueueDef, QueueKind, Topology, Touched, Vhost};
 use crate::Error;
-
-/// A name that takes more steps does not match. A count, unlike a timeout, gives the same answer on every node.
-const BACKTRACK_LIMIT: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
@@ -21,6 +18,13 @@ pub struct Policy {
     pub apply_to: ApplyTo,
     pub definition: FieldTable,
     pub priority: i64,
+}
+
+/// A queue has at most one policy of each tier. An operator policy puts bounds on what users ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    User,
+    Operator,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,77 +42,77 @@ pub enum ApplyTo {
 /// A policy with its pattern compiled.
 pub(super) struct Matcher {
     policy: Arc<Policy>,
-    regex: Regex,
-}
-
-impl Matcher {
-    pub(super) fn new(policy: Arc<Policy>) -> Result<Self, Error> {
-        let regex = RegexBuilder::new(&policy.pattern).backtrack_limit(BACKTRACK_LIMIT).build().map_err(|error| {
-            Error::precondition_failed(format!("pattern should be regular expression but is invalid: {error}"))
-        })?;
-        Ok(Self { policy, regex })
-    }
+    pattern: Pattern,
 }
 
 impl Vhost {
     /// In order of name.
-    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
-        self.policies.values().map(|matcher| &matcher.policy)
+    pub fn policies(&self, tier: Tier) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies[tier as usize].values().map(|matcher| &matcher.policy)
     }
 
-    pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
-        self.policies.get(name).map(|matcher| &matcher.policy)
+    pub fn policy(&self, tier: Tier, name: &str) -> Option<&Arc<Policy>> {
+        self.policies[tier as usize].get(name).map(|matcher| &matcher.policy)
     }
 
-    pub(super) fn policy_for_queue(&self, queue: &QueueDef) -> Option<&Arc<Policy>> {
-        self.best_policy(&queue.name, |policy| match (queue.kind, policy.apply_to) {
-            (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => true,
+    pub fn policy_for_exchange(&self, name: &str) -> Option<&Arc<Policy>> {
+        self.best_policy(Tier::User, name, |policy| matches!(policy.apply_to, ApplyTo::All | ApplyTo::Exchanges))
+    }
+
+    pub(super) fn give_policies(&self, queue: &mut QueueDef) {
+        let applies = |policy: &Policy| match (queue.kind, policy.apply_to) {
+            (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => !queue.is_hidden(),
             // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
             (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {
                 Mirroring::from_policy(&policy.definition).is_none()
             }
             _ => false,
-        })
-    }
-
-    pub(super) fn policy_for_exchange(&self, name: &str) -> Option<&Arc<Policy>> {
-        self.best_policy(name, |policy| matches!(policy.apply_to, ApplyTo::All | ApplyTo::Exchanges))
+        };
+        [queue.policy, queue.operator_policy] =
+            [Tier::User, Tier::Operator].map(|tier| self.best_policy(tier, &queue.name, applies).cloned());
     }
 
     /// Definitions are not merged: the highest priority wins, and among equals the first name.
-    fn best_policy(&self, name: &str, applies: impl Fn(&Policy) -> bool) -> Option<&Arc<Policy>> {
-        let in_scope = self.policies.values().filter(|matcher| applies(&matcher.policy));
-        let matching = in_scope.filter(|matcher| matcher.regex.is_match(name).unwrap_or(false));
+    fn best_policy(&self, tier: Tier, name: &str, applies: impl Fn(&Policy) -> bool) -> Option<&Arc<Policy>> {
+        let in_scope = self.policies[tier as usize].values().filter(|matcher| applies(&matcher.policy));
+        let matching = in_scope.filter(|matcher| matcher.pattern.matches(name));
         matching.map(|matcher| &matcher.policy).min_by_key(|policy| Reverse(policy.priority))
     }
 
-    pub(super) fn judge_set_policy(&self, policy: &Policy) -> Verdict {
-        if self.policy(&policy.name).is_some_and(|current| **current == *policy) {
-            return Ok(Some(Applied::Unchanged));
-        }
-        Matcher::new(Arc::new(policy.clone())).map(|_| None)
+    pub(super) fn judge_set_policy(&self, tier: Tier, policy: &Policy) -> Verdict {
+        Pattern::new(&policy.pattern)?;
+        unchanged_if(self.policy(tier, &policy.name).is_some_and(|current| **current == *policy))
+    }
+
+    pub(super) fn judge_clear_policy(&self, tier: Tier, name: &str) -> Verdict {
+        unchanged_if(self.policy(tier, name).is_none())
+    }
+
+    pub(super) fn add_policy(&mut self, tier: Tier, policy: Arc<Policy>) -> Result<Applied, Error> {
+        let (name, pattern) = (policy.name.clone(), Pattern::new(&policy.pattern)?);
+        Ok(Applied::replacing(self.policies[tier as usize].insert(name, Arc::new(Matcher { policy, pattern }))))
     }
 }
 
 impl Topology {
-    pub(super) fn set_policy(&mut self, vhost: &str, policy: Policy, touched: &mut Touched) -> Applied {
-        let name = policy.name.clone();
-        let matcher = Matcher::new(Arc::new(policy)).expect("the change was judged, so its pattern compiles");
-        let previous = self.vhost_mut(vhost).policies.insert(name, Arc::new(matcher));
+    pub(super) fn set_policy(&mut self, vhost: &str, tier: Tier, policy: Policy, touched: &mut Touched) -> Outcome {
+        let applied = self.vhost_mut(vhost).add_policy(tier, Arc::new(policy))?;
         self.match_policies_anew(vhost, touched);
-        if previous.is_some() { Applied::Changed } else { Applied::Created }
+        Ok(applied)
     }
 
-    pub(super) fn clear_policy(&mut self, vhost: &str, name: &str, touched: &mut Touched) {
-        self.vhost_mut(vhost).policies.remove(name);
+    pub(super) fn clear_policy(&mut self, vhost: &str, tier: Tier, name: &str, touched: &mut Touched) {
+        self.vhost_mut(vhost).policies[tier as usize].remove(name);
         self.match_policies_anew(vhost, touched);
     }
 
     fn match_policies_anew(&mut self, vhost: &str, touched: &mut Touched) {
         self.vhost_mut(vhost).revise_exchanges();
-        self.revise_queues(touched, |topology, queue| match *queue.vhost == *vhost {
-            true => topology.vhost(vhost)?.policy_for_queue(queue).cloned(),
-            false => queue.policy.clone(),
+        let vhost = self.vhosts[vhost].clone();
+        self.revise_queues(touched, |queue| {
+            if queue.vhost == vhost.name {
+                vhost.give_policies(queue);
+            }
         });
     }
 }

@@ -6,7 +6,10 @@ use leveret_protocol::{FieldTable, ReplyCode};
 use serde::{Deserialize, Serialize};
 
 use super::change::Verdict;
-use super::{Applied, Mirroring, Name, Placement, Policy, Resource, Target, Topology, Touched, equivalence};
+use super::{
+    Applied, Limit, Mirroring, Name, Placement, Policy, REPLY_QUEUE_PREFIX, Resource, Target, Topology, Touched, Vhost,
+    equivalence,
+};
 use crate::Error;
 use crate::ids::{ClientId, NodeId, Origin, QueueId, ReplicaId};
 
@@ -25,6 +28,8 @@ pub struct QueueDef {
     /// Derived from the vhost's policies.
     #[serde(skip)]
     pub policy: Option<Arc<Policy>>,
+    #[serde(skip)]
+    pub operator_policy: Option<Arc<Policy>>,
     pub placement: Placement,
 }
 
@@ -43,8 +48,9 @@ pub struct NewQueue {
     pub reachable: Vec<NodeId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueKind {
+    #[default]
     Classic,
     Quorum,
 }
@@ -56,6 +62,16 @@ pub struct Owner {
 }
 
 impl QueueKind {
+    /// The error says why there is no such kind.
+    pub fn named(name: &str) -> Result<Self, String> {
+        match name {
+            "classic" => Ok(Self::Classic),
+            "quorum" => Ok(Self::Quorum),
+            "stream" => Err("this version of Leveret has no streams; use 'classic' or 'quorum'".to_owned()),
+            other => Err(format!("unsupported queue type '{other}'")),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Classic => "classic",
@@ -65,6 +81,11 @@ impl QueueKind {
 }
 
 impl QueueDef {
+    /// A queue behind direct reply-to. Listings, policies and limits pass it by.
+    pub fn is_hidden(&self) -> bool {
+        self.name.starts_with(REPLY_QUEUE_PREFIX)
+    }
+
     pub(crate) fn resource(&self) -> Resource<'_> {
         Resource::queue(&self.vhost, &self.name)
     }
@@ -79,6 +100,18 @@ impl QueueDef {
     }
 }
 
+impl Vhost {
+    fn check_room_for(&self, queue: &str) -> Result<(), Error> {
+        match self.details.limits.reached(Limit::Queues, || self.queue_ids.len() - self.hidden_queues) {
+            Some(most) if !queue.starts_with(REPLY_QUEUE_PREFIX) => Err(Error::precondition_failed(format!(
+                "cannot declare queue '{queue}': queue limit in vhost '{}' ({most}) is reached",
+                self.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Topology {
     /// The queue, unless it is missing or exclusive to someone else.
     pub fn accessible_queue(&self, vhost: &str, name: &str, asker: Option<Owner>) -> Result<&Arc<QueueDef>, Error> {
@@ -87,12 +120,14 @@ impl Topology {
     }
 
     pub(super) fn judge_declare_queue(&self, received: &NewQueue) -> Verdict {
-        self.existing_vhost(&received.vhost)?;
+        let vhost = self.existing_vhost(&received.vhost)?;
         // Nothing would ever delete an exclusive queue whose declaration arrives after its node has restarted.
         if received.home.boot < self.existing_member(received.home.node)?.boot {
             return Err(Error::new(ReplyCode::ConnectionForced, "the node has restarted since this declaration"));
         }
-        let Some(current) = self.queue(&received.vhost, &received.name) else { return Ok(None) };
+        let Some(current) = self.queue(&received.vhost, &received.name) else {
+            return vhost.check_room_for(&received.name).map(|()| None);
+        };
         if current.owner != received.owner {
             return Err(current.locked());
         }
@@ -103,8 +138,20 @@ impl Topology {
         let NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home, reachable } = new;
         self.last_queue += 1;
         let (id, placement) = (QueueId(self.last_queue), Placement { home, replicas: None });
-        let mut queue =
-            QueueDef { id, vhost, name, kind, durable, auto_delete, owner, arguments, policy: None, placement };
+        let (policy, operator_policy) = (None, None);
+        let mut queue = QueueDef {
+            id,
+            vhost,
+            name,
+            kind,
+            durable,
+            auto_delete,
+            owner,
+            arguments,
+            policy,
+            operator_policy,
+            placement,
+        };
         self.link_to_vhost(&mut queue);
         queue.placement = Placement::first(home, &self.wanted_nodes(&queue, &reachable), kind == QueueKind::Quorum);
         touched.queues.push(id);
@@ -116,7 +163,8 @@ impl Topology {
         let vhost = self.vhost_mut(&queue.vhost);
         vhost.queue_ids.insert(queue.name.clone().into(), queue.id);
         queue.vhost = vhost.name.clone();
-        queue.policy = vhost.policy_for_queue(queue).cloned();
+        vhost.hidden_queues += usize::from(queue.is_hidden());
+        vhost.give_policies(queue);
     }
 
     pub(super) fn insert_queue(&mut self, queue: QueueDef) -> Arc<QueueDef> {
@@ -133,6 +181,7 @@ impl Topology {
         }
         let vhost = self.vhost_mut(&queue.vhost);
         vhost.queue_ids.remove(queue.name.as_bytes());
+        vhost.hidden_queues -= usize::from(queue.is_hidden());
         vhost.unbind_all(vhost.bindings_to(Target::Queue(id)));
         touched.queues.push(id);
     }
@@ -152,14 +201,11 @@ impl Topology {
         }
     }
 
-    /// Gives each queue the policy that `policy_of` names, and places it anew.
-    pub(super) fn revise_queues(
-        &mut self,
-        touched: &mut Touched,
-        policy_of: impl Fn(&Self, &QueueDef) -> Option<Arc<Policy>>,
-    ) {
+    /// Lets `revise` change each queue's policies, and places it anew.
+    pub(super) fn revise_queues(&mut self, touched: &mut Touched, revise: impl Fn(&mut QueueDef)) {
         for queue in self.queues.clone().values() {
-            let mut revised = QueueDef { policy: policy_of(self, queue), ..QueueDef::clone(queue) };
+            let mut revised = QueueDef::clone(queue);
+            revise(&mut revised);
             let wanted = self.wanted_nodes(&revised, &[]);
             revised.placement.move_to(&wanted);
             if revised != **queue {

@@ -1,24 +1,33 @@
-//! Each operation on definitions, once, with its validation. AMQP, the HTTP API and the command line all call these.
+//! Each operation on definitions, once, with its validation and its permission check. AMQP, the HTTP API and the
+//! command line all call these.
 //!
 //! An operation is judged on this node's snapshot first, so a redeclaration or a mistake writes nothing. What is left
 //! goes through the metadata's log and is judged again there, in order with everyone else's changes. A snapshot
 //! that may be stale answers only declarations.
 
 mod access;
+mod administration;
 mod exchanges;
-mod policies;
+mod messages;
+mod publishing;
 mod queues;
+mod replies;
+mod rights;
 mod settings;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use leveret_protocol::{FieldTable, ReplyCode};
 
-pub use self::access::Login;
+pub use self::access::{Login, Role};
+pub use self::administration::{Definition, Removal};
 pub use self::exchanges::ExchangeDeclaration;
+pub use self::messages::{Fetched, Publication, Published};
+pub(crate) use self::publishing::{Admitted, Handling, Routes, malformed_header};
 pub use self::queues::QueueDeclaration;
+pub(crate) use self::replies::DIRECT_REPLY_TO;
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
 use crate::meta::{Change, Mirroring, Name, Outcome, Owner};
@@ -38,23 +47,57 @@ struct Asker {
     broker: Broker,
     login: Login,
     vhost: Name,
+    vhost_incarnation: u64,
+    writable: Mutex<rights::Writable>,
     /// Only an AMQP connection has one.
     client: Option<ClientId>,
     may_own_queues: AtomicBool,
 }
 
 impl Broker {
+    /// With a `client`, the session is a new connection's, and the limits on connections apply.
     pub fn session(&self, login: &Login, vhost: &str, client: Option<ClientId>) -> Result<Session, Error> {
-        let vhost = match self.topology().vhost(vhost) {
-            Some(vhost) => vhost.name.clone(),
-            None => return Err(Error::new(ReplyCode::NotAllowed, format!("vhost {vhost} not found"))),
-        };
-        let (broker, login) = (self.clone(), login.clone());
-        Ok(Session(Arc::new(Asker { broker, login, vhost, client, may_own_queues: AtomicBool::new(false) })))
+        let topology = self.topology();
+        let vhost = topology.vhost(vhost).ok_or_else(|| access::not_allowed(format!("vhost {vhost} not found")))?;
+        self.admit(login, &topology, vhost, client.is_some())?;
+        Ok(Session(Arc::new(Asker {
+            broker: self.clone(),
+            login: login.clone(),
+            vhost: vhost.name.clone(),
+            vhost_incarnation: vhost.details.incarnation,
+            writable: Mutex::default(),
+            client,
+            may_own_queues: AtomicBool::new(false),
+        })))
+    }
+
+    async fn judge_and_change(&self, change: Change) -> Outcome {
+        // Clients redeclare on connecting, and must be able to reach the local queues of a node that has no majority.
+        let is_declaration = matches!(change, Change::DeclareQueue(_) | Change::DeclareExchange { .. });
+        if (is_declaration || self.is_topology_current())
+            && let Some(answer) = self.topology().judge(&change)?
+        {
+            return Ok(answer);
+        }
+        let outcome = self.change(change).await;
+        outcome.map_err(|_| unavailable("this node cannot reach a majority of the cluster's nodes"))?
+    }
+
+    fn warn_of_strangers(&self, mirroring: Option<Mirroring>, kind: &str, vhost: &str, name: &str) {
+        let Some(Mirroring::Nodes(mut nodes)) = mirroring else { return };
+        let topology = self.topology();
+        nodes.retain(|node| topology.members().filter(|member| member.answers_to(node)).count() != 1);
+        if !nodes.is_empty() {
+            tracing::warn!(?vhost, ?name, ?nodes, "this {kind} names nodes that match no member, or several");
+        }
     }
 }
 
 impl Session {
+    pub(crate) fn broker(&self) -> &Broker {
+        &self.0.broker
+    }
+
     /// Deletes the session's exclusive queues, whether or not the future is awaited.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
         let owner = self.owner().filter(|_| self.0.may_own_queues.swap(false, Ordering::AcqRel));
@@ -71,28 +114,12 @@ impl Session {
     }
 
     async fn submit(&self, change: Change) -> Outcome {
-        // Clients redeclare on connecting, and must be able to reach the local queues of a node that has no majority.
-        let is_declaration = matches!(change, Change::DeclareQueue(_) | Change::DeclareExchange { .. });
-        if (is_declaration || self.0.broker.is_topology_current())
-            && let Some(answer) = self.0.broker.topology().judge(&change)?
-        {
-            return Ok(answer);
-        }
-        self.0.broker.change(change).await.map_err(|_| {
-            let text = "cannot change definitions: this node cannot reach a majority of the cluster's nodes";
-            Error::new(ReplyCode::InternalError, text)
-        })?
+        self.0.broker.judge_and_change(change).await
     }
+}
 
-    fn warn_of_strangers(&self, mirroring: Option<Mirroring>, kind: &str, name: &str) {
-        let Some(Mirroring::Nodes(mut nodes)) = mirroring else { return };
-        let topology = self.0.broker.topology();
-        nodes.retain(|node| topology.members().filter(|member| member.answers_to(node)).count() != 1);
-        if !nodes.is_empty() {
-            let vhost = &self.0.vhost;
-            tracing::warn!(?vhost, ?name, ?nodes, "this {kind} names nodes that match no member, or several");
-        }
-    }
+fn unavailable(reason: &str) -> Error {
+    Error::new(ReplyCode::InternalError, format!("cannot change definitions: {reason}"))
 }
 
 /// The prefix and 22 random characters, as RabbitMQ names queues and consumers.

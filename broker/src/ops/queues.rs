@@ -6,9 +6,14 @@ use std::sync::atomic::Ordering;
 use leveret_protocol::{FieldTable, FieldValue, ReplyCode};
 
 use super::{Session, check_name, check_table, generated_name, settings};
-use crate::Error;
 use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
-use crate::meta::{Applied, Change, Mirroring, NewQueue, QueueDef, QueueKind, RESERVED_PREFIX, Resource};
+use crate::meta::{
+    Applied, Change, Mirroring, Name, NewQueue, Owner, QueueDef, QueueKind, REPLY_QUEUE_PREFIX, RESERVED_PREFIX,
+    Resource, Right, Topology,
+};
+use crate::{Broker, Error};
+
+const TYPE: &str = "x-queue-type";
 
 #[derive(Clone, Debug, Default)]
 pub struct QueueDeclaration {
@@ -26,15 +31,32 @@ impl Session {
     /// Returns once the queue has answered, which a new replicated queue does after its first commit.
     pub async fn declare_queue(&self, declaration: QueueDeclaration) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
         let passive_name = declaration.passive.then(|| declaration.name.clone());
-        let Some(name) = passive_name else { return self.create_queue(self.validate(declaration)?).await };
-        let queue = self.queue_to_read(&name)?;
+        let Some(name) = passive_name else { return self.create_queue(self.authorize_queue(declaration)?).await };
+        let queue = self.accessible_queue(&name)?;
         let status = self.ask(&queue, QueryKind::Status).await.map_err(|error| self.queue_error(&queue, error))?;
         Ok((queue, status))
     }
 
+    /// A hidden queue for direct reply-to. Its name is a secret, and it needs no permission.
+    pub async fn declare_reply_queue(&self) -> Result<Arc<QueueDef>, Error> {
+        let new = NewQueue {
+            vhost: self.0.vhost.clone(),
+            name: generated_name(REPLY_QUEUE_PREFIX).into(),
+            kind: QueueKind::Classic,
+            durable: false,
+            auto_delete: true,
+            owner: self.owner(),
+            arguments: FieldTable::new(),
+            home: self.0.broker.origin(),
+            reachable: Vec::new(),
+        };
+        Ok(self.create_queue(new).await?.0)
+    }
+
     /// The number of ready messages that went with it. Succeeds if there is no such queue.
     pub async fn delete_queue(&self, name: &str, if_unused: bool, if_empty: bool) -> Result<u64, Error> {
-        let queue = match self.queue_to_read(name) {
+        self.check_queue(Right::Configure, name)?;
+        let queue = match self.accessible_queue(name) {
             Err(error) if error.code == ReplyCode::NotFound => return Ok(0),
             found => found?,
         };
@@ -52,8 +74,13 @@ impl Session {
         Ok(status.ready)
     }
 
-    /// The queue, unless it is missing or exclusive to another connection.
+    /// The queue, unless the user may not read it, or it is missing or exclusive to another connection.
     pub fn queue_to_read(&self, name: &str) -> Result<Arc<QueueDef>, Error> {
+        self.check_queue(Right::Read, name)?;
+        self.accessible_queue(name)
+    }
+
+    fn accessible_queue(&self, name: &str) -> Result<Arc<QueueDef>, Error> {
         self.0.broker.topology().accessible_queue(&self.0.vhost, name, self.owner()).cloned()
     }
 
@@ -76,6 +103,19 @@ impl Session {
         }
     }
 
+    fn authorize_queue(&self, declaration: QueueDeclaration) -> Result<NewQueue, Error> {
+        let topology = self.0.broker.topology();
+        let new = validate(&self.0.broker, &topology, &self.0.vhost, self.owner(), declaration)?;
+        self.check_queue(Right::Configure, &new.name)?;
+        if let Some(exchange) = new.arguments.get("x-dead-letter-exchange").and_then(FieldValue::as_str)
+            && topology.queue(&new.vhost, &new.name).is_none()
+        {
+            self.check_queue(Right::Read, &new.name)?;
+            self.check_exchange(Right::Write, exchange)?;
+        }
+        Ok(new)
+    }
+
     async fn create_queue(&self, new: NewQueue) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
         // Before the change is submitted, since this future may be dropped at any point after that.
         self.0.may_own_queues.fetch_or(new.owner.is_some(), Ordering::AcqRel);
@@ -86,7 +126,8 @@ impl Session {
             };
             if !existed {
                 settings::warn_of_unenforced_arguments(&queue);
-                self.warn_of_strangers(Mirroring::from_arguments(&queue.arguments), "queue", &queue.name);
+                let mirroring = Mirroring::from_arguments(&queue.arguments);
+                self.0.broker.warn_of_strangers(mirroring, "queue", &queue.vhost, &queue.name);
             }
             match self.ask(&queue, QueryKind::Status).await {
                 Ok(status) => return Ok((queue, status)),
@@ -97,48 +138,52 @@ impl Session {
         }
     }
 
-    fn validate(&self, declaration: QueueDeclaration) -> Result<NewQueue, Error> {
-        let QueueDeclaration { name, durable, exclusive, auto_delete, arguments, .. } = declaration;
-        let vhost = self.0.vhost.clone();
-        check_name("a queue's name", &name)?;
-        check_table("the table of arguments", &arguments)?;
-        if name.starts_with(RESERVED_PREFIX) {
-            return Err(Resource::queue(&vhost, &name).reserved());
-        }
-        let server_named = name.is_empty();
-        let name = if server_named { generated_name("amq.gen-") } else { name };
-        let resource = Resource::queue(&vhost, &name);
-        settings::check_arguments(resource, &arguments)?;
-
-        let kind = kind_of(resource, &arguments)?;
-        if kind == QueueKind::Quorum {
-            if server_named {
-                return Err(Error::precondition_failed("Cannot declare a server-named queue for type quorum"));
-            }
-            let unfit = [(auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!durable, "non-durable")];
-            if let Some((_, property)) = unfit.iter().find(|(applies, _)| *applies) {
-                return Err(Error::precondition_failed(format!("invalid property '{property}' for {resource}")));
-            }
-        }
-        let needs_connection = || Error::precondition_failed(format!("only a connection can own exclusive {resource}"));
-        let owner = exclusive.then(|| self.owner().ok_or_else(needs_connection)).transpose()?;
-        // An exclusive queue ends with its connection, so it cannot be durable, whatever was asked.
-        let (durable, home) = (durable && !exclusive, self.0.broker.origin());
-        let reachable = self.0.broker.conditions().borrow().peers_up.iter().copied().collect();
-        Ok(NewQueue { vhost, name: name.into(), kind, durable, auto_delete, owner, arguments, home, reachable })
-    }
-
     async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
         self.0.broker.query(Query { queue: queue.id, client: self.0.client, kind }).await
     }
 }
 
-fn kind_of(queue: Resource, arguments: &FieldTable) -> Result<QueueKind, Error> {
-    let reason = match arguments.get("x-queue-type").and_then(FieldValue::as_str) {
-        None | Some("classic") => return Ok(QueueKind::Classic),
-        Some("quorum") => return Ok(QueueKind::Quorum),
-        Some("stream") => "this version of Leveret has no streams; use 'classic' or 'quorum'".to_owned(),
-        Some(other) => format!("unsupported queue type '{other}'"),
+/// `asker` is the connection that would own an exclusive queue.
+pub(super) fn validate(
+    broker: &Broker,
+    topology: &Topology,
+    vhost: &Name,
+    asker: Option<Owner>,
+    declaration: QueueDeclaration,
+) -> Result<NewQueue, Error> {
+    let QueueDeclaration { name, durable, exclusive, auto_delete, mut arguments, .. } = declaration;
+    check_name("a queue's name", &name)?;
+    check_table("the table of arguments", &arguments)?;
+    if name.starts_with(RESERVED_PREFIX) {
+        return Err(Resource::queue(vhost, &name).reserved());
+    }
+    let server_named = name.is_empty();
+    let name = if server_named { generated_name("amq.gen-") } else { name };
+    let resource = Resource::queue(vhost, &name);
+    settings::check_arguments(resource, &arguments)?;
+
+    let unfit = [(auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!durable, "non-durable")];
+    let unfit_for_quorum = match unfit.iter().find(|(applies, _)| *applies) {
+        _ if server_named => Some("Cannot declare a server-named queue for type quorum".to_owned()),
+        unfit => unfit.map(|(_, property)| format!("invalid property '{property}' for {resource}")),
     };
-    Err(settings::invalid_argument(queue, "x-queue-type", &format!("\"{reason}\"")))
+    // A change of the default must not lock applications out of the classic queues that they declared before it.
+    let is_classic = topology.queue(vhost, &name).is_some_and(|queue| queue.kind == QueueKind::Classic);
+    let default = topology.existing_vhost(vhost)?.details.default_queue_type;
+    if default != QueueKind::Classic && unfit_for_quorum.is_none() && !is_classic && arguments.get(TYPE).is_none() {
+        arguments.insert(TYPE, default.name());
+    }
+    let kind = arguments.get(TYPE).and_then(FieldValue::as_str).map_or(Ok(QueueKind::Classic), QueueKind::named);
+    let kind = kind.map_err(|reason| settings::invalid_argument(resource, TYPE, &format!("\"{reason}\"")))?;
+    if let (QueueKind::Quorum, Some(reason)) = (kind, unfit_for_quorum) {
+        return Err(Error::precondition_failed(reason));
+    }
+
+    let needs_connection = || Error::precondition_failed(format!("only a connection can own exclusive {resource}"));
+    let owner = exclusive.then(|| asker.ok_or_else(needs_connection)).transpose()?;
+    // An exclusive queue ends with its connection, so it cannot be durable, whatever was asked.
+    let (durable, home) = (durable && !exclusive, broker.origin());
+    let reachable = broker.conditions().borrow().peers_up.iter().copied().collect();
+    let (vhost, name) = (vhost.clone(), name.into());
+    Ok(NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home, reachable })
 }

@@ -3,44 +3,50 @@
 use leveret_protocol::{FieldTable, FieldValue};
 
 use self::Place::{Argument, Both, PolicyKey};
-use self::Shape::{Flag, Integer, OneOf, Text, Unchecked};
+use self::Shape::{Flag, Integer, OneOf, ShortText, Text, Unchecked};
+use super::MAX_NAME_BYTES;
 use crate::Error;
-use crate::meta::{Mirroring, Plain, Policy, QueueDef, Resource};
+use crate::meta::{ApplyTo, Mirroring, Plain, Policy, QueueDef, Resource, Tier};
 
 /// Settings that are accepted and stored, but that queues do not act on. Whoever uses one is warned in the log.
-const NOT_ENFORCED: &[&str] = &[
-    "consumer-timeout",
-    "dead-letter-exchange",
-    "dead-letter-routing-key",
-    "dead-letter-strategy",
-    "delayed-retry-max",
-    "delayed-retry-min",
-    "delayed-retry-type",
+const NOT_ENFORCED: &[&str] = &["max-age"];
+
+/// All that an operator policy may set.
+const OPERATOR_KEYS: &[&str] = &[
     "delivery-limit",
     "expires",
-    "max-age",
+    "ha-mode",
+    "ha-params",
+    "ha-sync-mode",
+    "max-in-memory-bytes",
+    "max-in-memory-length",
     "max-length",
     "max-length-bytes",
-    "max-priority",
-    "message-deduplication",
     "message-ttl",
     "overflow",
-    "single-active-consumer",
+    "queue-version",
+    "target-group-size",
 ];
 
 /// RabbitMQ's limit: ten years.
 const MAX_MILLIS: i64 = 315_360_000_000;
 const COUNT: Shape = Integer { min: 0, max: i64::MAX };
 const POSITIVE: Shape = Integer { min: 1, max: i64::MAX };
+const MILLIS: Shape = Integer { min: 0, max: MAX_MILLIS };
 const LOCATOR: Shape = OneOf(&["client-local", "balanced", "random", "least-leaders", "min-masters"]);
 const PROMOTION: Shape = OneOf(&["always", "when-synced"]);
 
 const SETTINGS: &[(&str, Place, Shape)] = &[
-    ("alternate-exchange", PolicyKey, Text),
+    ("alternate-exchange", PolicyKey, ShortText),
+    ("cache-size", Both, Integer { min: 1, max: 1_000_000 }),
+    ("cache-ttl", Both, Integer { min: 1, max: MAX_MILLIS }),
     ("consumer-timeout", Both, COUNT),
-    ("dead-letter-exchange", Both, Text),
-    ("dead-letter-routing-key", Both, Text),
+    ("dead-letter-exchange", Both, ShortText),
+    ("dead-letter-routing-key", Both, ShortText),
     ("dead-letter-strategy", Both, OneOf(&["at-most-once", "at-least-once"])),
+    ("delayed-retry-max", Both, MILLIS),
+    ("delayed-retry-min", Both, MILLIS),
+    ("delayed-retry-type", Both, OneOf(&["disabled", "all", "failed", "returned"])),
     // Any negative number means no limit.
     ("delivery-limit", Both, Integer { min: i64::MIN, max: i64::MAX }),
     ("expires", Both, Integer { min: 1, max: MAX_MILLIS }),
@@ -51,22 +57,28 @@ const SETTINGS: &[(&str, Place, Shape)] = &[
     ("max-length", Both, COUNT),
     ("max-length-bytes", Both, COUNT),
     ("max-priority", Argument, Integer { min: 0, max: 255 }),
-    ("message-ttl", Both, Integer { min: 0, max: MAX_MILLIS }),
+    ("message-deduplication", Both, Flag),
+    ("message-ttl", Both, MILLIS),
     ("overflow", Both, OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"])),
     ("queue-type", Argument, Text),
     ("quorum-initial-group-size", Argument, POSITIVE),
     ("single-active-consumer", Argument, Flag),
+    ("target-group-size", PolicyKey, POSITIVE),
     // The rest only tune RabbitMQ's internals, and have nothing to act on here.
+    ("consumer-disconnected-timeout", Both, COUNT),
     ("ha-promote-on-failure", PolicyKey, PROMOTION),
     ("ha-promote-on-shutdown", PolicyKey, PROMOTION),
     ("ha-sync-batch-size", PolicyKey, POSITIVE),
     ("ha-sync-mode", PolicyKey, OneOf(&["automatic", "manual"])),
+    ("initial-cluster-size", Both, COUNT),
     ("max-in-memory-bytes", Both, COUNT),
     ("max-in-memory-length", Both, COUNT),
     ("queue-leader-locator", Both, LOCATOR),
     ("queue-master-locator", PolicyKey, LOCATOR),
     ("queue-mode", Both, OneOf(&["default", "lazy"])),
     ("queue-version", Both, Integer { min: 1, max: 2 }),
+    ("stream-filter-size-bytes", Both, Integer { min: 16, max: 255 }),
+    ("stream-max-segment-size-bytes", Both, COUNT),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,8 +90,13 @@ enum Place {
 
 #[derive(Clone, Copy)]
 enum Shape {
-    Integer { min: i64, max: i64 },
+    Integer {
+        min: i64,
+        max: i64,
+    },
     Text,
+    /// Fit to be an exchange's name or a routing key.
+    ShortText,
     OneOf(&'static [&'static str]),
     Flag,
     Unchecked,
@@ -105,7 +122,10 @@ impl Shape {
             (OneOf(known), _, Some(text)) if !known.contains(&text) => {
                 Some(format!("\"expected {}, got '{text}'\"", self.expectation()))
             }
-            (Text | OneOf(_), _, Some(_)) | (Unchecked, ..) => None,
+            (ShortText, _, Some(text)) if text.len() > MAX_NAME_BYTES => {
+                Some(format!("\"expected {}\"", self.expectation()))
+            }
+            (Text | ShortText | OneOf(_), _, Some(_)) | (Unchecked, ..) => None,
             (Flag, ..) if value.as_bool().is_some() => None,
             _ => Some(format!("{{unacceptable_type,{}}}", value.type_name())),
         }
@@ -117,6 +137,7 @@ impl Shape {
             Integer { min, max: i64::MAX } => format!("an integer of {min} or more"),
             Integer { min, max } => format!("an integer from {min} to {max}"),
             Text => "a string".to_owned(),
+            ShortText => format!("a string of up to {MAX_NAME_BYTES} bytes"),
             OneOf(known) => format!("one of {}", known.join(", ")),
             Flag => "true or false".to_owned(),
             Unchecked => "any value".to_owned(),
@@ -143,11 +164,18 @@ pub fn invalid_argument(queue: Resource, name: &str, fault: &str) -> Error {
 }
 
 /// A key that is not known is refused, since it is most likely misspelt.
-pub fn check_definition(definition: &FieldTable) -> Result<(), String> {
+pub fn check_policy(tier: Tier, Policy { definition, apply_to, .. }: &Policy) -> Result<(), String> {
     if definition.is_empty() {
         return Err("no policy provided".to_owned());
     }
-    let unknown: Vec<_> = names(definition).filter(|name| shape_of(name, PolicyKey).is_none()).collect();
+    if tier == Tier::Operator && *apply_to == ApplyTo::Exchanges {
+        return Err("an operator policy applies to queues only".to_owned());
+    }
+    let is_known = |name: &str| match tier {
+        Tier::User => shape_of(name, PolicyKey).is_some(),
+        Tier::Operator => OPERATOR_KEYS.contains(&name),
+    };
+    let unknown: Vec<_> = names(definition).filter(|name| !is_known(name)).collect();
     if !unknown.is_empty() {
         return Err(format!("{unknown:?} are not recognised policy settings"));
     }
@@ -218,6 +246,8 @@ mod tests {
             (table("x-expires", 0), "{value_zero,0}"),
             (table("x-max-priority", 256), "{max_value_exceeded,256}"),
             (table("x-single-active-consumer", 1), "{unacceptable_type,signedint}"),
+            (table("x-cache-size", 1_000_001), "{max_value_exceeded,1000001}"),
+            (table("x-dead-letter-exchange", "x".repeat(256)), "\"expected a string of up to 255 bytes\""),
             (table("x-dead-letter-routing-key", "k"), "routing_key_but_no_dlx_defined"),
         ] {
             let name = names(&arguments).next().unwrap();
@@ -228,8 +258,9 @@ mod tests {
 
     #[test]
     fn only_arguments_that_promise_something_are_warned_of() {
-        let arguments = table("x-message-ttl", 5).with("x-queue-mode", "lazy").with("team", "billing");
-        assert_eq!(unenforced_arguments(&arguments.clone().with("x-ha-policy", "all")), ["x-message-ttl"]);
-        assert_eq!(unenforced_arguments(&arguments.with("x-ha-policy", "nodes")), ["x-message-ttl", "x-ha-policy"]);
+        let arguments =
+            table("x-max-age", "1D").with("x-message-ttl", 5).with("x-queue-mode", "lazy").with("team", "billing");
+        assert_eq!(unenforced_arguments(&arguments.clone().with("x-ha-policy", "all")), ["x-max-age"]);
+        assert_eq!(unenforced_arguments(&arguments.with("x-ha-policy", "nodes")), ["x-max-age", "x-ha-policy"]);
     }
 }

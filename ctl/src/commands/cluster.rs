@@ -31,6 +31,7 @@ struct Status {
 
 #[derive(Deserialize)]
 struct Alarm {
+    resource: String,
     node: String,
 }
 
@@ -53,7 +54,9 @@ pub async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(
 
 impl Status {
     fn into_lines(self) -> Vec<String> {
-        let alarms = self.alarms.iter().map(|alarm| format!("Free disk space alarm on node {}", alarm.node));
+        let alarms = self.alarms.iter().map(|Alarm { resource, node }| {
+            format!("{} alarm on node {node}", if resource == "memory" { "Memory" } else { "Free disk space" })
+        });
         let minority = "This node cannot reach a majority: it changes no definitions, and its view may be out of date";
         let sections = [
             ("Basics", vec![format!("Cluster name: {}", self.cluster_name)]),

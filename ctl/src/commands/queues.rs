@@ -9,7 +9,7 @@ use super::Context;
 use crate::failure::Failure;
 use crate::output::as_text;
 
-const COLUMNS: [&str; 20] = [
+const COLUMNS: [&str; 21] = [
     "name",
     "type",
     "state",
@@ -18,6 +18,7 @@ const COLUMNS: [&str; 20] = [
     "exclusive",
     "arguments",
     "policy",
+    "operator_policy",
     "effective_policy_definition",
     "messages",
     "messages_ready",

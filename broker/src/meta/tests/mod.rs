@@ -1,5 +1,6 @@
 //! Short ways to build changes and to look at the result, for the tests of the metadata and of routing.
 
+mod access;
 mod definitions;
 mod placing;
 mod properties;
@@ -121,6 +122,16 @@ pub fn policy(name: &str, pattern: &str, definition: FieldTable, adjust: impl Fn
         Policy { name: name.into(), pattern: pattern.into(), apply_to: ApplyTo::All, definition, priority: 0 };
     adjust(&mut policy);
     Change::SetPolicy { vhost: "/".into(), policy }
+}
+
+fn operator_policy(definition: FieldTable) -> Change {
+    let policy =
+        Policy { name: "cap".into(), pattern: ".*".into(), apply_to: ApplyTo::Queues, definition, priority: 0 };
+    Change::SetOperatorPolicy { vhost: "/".into(), policy }
+}
+
+fn limit_queues(value: Option<i64>) -> Change {
+    Change::SetLimit { of: Limited::Vhost("/".into()), limit: Limit::Queues, value }
 }
 
 fn mirror(mode: &str, parameter: impl Into<FieldValue>) -> Change {

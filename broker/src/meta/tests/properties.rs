@@ -36,9 +36,28 @@ fn change() -> impl Strategy<Value = Change> {
         1 => select(vec!["n1", "n2", "n3"]).prop_map(|node| mirror_on(&[node])),
         1 => exchanges().prop_map(|name| policy("ae", "x1", FieldTable::new().with(ALTERNATE_EXCHANGE, name), |_| {})),
         1 => select(vec!["ha", "ae"]).prop_map(clear),
+        3 => access_change(),
         1 => (2..4u32).prop_map(|node| add_member(node, 0)),
         1 => (1..4u32, 1..3u32).prop_map(|(node, boot)| started(node, boot)),
     ]
+}
+
+fn access_change() -> impl Strategy<Value = Change> {
+    let (vhost, user) = (|| Name::from("/"), || Name::from("app"));
+    let put_vhost = Change::PutVhost(VhostUpdate { name: vhost(), ..VhostUpdate::default() });
+    let topic = TopicPermission { exchange: "x1".into(), write: "{username}".into(), read: String::new() };
+    select(vec![
+        Change::PutUser(UserUpdate { name: user(), ..UserUpdate::default() }),
+        Change::DeleteUser { name: user() },
+        Change::SetPermission { vhost: vhost(), user: user(), permission: Permission::full() },
+        Change::SetTopicPermission { vhost: vhost(), user: user(), permission: topic },
+        Change::ClearTopicPermissions { vhost: vhost(), user: user(), exchange: Some("x1".into()) },
+        operator_policy(FieldTable::new().with("ha-mode", "all")),
+        Change::ClearOperatorPolicy { vhost: vhost(), name: "cap".into() },
+        limit_queues(Some(2)),
+        limit_queues(None),
+        Change::Together(vec![put_vhost, queue("q1", |_| {}), bind(binding("x1", "q1", "a"))]),
+    ])
 }
 
 /// The stored state, and all that can be seen of what is derived from it.

@@ -1,0 +1,215 @@
+//! What only a tag allows: defining and removing vhosts, users, permissions, limits and policies, and importing.
+
+use super::{
+    Binding, Destination, ExchangeDeclaration, Login, QueueDeclaration, Role, check_name, check_size, check_table,
+    exchanges, queues, settings,
+};
+use crate::meta::{
+    Applied, Change, Limit, Limited, Mirroring, Name, Outcome, Permission, Policy, RESERVED_PREFIX, Tier,
+    TopicPermission, Topology, Touched, UserUpdate, VhostUpdate,
+};
+use crate::{Broker, Error};
+
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub enum Definition {
+    ClusterName(String),
+    Vhost(VhostUpdate),
+    User(UserUpdate),
+    Permission { vhost: Name, user: Name, permission: Permission },
+    TopicPermission { vhost: Name, user: Name, permission: TopicPermission },
+    Limit { of: Limited, limit: Limit, value: i64 },
+    Policy { vhost: Name, tier: Tier, policy: Policy },
+    Queue { vhost: Name, declaration: QueueDeclaration },
+    Exchange { vhost: Name, declaration: ExchangeDeclaration },
+    Binding { vhost: Name, binding: Binding },
+}
+
+#[derive(Clone, Debug)]
+pub enum Removal {
+    Vhost(Name),
+    User(Name),
+    Permission { vhost: Name, user: Name },
+    TopicPermissions { vhost: Name, user: Name, exchange: Option<Name> },
+    Limit { of: Limited, limit: Limit },
+    Policy { vhost: Name, tier: Tier, name: Name },
+}
+
+impl Broker {
+    /// True if it was new. It applies at once, to existing queues and open connections too.
+    pub async fn define(&self, login: &Login, definition: Definition) -> Result<bool, Error> {
+        let topology = self.topology();
+        let policy_in = match &definition {
+            Definition::Policy { vhost, tier: Tier::User, .. } => Some(&**vhost),
+            _ => None,
+        };
+        authorize(login, &topology, policy_in)?;
+        let Some(change) = definition.validate(self, &topology)? else { return Ok(false) };
+        Ok(self.administer(login, change).await? == Applied::Created)
+    }
+
+    /// False if there was no such thing.
+    pub async fn remove(&self, login: &Login, removal: Removal) -> Result<bool, Error> {
+        let policy_in = match &removal {
+            Removal::Policy { vhost, tier: Tier::User, .. } => Some(&**vhost),
+            _ => None,
+        };
+        authorize(login, &self.topology(), policy_in)?;
+        let change = match removal {
+            Removal::Vhost(name) => Change::DeleteVhost { name },
+            Removal::User(name) => Change::DeleteUser { name },
+            Removal::Permission { vhost, user } => Change::ClearPermission { vhost, user },
+            Removal::TopicPermissions { vhost, user, exchange } => {
+                Change::ClearTopicPermissions { vhost, user, exchange }
+            }
+            Removal::Limit { of, limit } => Change::SetLimit { of, limit, value: None },
+            Removal::Policy { vhost, tier: Tier::User, name } => Change::ClearPolicy { vhost, name },
+            Removal::Policy { vhost, tier: Tier::Operator, name } => Change::ClearOperatorPolicy { vhost, name },
+        };
+        Ok(self.administer(login, change).await? != Applied::Unchanged)
+    }
+
+    /// Defines all of them in order, or none.
+    pub async fn import(&self, login: &Login, definitions: Vec<Definition>) -> Result<(), Error> {
+        login.require(Role::Administrator)?;
+        let broker = self.clone();
+        let rehearsal = tokio::task::spawn_blocking(move || broker.rehearse(definitions));
+        let changes = rehearsal.await.map_err(|_| super::unavailable("the node is stopping"))??;
+        self.administer(login, Change::Together(changes)).await.map(drop)
+    }
+
+    /// Each definition is validated against what those before it have made.
+    fn rehearse(&self, definitions: Vec<Definition>) -> Result<Vec<Change>, Error> {
+        let (mut draft, mut changes) = (Topology::clone(&self.topology()), Vec::new());
+        for definition in definitions {
+            if let Some(change) = definition.validate(self, &draft)? {
+                draft.apply(change.clone(), &mut Touched::default())?;
+                changes.push(change);
+            }
+        }
+        Ok(changes)
+    }
+
+    async fn administer(&self, login: &Login, change: Change) -> Outcome {
+        let applied = self.judge_and_change(change.clone()).await?;
+        if applied != Applied::Unchanged {
+            match &change {
+                Change::Together(changes) => {
+                    tracing::info!(by = ?login.name(), count = changes.len(), "imported definitions")
+                }
+                // A password's hash prints as dots.
+                _ => tracing::info!(by = ?login.name(), ?change, "changed a definition"),
+            }
+            self.warn_of_policies(&change);
+        }
+        Ok(applied)
+    }
+
+    fn warn_of_policies(&self, change: &Change) {
+        match change {
+            Change::SetPolicy { vhost, policy } | Change::SetOperatorPolicy { vhost, policy } => {
+                settings::warn_of_unenforced_keys(vhost, policy);
+                self.warn_of_strangers(Mirroring::from_policy(&policy.definition), "policy", vhost, &policy.name);
+            }
+            Change::Together(changes) => changes.iter().for_each(|change| self.warn_of_policies(change)),
+            _ => {}
+        }
+    }
+}
+
+/// A policymaker may change the policies of a vhost that it can enter. All else is for administrators.
+fn authorize(login: &Login, topology: &Topology, policy_in: Option<&str>) -> Result<(), Error> {
+    let Some(vhost) = policy_in.filter(|_| !login.has_role(Role::Administrator)) else {
+        return login.require(Role::Administrator);
+    };
+    login.require(Role::Policymaker)?;
+    match login.may_enter(topology.existing_vhost(vhost)?) {
+        true => Ok(()),
+        false => Err(Error::access_refused("User not authorised to access object")),
+    }
+}
+
+impl Definition {
+    /// `None` for what RabbitMQ's import passes by: a queue or an exchange that exists, or that only a broker makes.
+    fn validate(self, broker: &Broker, topology: &Topology) -> Result<Option<Change>, Error> {
+        let is_brokers = |name: &str| name.is_empty() || name.starts_with(RESERVED_PREFIX);
+        Ok(Some(match self {
+            Self::ClusterName(name) => {
+                check_title("the cluster's name", &name).map(|()| Change::SetClusterName { name })?
+            }
+            Self::Vhost(update) => {
+                check_title("a vhost's name", &update.name)?;
+                check_size("the description", update.description.as_deref().map_or(0, str::len), MAX_TEXT_BYTES)?;
+                check_tags(update.tags.as_deref())?;
+                Change::PutVhost(update)
+            }
+            Self::User(update) => {
+                check_title("a user's name", &update.name)?;
+                check_tags(update.tags.as_deref())?;
+                Change::PutUser(update)
+            }
+            Self::Permission { vhost, user, permission } => {
+                check_patterns(&[&permission.configure, &permission.write, &permission.read])?;
+                Change::SetPermission { vhost, user, permission }
+            }
+            Self::TopicPermission { vhost, user, permission } => {
+                check_name("an exchange's name", &permission.exchange)?;
+                check_patterns(&[&permission.write, &permission.read])?;
+                Change::SetTopicPermission { vhost, user, permission }
+            }
+            Self::Limit { of, limit, value } => match (&of, limit) {
+                (Limited::Vhost(_), Limit::Channels) => return Err(unfit_limit("vhost", "max-queues")),
+                (Limited::User(_), Limit::Queues) => return Err(unfit_limit("user", "max-channels")),
+                _ => Change::SetLimit { of, limit, value: Some(value) },
+            },
+            Self::Policy { vhost, tier, policy } => {
+                check_title("a policy's name", &policy.name)?;
+                check_patterns(&[&policy.pattern])?;
+                check_table("the definition", &policy.definition)?;
+                settings::check_policy(tier, &policy).map_err(Error::precondition_failed)?;
+                match tier {
+                    Tier::User => Change::SetPolicy { vhost, policy },
+                    Tier::Operator => Change::SetOperatorPolicy { vhost, policy },
+                }
+            }
+            Self::Queue { vhost, declaration } => {
+                if is_brokers(&declaration.name) || topology.queue(&vhost, &declaration.name).is_some() {
+                    return Ok(None);
+                }
+                Change::DeclareQueue(queues::validate(broker, topology, &vhost, None, declaration)?)
+            }
+            Self::Exchange { vhost, declaration } => {
+                if is_brokers(&declaration.name) || topology.exchange(&vhost, &declaration.name).is_some() {
+                    return Ok(None);
+                }
+                Change::DeclareExchange { exchange: exchanges::validate(&vhost, declaration)?, vhost }
+            }
+            Self::Binding { vhost, binding } => {
+                if binding.source.is_empty() || matches!(&binding.destination, Destination::Queue(it) if is_brokers(it))
+                {
+                    return Ok(None);
+                }
+                exchanges::check_binding(&binding)?;
+                Change::Bind { vhost, binding, asker: None }
+            }
+        }))
+    }
+}
+
+fn check_title(what: &str, name: &str) -> Result<(), Error> {
+    if name.is_empty() { Err(Error::precondition_failed(format!("{what} is empty"))) } else { check_name(what, name) }
+}
+
+fn check_tags(tags: Option<&[String]>) -> Result<(), Error> {
+    check_size("the list of tags", tags.into_iter().flatten().map(|tag| tag.len() + 1).sum(), MAX_TEXT_BYTES)
+}
+
+fn check_patterns(patterns: &[&String]) -> Result<(), Error> {
+    patterns.iter().try_for_each(|pattern| check_size("the pattern", pattern.len(), MAX_PATTERN_BYTES))
+}
+
+fn unfit_limit(holder: &str, other: &str) -> Error {
+    Error::precondition_failed(format!("the limits of a {holder} are max-connections and {other}"))
+}
