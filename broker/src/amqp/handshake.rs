@@ -1,12 +1,17 @@
 //! From `connection.start` to `connection.open-ok`: who the client is, and what both sides agree on.
 
+use std::net::SocketAddr;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
 use leveret_protocol::{FieldTable, FieldValue, Frame, FrameKind, LongString, Method, RawTable, ReplyCode};
 
 use super::fault::Fault;
 use super::limits::{CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HEARTBEAT_SECONDS};
-use crate::Broker;
 use crate::ids::ClientId;
 use crate::ops::{Login, Session};
+use crate::registry::{ConnectionInfo, Registration, TlsInfo};
+use crate::{Broker, Error};
 
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
@@ -19,6 +24,37 @@ const CAPABILITIES: [&str; 9] = [
     "per_consumer_qos",
     "direct_reply_to",
 ];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mechanism {
+    Plain,
+    AmqPlain,
+    /// The client's certificate names the user.
+    External,
+}
+
+impl Mechanism {
+    pub const ALL: [Self; 3] = [Self::Plain, Self::AmqPlain, Self::External];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "PLAIN",
+            Self::AmqPlain => "AMQPLAIN",
+            Self::External => "EXTERNAL",
+        }
+    }
+}
+
+/// What is known of a client before it speaks AMQP.
+pub struct Caller {
+    pub peer: SocketAddr,
+    pub local: SocketAddr,
+    pub is_loopback: bool,
+    pub tls: Option<TlsInfo>,
+    /// A verified one: no other is asked for.
+    pub has_certificate: bool,
+    pub certified_user: Option<String>,
+}
 
 /// What a client said about itself that changes how it is treated.
 #[derive(Clone, Copy, Default)]
@@ -40,34 +76,51 @@ pub struct Agreement {
     pub session: Session,
     pub abilities: Abilities,
     pub tuning: Tuning,
+    pub registration: Registration,
+}
+
+struct Introduction {
+    login: Login,
+    mechanism: Mechanism,
+    properties: FieldTable,
 }
 
 enum Expecting {
     StartOk,
-    TuneOk(Login, Abilities),
-    Open(Login, Abilities, Tuning),
+    TuneOk(Introduction),
+    Open(Introduction, Tuning),
 }
 
 pub struct Handshake<'b> {
     broker: &'b Broker,
     client: ClientId,
-    loopback: bool,
+    caller: &'b Caller,
+    offered: Vec<Mechanism>,
     expecting: Expecting,
 }
 
 impl<'b> Handshake<'b> {
     /// Greets a client that has sent the protocol header.
-    pub fn start(broker: &'b Broker, client: ClientId, loopback: bool, out: &mut Vec<u8>) -> Self {
+    pub fn start(
+        broker: &'b Broker,
+        client: ClientId,
+        caller: &'b Caller,
+        mechanisms: &[Mechanism],
+        out: &mut Vec<u8>,
+    ) -> Self {
+        let mut offered = mechanisms.to_vec();
+        offered.retain(|&mechanism| mechanism != Mechanism::External || caller.has_certificate);
+        let names = offered.iter().map(|mechanism| mechanism.name()).collect::<Vec<_>>().join(" ");
         let server_properties = FieldTable::new()
             .with("capabilities", CAPABILITIES.into_iter().map(|name| (name, true)).collect::<FieldTable>())
             .with("cluster_name", broker.topology().cluster_name())
             .with("platform", "Rust")
             .with("product", "Leveret")
             .with("version", env!("CARGO_PKG_VERSION"));
-        let (mechanisms, locales) = (LongString(b"PLAIN AMQPLAIN"), LongString(b"en_US"));
+        let (mechanisms, locales) = (LongString(names.as_bytes()), LongString(b"en_US"));
         Method::ConnectionStart { version_major: 0, version_minor: 9, server_properties, mechanisms, locales }
             .encode(0, out);
-        Self { broker, client, loopback, expecting: Expecting::StartOk }
+        Self { broker, client, caller, offered, expecting: Expecting::StartOk }
     }
 
     pub fn receive(&mut self, frame: Frame, out: &mut Vec<u8>) -> Result<Option<Agreement>, Fault> {
@@ -84,20 +137,23 @@ impl<'b> Handshake<'b> {
     fn step(&mut self, method: &Method, out: &mut Vec<u8>) -> Result<Option<Agreement>, Fault> {
         self.expecting = match (std::mem::replace(&mut self.expecting, Expecting::StartOk), method) {
             (Expecting::StartOk, Method::ConnectionStartOk { client_properties, mechanism, response, .. }) => {
+                let mechanism = self.offered.iter().copied().find(|it| it.name() == *mechanism).ok_or_else(|| {
+                    Fault::new(ReplyCode::CommandInvalid, format!("unknown authentication mechanism '{mechanism}'"))
+                })?;
                 let login = self.authenticate(mechanism, response.0)?;
                 Method::ConnectionTune { channel_max: CHANNEL_MAX, frame_max: FRAME_MAX, heartbeat: HEARTBEAT_SECONDS }
                     .encode(0, out);
-                Expecting::TuneOk(login, abilities(client_properties))
+                Expecting::TuneOk(Introduction { login, mechanism, properties: client_properties.clone() })
             }
-            (Expecting::TuneOk(login, abilities), &Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+            (Expecting::TuneOk(introduction), &Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 let channel_max = negotiate("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())? as u16;
                 let frame_max = negotiate("frame_max", frame_max, FRAME_MIN, FRAME_MAX)?;
-                Expecting::Open(login, abilities, Tuning { channel_max, frame_max, heartbeat })
+                Expecting::Open(introduction, Tuning { channel_max, frame_max, heartbeat })
             }
-            (Expecting::Open(login, abilities, tuning), Method::ConnectionOpen { virtual_host }) => {
-                let session = self.broker.session(&login, virtual_host, Some(self.client))?;
+            (Expecting::Open(introduction, tuning), Method::ConnectionOpen { virtual_host }) => {
+                let agreement = self.open(introduction, tuning, virtual_host)?;
                 Method::ConnectionOpenOk.encode(0, out);
-                return Ok(Some(Agreement { session, abilities, tuning }));
+                return Ok(Some(agreement));
             }
             _ => {
                 let text = format!("unexpected '{}' during the handshake", method.name());
@@ -107,24 +163,51 @@ impl<'b> Handshake<'b> {
         Ok(None)
     }
 
-    fn authenticate(&self, mechanism: &str, response: &[u8]) -> Result<Login, Fault> {
-        let credentials = match mechanism {
-            "PLAIN" => plain(response),
-            "AMQPLAIN" => amqplain(response),
-            _ => {
-                let text = format!("unknown authentication mechanism '{mechanism}'");
-                return Err(Fault::new(ReplyCode::CommandInvalid, text));
+    fn open(&self, introduction: Introduction, tuning: Tuning, vhost: &str) -> Result<Agreement, Fault> {
+        // A connection limit is checked against the registry, so nobody may come between the check and the entry.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let Introduction { login, mechanism, properties } = introduction;
+        let abilities = abilities(&properties);
+        let info = ConnectionInfo {
+            client: self.client,
+            user: login.name().into(),
+            vhost: vhost.into(),
+            peer: self.caller.peer,
+            local: self.caller.local,
+            tls: self.caller.tls.clone(),
+            mechanism: mechanism.name().into(),
+            client_properties: properties,
+            channel_max: tuning.channel_max,
+            frame_max: tuning.frame_max,
+            heartbeat: tuning.heartbeat,
+            connected_at: SystemTime::now(),
+        };
+        let _turn = ONE_AT_A_TIME.lock();
+        let session = self.broker.session(&login, vhost, Some(self.client))?;
+        Ok(Agreement { session, abilities, tuning, registration: self.broker.registry().enter(info) })
+    }
+
+    fn authenticate(&self, mechanism: Mechanism, response: &[u8]) -> Result<Login, Fault> {
+        let (name, Caller { peer, is_loopback, certified_user, .. }) = (mechanism.name(), self.caller);
+        let by_password = |credentials: Option<(&[u8], &[u8])>| {
+            credentials
+                .and_then(|(user, password)| Some((str::from_utf8(user).ok()?, password)))
+                .map(|(user, password)| self.broker.authenticate(user, password, *is_loopback))
+                .ok_or_else(|| Fault::new(ReplyCode::SyntaxError, format!("malformed {name} response")))
+        };
+        let verdict = match (mechanism, certified_user) {
+            (Mechanism::Plain, _) => by_password(plain(response))?,
+            (Mechanism::AmqPlain, _) => by_password(amqplain(response))?,
+            (Mechanism::External, Some(user)) => self.broker.authenticate_external(user, *is_loopback),
+            (Mechanism::External, None) => {
+                Err(Error::access_refused("the certificate lacks the name that ssl_cert_login_from asks for"))
             }
         };
-        let (user, password) = credentials
-            .and_then(|(user, password)| Some((str::from_utf8(user).ok()?, password)))
-            .ok_or_else(|| Fault::new(ReplyCode::SyntaxError, format!("malformed {mechanism} response")))?;
-        self.broker.authenticate(user, password, self.loopback).map_err(|error| {
+        verdict.map_err(|error| {
             // The reason stays in the log: it would tell a stranger which users exist.
-            tracing::warn!(user, reason = ?error.text, "login refused");
-            let text = format!(
-                "Login was refused using authentication mechanism {mechanism}. For details see the broker logfile."
-            );
+            tracing::warn!(%peer, reason = ?error.text, "login refused");
+            let text =
+                format!("Login was refused using authentication mechanism {name}. For details see the broker logfile.");
             Fault::new(ReplyCode::AccessRefused, text)
         })
     }

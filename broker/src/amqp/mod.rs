@@ -18,43 +18,82 @@ mod requests;
 mod socket;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::future::pending;
+use std::sync::Arc;
 
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::JoinSet;
-use tracing::warn;
 
+pub use self::handshake::Mechanism;
 use self::publish::Shelter;
-use self::socket::Surroundings;
+use self::socket::{Arrival, Surroundings};
 use crate::Broker;
 use crate::ids::ClientId;
+use crate::transport::{Gate, LoginFrom, Tls};
 
-/// Accepting fails at once for as long as the process is out of descriptors.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// How clients get in, on every listener.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    /// Whether each connection must begin with a PROXY header.
+    pub proxy_protocol: bool,
+    /// In the order in which they are offered.
+    pub mechanisms: Vec<Mechanism>,
+    pub login_from: LoginFrom,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        let mechanisms = vec![Mechanism::Plain, Mechanism::AmqPlain];
+        Self { proxy_protocol: false, mechanisms, login_from: LoginFrom::default() }
+    }
+}
+
+pub struct Listeners {
+    pub plain: Option<TcpListener>,
+    pub secure: Option<(TcpListener, Tls)>,
+    pub gate: Gate,
+}
+
+impl Listeners {
+    async fn accept(&self) -> (Arrival, OwnedSemaphorePermit) {
+        let on = async |listener: Option<&TcpListener>, tls: Option<&Tls>| {
+            let Some(listener) = listener else { return pending().await };
+            let (socket, peer, place) = self.gate.accept(listener).await;
+            (Arrival { socket, peer, tls: tls.cloned() }, place)
+        };
+        let (secure, tls) = self.secure.as_ref().map(|(listener, tls)| (listener, tls)).unzip();
+        tokio::select! {
+            accepted = on(self.plain.as_ref(), None) => accepted,
+            accepted = on(secure, tls) => accepted,
+        }
+    }
+}
 
 /// Accepts until `stop` turns true, then closes each connection with 320 and waits a little for them to settle.
-pub async fn serve(listener: TcpListener, broker: Broker, stop: watch::Receiver<bool>) {
+pub async fn serve(listeners: Listeners, admission: Admission, broker: Broker, stop: watch::Receiver<bool>) {
     let mut connections = JoinSet::new();
     let mut stopping = std::pin::pin!(socket::stopped(stop.clone()));
     let (announcer, dispossessed) = watch::channel(BTreeSet::new());
     let mut changes = broker.topology_changes();
-    let surroundings = Surroundings { broker, shelter: Shelter::new(limits::SHELTER), stop, dispossessed };
+    let (access_announcer, access_version) = watch::channel(broker.topology().access_version());
+    let (admission, shelter) = (Arc::new(admission), Shelter::new(limits::SHELTER));
+    let surroundings = Surroundings { broker, admission, shelter, stop, dispossessed, access_version };
     loop {
         tokio::select! {
             () = &mut stopping => break,
             Some(_) = connections.join_next() => {}
-            Ok(()) = changes.changed() => announce_dispossessed(&surroundings.broker, &announcer),
-            accepted = listener.accept() => match accepted {
-                Ok((stream, peer)) => drop(connections.spawn(socket::serve(stream, peer, surroundings.clone()))),
-                Err(error) => {
-                    warn!(%error, "cannot accept an AMQP connection");
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            },
+            Ok(()) = changes.changed() => {
+                announce_dispossessed(&surroundings.broker, &announcer);
+                let version = surroundings.broker.topology().access_version();
+                access_announcer.send_if_modified(|known| std::mem::replace(known, version) != version);
+            }
+            (arrival, place) = listeners.accept() => {
+                connections.spawn(socket::serve(arrival, place, surroundings.clone()));
+            }
         }
     }
-    drop(listener);
+    drop(listeners);
     let settled = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(limits::SHUTDOWN_WAIT, settled).await.is_err() {
         connections.shutdown().await;

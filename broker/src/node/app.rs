@@ -9,10 +9,12 @@ use tracing::{info, warn};
 
 use super::identity::Identity;
 use super::settings::Reserved;
-use super::{Node, Phase, Port, failure};
+use super::{Memory, Node, Phase, Port, failure};
+use crate::amqp::Listeners;
 use crate::ids::Origin;
 use crate::meta::{self, Change, Topology};
 use crate::runtime::Setup;
+use crate::transport::Tls;
 use crate::{Broker, Error, amqp};
 
 /// After this a node serves without a majority, since its local queues need none.
@@ -22,7 +24,7 @@ pub(super) struct App {
     node: Node,
     broker: Broker,
     links: Links,
-    follower: JoinHandle<()>,
+    followers: [JoinHandle<()>; 2],
     stop: watch::Sender<bool>,
     server: Option<JoinHandle<()>>,
 }
@@ -34,12 +36,31 @@ pub(super) struct LastRun {
     pub members: usize,
 }
 
+struct AmqpPorts {
+    plain: Option<Reserved>,
+    secure: Option<(Reserved, Tls)>,
+}
+
+impl AmqpPorts {
+    fn reserve(node: &Node) -> Result<Self, Error> {
+        let settings = &node.0.settings;
+        let plain = settings.serves_plain.then(|| settings.reserve(Port::Amqp));
+        let secure = settings.tls.as_ref().map(|it| Ok((settings.reserve(Port::AmqpTls(it.address))?, it.tls.clone())));
+        Ok(Self { plain: plain.transpose()?, secure: secure.transpose()? })
+    }
+
+    fn listen(self, node: &Node) -> Result<Listeners, Error> {
+        let secure = self.secure.map(|(port, tls)| port.listen().map(|listener| (listener, tls))).transpose()?;
+        Ok(Listeners { plain: self.plain.map(Reserved::listen).transpose()?, secure, gate: node.0.gates.amqp.clone() })
+    }
+}
+
 impl App {
     /// Returns once the engine runs. The node's phase tells when the AMQP port is open.
     pub async fn serve(node: &Node) -> Result<Self, Error> {
-        let port = node.0.settings.reserve(Port::Amqp)?;
+        let ports = AmqpPorts::reserve(node)?;
         let mut app = Self::start(node).await?;
-        app.server = Some(tokio::spawn(serve_amqp(node.clone(), app.broker.clone(), port, app.stop.subscribe())));
+        app.server = Some(tokio::spawn(serve_amqp(node.clone(), app.broker.clone(), ports, app.stop.subscribe())));
         Ok(app)
     }
 
@@ -73,8 +94,11 @@ impl App {
 
         // Only now, so that no peer counts on a node that is still reading its files.
         node.0.status.send_modify(|status| status.links = Some(links.clone()));
-        let follower = tokio::spawn(follow_members(broker.clone(), links.clone(), identity.seeds));
-        Ok(Self { node: node.clone(), broker, links, follower, stop: watch::Sender::new(false), server: None })
+        let followers = [
+            tokio::spawn(follow_members(broker.clone(), links.clone(), identity.seeds)),
+            tokio::spawn(follow_memory(broker.clone(), node.0.usage.alarm_changes())),
+        ];
+        Ok(Self { node: node.clone(), broker, links, followers, stop: watch::Sender::new(false), server: None })
     }
 
     pub async fn stop(self) -> LastRun {
@@ -88,32 +112,45 @@ impl App {
         }
         // The engine needs the links to hand its leaderships over.
         let messages = self.broker.stop().await;
-        self.follower.abort();
+        self.followers.iter().for_each(JoinHandle::abort);
         self.node.0.status.send_modify(|status| status.links = None);
         self.links.close();
         LastRun { messages, members: self.broker.topology().members().count() }
     }
 }
 
-async fn serve_amqp(node: Node, broker: Broker, port: Reserved, mut stop: watch::Receiver<bool>) {
+async fn serve_amqp(node: Node, broker: Broker, ports: AmqpPorts, mut stop: watch::Receiver<bool>) {
     tokio::select! {
         () = until_able_to_serve(&broker) => {}
         _ = stop.wait_for(|stop| *stop) => return,
     }
     // In one step, so that whoever finds the port open finds the API working, and the other way round.
-    let mut listener = None;
+    let mut listeners = None;
     node.0.status.send_modify(|status| {
-        status.phase = match port.listen() {
+        status.phase = match ports.listen(&node) {
             Ok(open) => {
-                listener = Some(open);
+                listeners = Some(open);
                 Phase::Serving(broker.clone())
             }
             Err(error) => Phase::Failed(error),
         };
     });
-    if let Some(listener) = listener {
-        info!("serving AMQP on amqp://{}", node.0.settings.address(Port::Amqp));
-        amqp::serve(listener, broker, stop).await;
+    if let Some(listeners) = listeners {
+        let settings = &node.0.settings;
+        if settings.serves_plain {
+            info!("serving AMQP on amqp://{}", settings.address(Port::Amqp));
+        }
+        if let Some(listener) = &settings.tls {
+            info!("serving AMQP on amqps://{}", listener.address);
+        }
+        amqp::serve(listeners, settings.admission.clone(), broker, stop).await;
+    }
+}
+
+async fn follow_memory(broker: Broker, mut memory: watch::Receiver<Memory>) {
+    memory.mark_changed();
+    while memory.changed().await.is_ok() {
+        broker.set_memory_alarm(memory.borrow_and_update().alarm);
     }
 }
 

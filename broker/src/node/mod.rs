@@ -4,21 +4,27 @@ mod app;
 mod folder;
 mod identity;
 mod join;
+mod memory;
 mod settings;
+mod usage;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leveret_cluster::home::Registration;
 use leveret_cluster::link::{self, Caller, Credentials, Dialer, Links, Purpose, Stream};
 use leveret_protocol::ReplyCode;
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::{Mutex, mpsc, watch};
 use tracing::{info, warn};
 
 use self::app::{App, LastRun};
 use self::folder::DataFolder;
 use self::identity::Identity;
-pub use self::settings::{Port, Settings};
+pub use self::memory::{Memory, Watermark};
+pub use self::settings::{Listener, Port, Settings, TlsListener};
+use self::usage::Usage;
+use crate::transport::{Gate, Gates};
 use crate::{Broker, Error};
 
 /// How long `start_app` waits for a node that has just joined to be sent the metadata.
@@ -32,6 +38,10 @@ struct Shared {
     settings: Settings,
     folder: DataFolder,
     dialer: Dialer,
+    started: Instant,
+    usage: Arc<Usage>,
+    descriptor_limit: u64,
+    gates: Gates,
     /// Held from the beginning to the end of a start, a stop or a join.
     lifecycle: Mutex<Lifecycle>,
     /// What others may read at any time.
@@ -62,10 +72,10 @@ impl Node {
     /// The app runs once [`Self::start`] is called.
     pub async fn open(settings: Settings) -> Result<(Self, mpsc::Receiver<Stream>), Error> {
         let wanted = settings.clone();
-        let (folder, identity, credentials) = blocking(move || {
+        let (folder, identity, credentials, usage) = blocking(move || {
             let cookie = wanted.home.cookie_or_create().map_err(failure)?;
             let (folder, identity) = DataFolder::open(&wanted)?;
-            Ok((folder, identity, Credentials::new(&cookie)))
+            Ok((folder, identity, Credentials::new(&cookie), Usage::follow(wanted.watermark).map_err(failure)?))
         })
         .await?;
         let listener = settings.listen(Port::Cluster)?;
@@ -81,11 +91,19 @@ impl Node {
             );
         }
 
+        if let Some(listener) = &settings.tls {
+            tokio::spawn(listener.tls.clone().follow_files());
+        }
+        let descriptor_limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let node = Self(Arc::new(Shared {
             name: name.clone(),
             dialer: Dialer { home: settings.home.clone(), credentials: credentials.clone() },
             settings,
             folder,
+            started: Instant::now(),
+            usage,
+            descriptor_limit,
+            gates: Gates::new(descriptor_limit),
             lifecycle: Mutex::default(),
             status: watch::Sender::new(Status { identity, links: None, phase: Phase::Starting }),
         }));
@@ -107,6 +125,34 @@ impl Node {
             Phase::Serving(broker) => Some(broker.clone()),
             _ => None,
         }
+    }
+
+    /// As measured within the last second.
+    pub fn memory(&self) -> Memory {
+        self.0.usage.memory()
+    }
+
+    /// Takes effect at once, and lasts until the process ends.
+    pub fn set_memory_watermark(&self, watermark: Watermark) {
+        self.0.usage.set_watermark(watermark);
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.0.started.elapsed()
+    }
+
+    /// How many files and sockets were open a few seconds ago at most, and how many may be.
+    pub fn descriptors(&self) -> (u64, u64) {
+        (self.0.usage.descriptors(), self.0.descriptor_limit)
+    }
+
+    pub fn listeners(&self) -> Vec<Listener> {
+        self.0.settings.listeners()
+    }
+
+    /// Through which the HTTP port must accept.
+    pub fn http_gate(&self) -> &Gate {
+        &self.0.gates.http
     }
 
     /// Whether this node came to its cluster through [`Self::join_cluster`].

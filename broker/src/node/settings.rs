@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use leveret_cluster::home::{BadName, Home, NodeName, join_host_port, short_host_name};
 use tokio::net::{TcpListener, TcpSocket};
 
-use super::failure;
+use super::{Watermark, failure};
 use crate::Error;
+use crate::amqp::Admission;
+use crate::transport::Tls;
 
 /// Clients reconnect all at once after an outage. The kernel lowers this to its own limit.
 const BACKLOG: u32 = 8192;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     pub home: Home,
     pub node: NodeName,
@@ -24,11 +26,30 @@ pub struct Settings {
     pub amqp_port: u16,
     pub http_port: u16,
     pub cluster_port: u16,
+    /// Whether the AMQP port without TLS is opened.
+    pub serves_plain: bool,
+    pub tls: Option<TlsListener>,
+    pub admission: Admission,
+    pub watermark: Watermark,
+}
+
+#[derive(Clone)]
+pub struct TlsListener {
+    pub address: SocketAddr,
+    pub tls: Tls,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Listener {
+    /// As RabbitMQ names it.
+    pub protocol: &'static str,
+    pub address: SocketAddr,
 }
 
 #[derive(Clone, Copy)]
 pub enum Port {
     Amqp,
+    AmqpTls(SocketAddr),
     Http,
     Cluster,
 }
@@ -44,10 +65,24 @@ impl Settings {
     pub fn address(&self, port: Port) -> SocketAddr {
         let number = match port {
             Port::Amqp => self.amqp_port,
+            Port::AmqpTls(address) => return address,
             Port::Http => self.http_port,
             Port::Cluster => self.cluster_port,
         };
         SocketAddr::new(self.bind, number)
+    }
+
+    /// Those of the ports that are to be opened.
+    pub fn listeners(&self) -> Vec<Listener> {
+        let all = [
+            ("amqp", self.serves_plain.then_some(Port::Amqp)),
+            ("amqp/ssl", self.tls.as_ref().map(|listener| Port::AmqpTls(listener.address))),
+            ("http", Some(Port::Http)),
+            ("clustering", Some(Port::Cluster)),
+        ];
+        all.into_iter()
+            .filter_map(|(protocol, port)| Some(Listener { protocol, address: self.address(port?) }))
+            .collect()
     }
 
     pub fn listen(&self, port: Port) -> Result<TcpListener, Error> {
@@ -99,6 +134,7 @@ impl Reserved {
 fn cannot_listen(port: Port, address: SocketAddr, error: &io::Error) -> Error {
     let (purpose, flags) = match port {
         Port::Amqp => ("AMQP", "--port"),
+        Port::AmqpTls(_) => ("AMQP over TLS", "listeners.ssl.default"),
         Port::Http => ("HTTP", "--port or --http-port"),
         Port::Cluster => ("the cluster", "--port or --cluster-port"),
     };

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Parser};
-use leveret_broker::node::Settings;
+use leveret_broker::amqp::Admission;
+use leveret_broker::node::{Settings, Watermark};
 use leveret_cluster::home::{Home, NodeName};
 use tracing::Level;
 
@@ -95,7 +96,20 @@ impl Options {
         );
         let data_dir = self.data_dir.unwrap_or_else(|| home.data_dir(&node));
         let bind = self.bind.unwrap_or(Ipv4Addr::LOCALHOST.into());
-        Ok(Settings { home, node, data_dir, bind, advertise: self.advertise, amqp_port, http_port, cluster_port })
+        Ok(Settings {
+            home,
+            node,
+            data_dir,
+            bind,
+            advertise: self.advertise,
+            amqp_port,
+            http_port,
+            cluster_port,
+            serves_plain: true,
+            tls: None,
+            admission: Admission::default(),
+            watermark: Watermark::default(),
+        })
     }
 }
 
@@ -117,6 +131,14 @@ pub fn parse_host(text: &str) -> anyhow::Result<String> {
     match name.as_ref().and_then(NodeName::host) {
         Some(host) if !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) => Ok(host.to_owned()),
         _ => bail!("expected the name or IP address of one host, without a port"),
+    }
+}
+
+/// A port, or an address and a port.
+pub fn parse_listener(text: &str) -> anyhow::Result<(Option<IpAddr>, u16)> {
+    match text.rsplit_once(':') {
+        Some((ip, port)) => Ok((Some(parse_bind(ip)?), parse_port(port)?)),
+        None => Ok((None, parse_port(text)?)),
     }
 }
 

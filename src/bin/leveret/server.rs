@@ -4,7 +4,7 @@ use std::future::pending;
 
 use anyhow::anyhow;
 use leveret_broker::node::{Node, Port, Settings};
-use leveret_cluster::link::{self, Stream};
+use leveret_cluster::link::Stream;
 use leveret_mgmt_api::{Peer, serve_connection};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -50,8 +50,12 @@ async fn serve_api(node: Node, http: TcpListener, mut control_streams: mpsc::Rec
     };
     tokio::spawn(control);
     loop {
-        let (socket, from) = link::accept(&http).await;
+        let (socket, from, place) = node.http_gate().accept(&http).await;
         socket.set_nodelay(true).ok();
-        tokio::spawn(serve_connection(socket, node.clone(), Peer::Http(from)));
+        let connection = serve_connection(socket, node.clone(), Peer::Http(from));
+        tokio::spawn(async move {
+            connection.await;
+            drop(place);
+        });
     }
 }

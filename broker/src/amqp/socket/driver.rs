@@ -13,7 +13,6 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use leveret_protocol::frame::OVERHEAD;
 use smallvec::SmallVec;
 use tokio::io::{AsyncReadExt, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep_until};
 
@@ -25,6 +24,7 @@ use crate::amqp::operation::Answer;
 use crate::amqp::publish::Orphans;
 use crate::ops::Session;
 use crate::runtime::{Client, Conditions};
+use crate::transport::Stream;
 use crate::{Broker, Error};
 
 const DISPOSSESSED: &str = "its exclusive queues were deleted while this node was cut off from the cluster";
@@ -51,10 +51,12 @@ enum Notice {
     Conditions(watch::Receiver<Conditions>),
     Stop,
     Dispossessed,
+    CloseRequested(String),
+    Disallowed(Error),
 }
 
 pub struct Driver {
-    stream: TcpStream,
+    stream: Stream,
     broker: Broker,
     client: Client,
     connection: Connection,
@@ -67,13 +69,15 @@ pub struct Driver {
 
 impl Driver {
     pub fn new(
-        stream: TcpStream,
+        stream: Stream,
         peer: SocketAddr,
         client: Client,
         agreement: Agreement,
         input: Vec<u8>,
-        Surroundings { broker, shelter, stop, mut dispossessed }: Surroundings,
+        Surroundings { broker, shelter, stop, mut dispossessed, access_version, .. }: Surroundings,
     ) -> Self {
+        let close_requested = agreement.registration.close_requested();
+        let disallowed = until_disallowed(agreement.session.clone(), broker.clone(), access_version);
         let connection = Connection::new(peer, agreement, shelter, Instant::now());
         let notices = FuturesUnordered::new();
         let mut driver = Self {
@@ -91,6 +95,8 @@ impl Driver {
             tokio::select! {
                 () = super::stopped(stop) => Notice::Stop,
                 Ok(_) = dispossessed.wait_for(|clients| clients.contains(&id)) => Notice::Dispossessed,
+                reason = close_requested => Notice::CloseRequested(reason),
+                Some(error) = disallowed => Notice::Disallowed(error),
             }
         }));
         driver.follow(driver.broker.conditions());
@@ -98,7 +104,7 @@ impl Driver {
         driver
     }
 
-    pub fn into_parts(mut self) -> (TcpStream, Session, Option<(Orphans, Client)>) {
+    pub fn into_parts(mut self) -> (Stream, Session, Option<(Orphans, Client)>) {
         let orphans = self.connection.take_orphans().map(|orphans| (orphans, self.client));
         (self.stream, self.connection.session().clone(), orphans)
     }
@@ -140,6 +146,8 @@ impl Driver {
                 Notice::Conditions(conditions) => self.follow(conditions),
                 Notice::Stop => self.connection.force_closed("shutdown"),
                 Notice::Dispossessed => self.connection.force_closed(DISPOSSESSED),
+                Notice::CloseRequested(reason) => self.connection.closed_by_operator(&reason),
+                Notice::Disallowed(error) => self.connection.force_closed_with(error),
             }
         }
         self.connection.resume(&self.broker);
@@ -204,6 +212,11 @@ impl Driver {
                 Poll::Ready(Ok(count)) => self.connection.wrote(count, now),
             }
         }
+        if let Stream::Tls(stream) = &mut self.stream
+            && let Poll::Ready(Err(_)) = Pin::new(stream).poll_flush(cx)
+        {
+            self.connection.abandon();
+        }
     }
 
     fn send_requests(&mut self, now: Instant) {
@@ -225,7 +238,7 @@ impl Driver {
     }
 
     fn follow(&mut self, mut conditions: watch::Receiver<Conditions>) {
-        self.connection.set_disk_alarm(!conditions.borrow_and_update().disk_alarms.is_empty());
+        self.connection.set_conditions(&conditions.borrow_and_update());
         self.notices.push(Box::pin(async move {
             if conditions.changed().await.is_ok() { Notice::Conditions(conditions) } else { Notice::Stop }
         }));
@@ -241,5 +254,15 @@ impl Driver {
             timer.as_mut().reset(deadline);
         }
         timer.as_mut().poll(cx)
+    }
+}
+
+/// Looks at once too, since the user may have been deleted during the handshake.
+async fn until_disallowed(session: Session, broker: Broker, mut access_version: watch::Receiver<u64>) -> Option<Error> {
+    loop {
+        if let Err(error) = session.check_still_allowed(&broker.topology()) {
+            return Some(error);
+        }
+        access_version.changed().await.ok()?;
     }
 }

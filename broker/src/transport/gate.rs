@@ -1,0 +1,78 @@
+//! Shares out the process's file descriptors, so that clients cannot take those that the node itself needs.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use leveret_cluster::link;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::warn;
+
+const REPEAT_A_WARNING_AFTER: Duration = Duration::from_secs(60);
+
+/// HTTP has a share of its own, so that a node which is full of AMQP clients can still be watched.
+pub struct Gates {
+    pub amqp: Gate,
+    pub http: Gate,
+}
+
+/// Lets in a bounded number of connections at a time.
+#[derive(Clone)]
+pub struct Gate {
+    protocol: &'static str,
+    capacity: usize,
+    places: Arc<Semaphore>,
+    warned_at: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Gates {
+    pub fn new(descriptor_limit: u64) -> Self {
+        let limit = descriptor_limit.min(Semaphore::MAX_PERMITS as u64) as usize;
+        // For the store's files, the links to other nodes and `leveretctl`.
+        let reserve = (limit / 8).clamp(64, 1024).min(limit / 2);
+        let http = limit / 16;
+        Self { amqp: Gate::new("AMQP", limit - reserve - http), http: Gate::new("HTTP", http) }
+    }
+}
+
+impl Gate {
+    fn new(protocol: &'static str, capacity: usize) -> Self {
+        Self { protocol, capacity, places: Arc::new(Semaphore::new(capacity)), warned_at: Arc::default() }
+    }
+
+    /// The next connection that there is room for, with its place, which is to be held as long as the socket.
+    /// The others are closed at once, so that their clients can try another node. Cancel-safe.
+    pub async fn accept(&self, listener: &TcpListener) -> (TcpStream, SocketAddr, OwnedSemaphorePermit) {
+        loop {
+            let (socket, peer) = link::accept(listener).await;
+            match self.places.clone().try_acquire_owned() {
+                Ok(place) => return (socket, peer, place),
+                Err(_) => self.warn(),
+            }
+        }
+    }
+
+    fn warn(&self) {
+        let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if warned_at.is_none_or(|at| at.elapsed() > REPEAT_A_WARNING_AFTER) {
+            *warned_at = Some(Instant::now());
+            let Self { protocol, capacity, .. } = self;
+            warn!("refusing {protocol} connections: the limit on open files (ulimit -n) leaves room for {capacity}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_limit_leaves_a_reserve() {
+        for (limit, shares) in [(0, (0, 0)), (64, (28, 4)), (1024, (832, 64)), (100_000, (92_726, 6250))] {
+            let Gates { amqp, http } = Gates::new(limit);
+            assert_eq!((amqp.capacity, http.capacity), shares);
+        }
+        assert!(Gates::new(u64::MAX).amqp.capacity > 1_000_000);
+    }
+}

@@ -1,0 +1,54 @@
+//! The memory alarm.
+
+use leveret_protocol::Method;
+
+use crate::link::{Link, dial, expect_method};
+use crate::support::{Node, cluster, wait_until};
+use crate::{start_with, unstarted};
+
+fn set_watermark(node: &Node, share: &str) {
+    node.ctl(&["set_vm_memory_high_watermark", share]).success();
+}
+
+#[test]
+fn an_alarm_on_any_node_blocks_publishers_and_lets_consumers_drain() {
+    let [node, other] = cluster();
+    let [mut publisher, mut consumer] = [(); 2].map(|()| Link::guest(dial(node.amqp_port())));
+    publisher.declare("q");
+    for alarmed in [&node, &other] {
+        publisher.publish("q", b"before");
+        assert_eq!(publisher.declare("q"), 1);
+        set_watermark(alarmed, "0.0001");
+        wait_until("the alarm", || node.http("GET", "/api/health/checks/alarms", None).0 == 503);
+        publisher.publish("q", b"during");
+        expect_method!(publisher, Method::ConnectionBlocked { reason } => assert_eq!(reason, "low on memory"));
+
+        consumer.consume("q");
+        assert_eq!(consumer.delivery(), b"before");
+        assert_eq!(consumer.declare("q"), 0, "and nothing else was delivered");
+
+        set_watermark(alarmed, "0.4");
+        expect_method!(publisher, Method::ConnectionUnblocked);
+        assert_eq!(consumer.delivery(), b"during");
+        consumer.send(Method::ChannelClose { reply_code: 200, reply_text: "", class_id: 0, method_id: 0 });
+        expect_method!(consumer, Method::ChannelCloseOk);
+        consumer.send(Method::ChannelOpen);
+        expect_method!(consumer, Method::ChannelOpenOk);
+    }
+}
+
+#[test]
+fn the_files_watermark_holds_from_the_start_and_across_start_app() {
+    let config = "vm_memory_high_watermark.absolute = 1MiB\nvm_memory_high_watermark.relative = 0.9";
+    let node = start_with(unstarted(), config);
+    for _ in 0..2 {
+        let mut publisher = Link::guest(dial(node.amqp_port()));
+        publisher.declare("q");
+        publisher.publish("q", b"held");
+        expect_method!(publisher, Method::ConnectionBlocked { .. });
+        node.ctl(&["stop_app"]).success();
+        node.ctl(&["start_app"]).success();
+    }
+    let shown = &node.http("GET", "/api/nodes", None).1[0];
+    assert_eq!((&shown["mem_limit"], &shown["mem_alarm"]), (&(1 << 20).into(), &true.into()));
+}
