@@ -54,11 +54,8 @@ impl Envelope {
     }
 
     fn fields(bytes: &[u8], wanted: u8) -> impl Iterator<Item = u64> {
-        bytes
-            .as_chunks::<9>()
-            .0
-            .iter()
-            .filter_map(move |&[tag, value @ ..]| (tag == wanted).then(|| u64::from_le_bytes(value)))
+        let fields = bytes.as_chunks::<9>().0.iter();
+        fields.filter(move |field| field[0] == wanted).map(|&[_, value @ ..]| u64::from_le_bytes(value))
     }
 }
 

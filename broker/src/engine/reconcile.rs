@@ -15,7 +15,7 @@ impl Engine {
             self.metadata.submit(change, Waiter::Nobody, true, now);
         }
         for (token, id, status) in self.context.deletions.drain(..) {
-            self.metadata.submit(Change::DeleteQueue { id }, Waiter::Deletion(token, status), false, now);
+            self.metadata.submit(Change::DeleteQueue { id }, Waiter::Deletion(token, status.into()), false, now);
         }
         if !self.metadata.is_due(now) {
             return;

@@ -37,13 +37,19 @@ pub struct Death<'a> {
 /// Turns messages into dead letters, one after another, in buffers that it reuses.
 pub struct Undertaker<'a> {
     death: Death<'a>,
-    /// The headers of a first death, with the route and the expiration that they were made for.
-    first_death: Option<(Vec<u8>, Option<Vec<u8>>, Vec<u8>)>,
+    first_death: Option<FirstDeath>,
     headers: Vec<u8>,
     pub route: Vec<u8>,
     pub properties: Vec<u8>,
     pub envelope: Envelope,
     pub is_persistent: bool,
+}
+
+/// The headers that a first death adds, which are the same for all messages with this route and expiration.
+struct FirstDeath {
+    route: Vec<u8>,
+    expiration: Option<Vec<u8>>,
+    headers: Vec<u8>,
 }
 
 impl<'a> Undertaker<'a> {
@@ -62,16 +68,15 @@ impl<'a> Undertaker<'a> {
         if own.entries().any(|(name, _)| is_special(name)) {
             self.headers = self.death.record(decoded(&properties), head.route, properties.expiration).to_raw();
         } else {
-            let is_same = |(route, expiration, _): &(Vec<u8>, Option<Vec<u8>>, _)| {
-                route == head.route && expiration.as_deref() == properties.expiration
-            };
-            self.first_death.take_if(|last| !is_same(last));
-            let (.., added) = self.first_death.get_or_insert_with(|| {
-                let added = self.death.record(FieldTable::new(), head.route, properties.expiration).to_raw();
-                (head.route.to_vec(), properties.expiration.map(<[u8]>::to_vec), added)
+            self.first_death
+                .take_if(|last| last.route != head.route || last.expiration.as_deref() != properties.expiration);
+            let first_death = self.first_death.get_or_insert_with(|| FirstDeath {
+                route: head.route.to_vec(),
+                expiration: properties.expiration.map(<[u8]>::to_vec),
+                headers: self.death.record(FieldTable::new(), head.route, properties.expiration).to_raw(),
             });
             self.headers.extend_from_slice(own.0);
-            self.headers.extend_from_slice(added);
+            self.headers.extend_from_slice(&first_death.headers);
         }
         self.is_persistent = properties.is_persistent();
         self.properties.clear();

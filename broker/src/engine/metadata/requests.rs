@@ -23,7 +23,7 @@ pub enum Waiter {
     /// Submitted to end the doubt with this number.
     Barrier(u64),
     Change(Token),
-    Deletion(Token, QueueStatus),
+    Deletion(Token, Box<QueueStatus>),
 }
 
 struct Request {
@@ -139,7 +139,7 @@ impl Requests {
             Waiter::Barrier(doubt) => self.doubts_ended = self.doubts_ended.max(doubt),
             Waiter::Change(token) => context.out.replies.push((token, Reply::Change(outcome))),
             Waiter::Deletion(token, status) => {
-                let result = outcome.map(|_| status).map_err(|NoMajority| QueueError::NoLeader);
+                let result = outcome.map(|_| *status).map_err(|NoMajority| QueueError::NoLeader);
                 context.out.replies.push((token, Reply::Query(result)));
             }
         }
