@@ -59,7 +59,6 @@ fn each_violation_closes_only_its_connection() {
         ("body before header", [publish(), frame(FrameKind::Body, 1, b"x")].concat(), 505),
         ("method inside a body", [publish(), header(1, 1, NO_PROPERTIES), qos(1, 0)].concat(), 505),
         ("heartbeat on a channel", frame(FrameKind::Heartbeat, 1, &[]), 505),
-        ("channel above channel_max", method(2048, Method::ChannelOpen), 530),
         ("prefetch_size", qos(1, 1), 540),
         ("channel.flow off", method(1, Method::ChannelFlow { active: false }), 540),
         ("recover without requeue", method(1, Method::BasicRecover { requeue: false }), 540),
@@ -75,6 +74,33 @@ fn each_violation_closes_only_its_connection() {
 
     bystander.write(&publish_with_headers(&nested(MAX_NESTING).to_raw()));
     assert_eq!(bystander.ready("bystander"), 2);
+}
+
+#[test]
+fn channel_max_bounds_how_many_channels_are_open_and_not_their_numbers() {
+    let node = Node::start();
+    let mut wire = Wire::authenticated(&node, FieldTable::new());
+    wire.send_on(0, Method::ConnectionTuneOk { channel_max: 2, frame_max: 4096, heartbeat: 0 });
+    wire.send_on(0, Method::ConnectionOpen { virtual_host: "/" });
+    expect_method!(wire, Method::ConnectionOpenOk);
+    wire.open_channel(1);
+    wire.fill("q", b"a");
+    for number in [3, 2047, 2048, u16::MAX] {
+        wire.open_channel(number);
+        wire.send_on(number, Method::BasicGet { queue: "q", no_ack: false });
+        expect_method!(wire, Method::BasicGetOk { .. });
+        assert_eq!(wire.body(), b"a");
+        wire.send_on(number, Method::BasicGet { queue: "absent", no_ack: false });
+        expect_method!(wire, Method::ChannelClose { reply_code: 404, .. });
+        wire.send_on(number, Method::ChannelCloseOk);
+    }
+    wire.open_channel(u16::MAX);
+    wire.send_on(u16::MAX, Method::BasicGet { queue: "q", no_ack: false });
+    expect_method!(wire, Method::BasicGetOk { .. });
+    wire.body();
+    wire.send_on(2, Method::ChannelOpen);
+    assert_eq!(wire.refusal(), 530);
+    Wire::open(&node).wait_until_ready("q", 1);
 }
 
 #[test]

@@ -164,3 +164,19 @@ fn a_nack_and_a_recover_return_a_message_where_a_reject_fails_it() {
     wire.send(Method::BasicReject { delivery_tag: again.tag, requeue: true });
     assert_eq!(wire.delivery().body, b"second");
 }
+
+#[test]
+fn a_channel_that_deletes_its_consumers_queue_gets_delete_ok_before_the_cancel() {
+    let node = Node::start();
+    let capabilities = FieldTable::new().with("consumer_cancel_notify", true);
+    let mut wire = Wire::open_as(&node, FieldTable::new().with("capabilities", capabilities));
+    for no_wait in [false, true].repeat(10) {
+        wire.ready("q");
+        wire.consume("q", false);
+        wire.send(Method::QueueDelete { queue: "q", if_unused: false, if_empty: false, no_wait });
+        if !no_wait {
+            expect_method!(wire, Method::QueueDeleteOk { .. });
+        }
+        expect_method!(wire, Method::BasicCancel { consumer_tag: "q", .. });
+    }
+}

@@ -133,7 +133,17 @@ impl Channel {
         if let Some(consumer) = self.forget_consumer(shared, number)
             && shared.abilities.hears_of_cancels
         {
-            self.reply(shared, Method::BasicCancel { consumer_tag: &consumer.tag, no_wait: true });
+            self.cancelled.push(consumer.tag);
+            // A py-amqp call that deletes its own consumer's queue raises if the cancel comes before `delete-ok`.
+            if !matches!(self.waiting, Some(Waiting::Operation { .. })) {
+                self.announce_cancels(shared);
+            }
+        }
+    }
+
+    pub(super) fn announce_cancels(&mut self, shared: &mut Shared) {
+        for tag in std::mem::take(&mut self.cancelled) {
+            self.reply(shared, Method::BasicCancel { consumer_tag: &tag, no_wait: true });
         }
     }
 

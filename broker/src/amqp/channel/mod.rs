@@ -29,6 +29,8 @@ pub struct Channel {
     pub id: Sender,
     /// While it is set, the connection keeps the channel's frames back.
     waiting: Option<Waiting>,
+    /// The tags of consumers that ended during an operation. The client hears of them after its answer.
+    cancelled: Vec<Box<str>>,
     last_queue: String,
     assembly: Option<Assembly>,
     /// Also in a transaction, which is committed when its publishes could be confirmed.
@@ -59,6 +61,7 @@ impl Channel {
         Self {
             id,
             waiting: None,
+            cancelled: Vec::new(),
             last_queue: String::new(),
             assembly: None,
             confirms: None,
@@ -174,6 +177,7 @@ impl Channel {
         if !no_wait {
             self.reply(shared, reply);
         }
+        self.announce_cancels(shared);
         Ok(())
     }
 

@@ -225,10 +225,11 @@ impl Connection {
     }
 
     fn channel_method(&mut self, number: u16, method: Method) -> Result<(), Fault> {
-        let max = self.channel_max;
+        let (max, in_use) = (self.channel_max, self.channels.in_use());
         match (self.channels.touch(number), method) {
-            (None, Method::ChannelOpen) if number > max => {
-                let text = format!("channel number {number} exceeds the negotiated channel_max ({max})");
+            (None, Method::ChannelOpen) if in_use >= max.into() => {
+                let text =
+                    format!("number of channels opened ({in_use}) has reached the negotiated channel_max ({max})");
                 return Err(Fault::new(ReplyCode::NotAllowed, text));
             }
             (None, Method::ChannelOpen) => {
