@@ -6,7 +6,7 @@ use lapin::options::{BasicNackOptions, ExchangeDeclareOptions};
 use lapin::types::AMQPValue;
 use lapin::{BasicProperties, ExchangeKind};
 
-use crate::case::{BODY, Case, KINDS, header, number, reject, table, text};
+use crate::case::{BODY, Case, KINDS, Kind, header, number, reject, table, text};
 use crate::support::client::next_delivery;
 use crate::support::wait_until;
 
@@ -93,6 +93,30 @@ async fn a_failed_message_is_retried_later_each_time_and_a_returned_one_at_once(
         delivery.nack(BasicNackOptions { requeue: true, multiple: false }).await.unwrap();
         assert!(case.get().await.is_some());
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_expires_while_it_waits_for_a_retry() {
+    let retry = [("x-delayed-retry-type", text("all")), ("x-delayed-retry-min", 3_600_000.into())];
+    for kind in KINDS {
+        let case = Case::new(kind, &retry).await;
+        let mut consumer = case.client.consume(case.queue).await;
+        assert!(case.send(0, expiring("200")).await);
+        reject(&next_delivery(&mut consumer).await, true).await;
+        case.graveyard().await.expect(0, "expired").await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_time_of_an_expires_policy_starts_with_the_policy() {
+    let case = Case::new(Kind::Local, &[]).await;
+    // Lets more than the policy's time pass since the queue was last used.
+    assert!(case.send(0, expiring("1000")).await);
+    case.wait_for("/messages_dropped/expired", 1);
+    let began = Instant::now();
+    case.nodes[0].ctl(&["set_policy", "brief", "^jobs$", r#"{"expires":900}"#]).success();
+    wait_until("the queue to go", || case.status()["error"].is_string());
+    assert!(began.elapsed() >= Duration::from_millis(890));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -39,6 +39,7 @@ async fn too_many_clients_are_refused_and_the_node_goes_on_working() {
     assert_eq!(node.log().matches("refusing AMQP connections").count(), 1);
     assert_eq!(node.http("GET", "/api/overview", None).0, 200);
     let _http_crowd: Vec<_> = (0..2 * LIMIT).map(|_| dial(node.http_port())).collect();
+    let _callers_without_the_cookie: Vec<_> = (0..LIMIT / 2).map(|_| dial(node.cluster_port())).collect();
 
     client.declare("backlog").await;
     let mut count = 0;

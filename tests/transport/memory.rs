@@ -38,6 +38,19 @@ fn an_alarm_on_any_node_blocks_publishers_and_lets_consumers_drain() {
 }
 
 #[test]
+fn a_bulky_message_is_stored_during_the_alarm_that_it_may_have_caused() {
+    let node = start_with(unstarted(), "vm_memory_high_watermark.absolute = 1MiB");
+    let [mut publisher, mut watcher] = [(); 2].map(|()| Link::guest(dial(node.amqp_port())));
+    watcher.declare("q");
+    publisher.publish("q", &vec![0; 9 << 20]);
+    expect_method!(publisher, Method::ConnectionBlocked { .. });
+    publisher.publish("q", b"held");
+    wait_until("the first message", || watcher.declare("q") == 1);
+    set_watermark(&node, "0.4");
+    wait_until("the second message", || watcher.declare("q") == 2);
+}
+
+#[test]
 fn the_files_watermark_holds_from_the_start_and_across_start_app() {
     let config = "vm_memory_high_watermark.absolute = 1MiB\nvm_memory_high_watermark.relative = 0.9";
     let node = start_with(unstarted(), config);

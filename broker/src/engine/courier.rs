@@ -27,10 +27,22 @@ pub struct Receipt {
 
 /// One batch for one target.
 struct Letter {
+    /// Its place among the letters of its [`Round`].
+    number: u64,
     errand: u64,
+    source: QueueId,
     target: QueueId,
     batch: Batch,
     is_repeat: bool,
+}
+
+/// The letters from one queue to another, which must arrive in order.
+#[derive(Default)]
+struct Round {
+    waiting: BTreeMap<u64, Letter>,
+    under_way: usize,
+    /// One has failed, and nothing goes until it is tried again.
+    is_paused: bool,
 }
 
 struct Errand {
@@ -41,12 +53,14 @@ struct Errand {
 
 enum Retry {
     Route(DeadLetters),
-    Send(Letter),
+    /// The round from the first queue to the second.
+    Send((QueueId, QueueId)),
 }
 
 #[derive(Default)]
 pub struct Courier {
     errands: BTreeMap<u64, Errand>,
+    rounds: BTreeMap<(QueueId, QueueId), Round>,
     /// By ticket.
     sent: BTreeMap<u64, Letter>,
     retries: VecDeque<(Millis, Retry)>,
@@ -75,11 +89,15 @@ struct Sorted {
     kept: Vec<Run>,
 }
 
+fn must_arrive(source: &QueueDef) -> bool {
+    source.text_setting("dead-letter-strategy") == Some("at-least-once")
+}
+
 fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Millis) -> Sorted {
     let exchange = source.text_setting("dead-letter-exchange");
     let router =
         exchange.zip(topology.vhost(&source.vhost)).and_then(|(name, vhost)| Router::new(vhost, name.as_bytes()));
-    let must_arrive = exchange.is_some() && source.text_setting("dead-letter-strategy") == Some("at-least-once");
+    let must_arrive = exchange.is_some() && must_arrive(source);
     let mut undertaker = Undertaker::new(Death {
         queue: (source.id, &source.name),
         reason: letters.reason,
@@ -94,9 +112,9 @@ fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Mill
         let stored = &std::mem::replace(&mut rest, following)[..head.stored_len(body.len())];
         undertaker.prepare(&head);
         targets.clear();
-        if let Some(router) = &router {
-            router.route(Route(&undertaker.route).parts().1, &undertaker.properties, &mut targets);
-        }
+        let key = Route(&undertaker.route).parts().1;
+        let delay = router.as_ref().and_then(|router| router.route(key, &undertaker.properties, &mut targets));
+        let delayed = delay.map_or(Vec::new(), |delay| targets[delay.from..].to_vec());
         if targets.is_empty() && must_arrive {
             sorted.kept.push(Run { first: id, count: 1, time: run.time, bytes: run.bytes.slice_ref(stored) });
             continue;
@@ -108,9 +126,10 @@ fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Mill
 
         // A replicated queue has kept every message as persistent, and its dead letters stay so.
         let persistent = undertaker.is_persistent || source.placement.replicas.is_some();
-        let envelope = undertaker.envelope.encode();
-        let head = Head { route: &undertaker.route, envelope: &envelope, properties: &undertaker.properties };
         for &target in &targets {
+            undertaker.envelope.delay = delay.filter(|_| delayed.contains(&target)).map(|delay| delay.millis);
+            let envelope = undertaker.envelope.encode();
+            let head = Head { route: &undertaker.route, envelope: &envelope, properties: &undertaker.properties };
             let is_open = |&index: &usize| sorted.batches[index].1.persistent == persistent;
             let index = open.get(&target).copied().filter(is_open).unwrap_or_else(|| {
                 let batch = Batch { count: 0, persistent, has_deadlines: false, bytes: Default::default() };
@@ -120,6 +139,7 @@ fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Mill
             });
             let (_, batch, bytes) = &mut sorted.batches[index];
             batch.count += 1;
+            batch.has_deadlines |= undertaker.envelope.delay.is_some();
             head.write(body.len(), bytes);
             bytes.extend_from_slice(body);
         }
@@ -133,7 +153,10 @@ impl Engine {
         while let Some((_, retry)) = self.courier.retries.pop_front_if(|(due, _)| *due <= now) {
             match retry {
                 Retry::Route(letters) => self.route_dead_letters(letters),
-                Retry::Send(letter) => self.send_letter(letter),
+                Retry::Send(ends) => {
+                    self.courier.rounds.entry(ends).or_default().is_paused = false;
+                    self.send_letters(ends);
+                }
             }
         }
         std::mem::take(&mut self.context.dead_letters).into_iter().for_each(|letters| self.route_dead_letters(letters));
@@ -168,34 +191,79 @@ impl Engine {
             .insert(errand, Errand { source: letters.source, arrived, unconfirmed: 1 + sorted.batches.len() });
         for (target, batch, bytes) in sorted.batches {
             let batch = Batch { bytes: bytes.into_boxed_slice().into(), ..batch };
-            self.send_letter(Letter { errand, target, batch, is_repeat });
+            let (number, source) = (self.courier.new_number(), letters.source);
+            let round = self.courier.rounds.entry((source, target)).or_default();
+            round.waiting.insert(number, Letter { number, errand, source, target, batch, is_repeat });
+            self.send_letters((source, target));
         }
         self.count_down(errand);
     }
 
-    fn send_letter(&mut self, letter: Letter) {
-        let Some(errand) = self.courier.errands.get(&letter.errand) else { return };
+    fn rules_of(&self, queue: QueueId) -> Option<Rules> {
+        self.metadata.topology().queue_by_id(queue).map(|def| Rules::of(def))
+    }
+
+    fn send_letters(&mut self, ends: (QueueId, QueueId)) {
+        let Some(mut round) = self.courier.rounds.remove(&ends) else { return };
+        // A target that may refuse one letter could otherwise take the next.
+        let is_choosy = self.rules_of(ends.1).is_some_and(|rules| rules.refuses_when_full());
+        while !round.is_paused
+            && (round.under_way == 0 || !is_choosy)
+            && let Some((_, letter)) = round.waiting.pop_first()
+        {
+            round.under_way += usize::from(self.send_letter(letter));
+        }
+        if round.is_paused || round.under_way > 0 {
+            self.courier.rounds.insert(ends, round);
+        }
+    }
+
+    /// False if it is no longer this node's to send.
+    fn send_letter(&mut self, letter: Letter) -> bool {
+        let Some(errand) = self.courier.errands.get(&letter.errand) else { return false };
         if !self.still_leads(errand.source, errand.arrived.term) {
             self.courier.errands.remove(&letter.errand);
-            return;
+            return false;
         }
         let (ticket, batch, is_repeat) = (self.courier.new_number(), letter.batch.clone(), letter.is_repeat);
         self.with_handle(letter.target, |handle, context| handle.publish(COURIER, ticket, batch, is_repeat, context));
         self.courier.sent.insert(ticket, letter);
+        true
     }
 
-    fn on_receipt(&mut self, Receipt { ticket, stored, is_judged }: Receipt) {
+    fn on_receipt(&mut self, Receipt { ticket, mut stored, is_judged }: Receipt) {
         let Some(mut letter) = self.courier.sent.remove(&ticket) else { return };
-        let target = self.metadata.topology().queue_by_id(letter.target);
-        let passes_on = |target: &std::sync::Arc<QueueDef>| Rules::of(target).overflow == Overflow::RefuseAndDeadLetter;
-        if stored == letter.batch.count || (is_judged && target.is_some_and(passes_on)) {
-            return self.count_down(letter.errand);
+        let (ends, is_short) = ((letter.source, letter.target), stored < letter.batch.count);
+        let mut must_wait = is_short;
+        if let Some(rules) = (is_short && is_judged).then(|| self.rules_of(letter.target)).flatten() {
+            let refused = message::messages(&letter.batch.bytes).nth(stored as usize);
+            let source = self.metadata.topology().queue_by_id(letter.source);
+            if rules.overflow == Overflow::RefuseAndDeadLetter {
+                (stored, must_wait) = (letter.batch.count, false);
+            } else if refused.is_some_and(|refused| rules.never_takes(refused.body.len()))
+                && !source.is_some_and(|source| must_arrive(source))
+            {
+                // The target has counted it.
+                (stored, must_wait) = (stored + 1, false);
+            }
         }
-        let (_, offset) = message::skip(&letter.batch.bytes, 0, stored.into(), usize::MAX);
-        (letter.batch.count, letter.batch.bytes) = (letter.batch.count - stored, letter.batch.bytes.slice(offset..));
-        // A target that could not be reached may have stored them all the same.
-        letter.is_repeat |= !is_judged;
-        self.retry_later(Retry::Send(letter));
+        let round = self.courier.rounds.entry(ends).or_default();
+        round.under_way -= 1;
+        let has_paused = must_wait && !std::mem::replace(&mut round.is_paused, true);
+        if stored == letter.batch.count {
+            self.count_down(letter.errand);
+        } else {
+            let (_, offset) = message::skip(&letter.batch.bytes, 0, stored.into(), usize::MAX);
+            (letter.batch.count, letter.batch.bytes) =
+                (letter.batch.count - stored, letter.batch.bytes.slice(offset..));
+            // A target that could not be reached may have stored them all the same.
+            letter.is_repeat |= !is_judged;
+            round.waiting.insert(letter.number, letter);
+        }
+        if has_paused {
+            self.retry_later(Retry::Send(ends));
+        }
+        self.send_letters(ends);
     }
 
     fn count_down(&mut self, number: u64) {

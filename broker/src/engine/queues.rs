@@ -100,13 +100,13 @@ impl Queues {
         self.replica(queue);
     }
 
-    pub fn redefine(&mut self, def: &Arc<QueueDef>) {
+    pub fn redefine(&mut self, def: &Arc<QueueDef>, now: Millis) {
         if let Some(slot) = self.slots.get_mut(&def.id) {
             slot.def = def.clone();
             self.handle(def.id);
         }
         if let Some(replica) = self.replica(def.id) {
-            replica.redefine(def.clone());
+            replica.redefine(def.clone(), now);
         }
     }
 

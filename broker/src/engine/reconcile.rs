@@ -57,7 +57,7 @@ impl Engine {
     fn reconcile(&mut self, queue: QueueId) {
         let context = &mut self.context;
         let Some(def) = self.metadata.topology().queue_by_id(queue) else { return self.queues.remove(queue, context) };
-        self.queues.redefine(def);
+        self.queues.redefine(def, context.host.now);
         let node = context.origin.node;
         let Some(replicas) = &def.placement.replicas else {
             if def.placement.home.node == node && self.queues.replica(queue).is_none() {

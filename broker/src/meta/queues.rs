@@ -186,10 +186,13 @@ impl Topology {
         touched.queues.push(id);
     }
 
+    pub fn queues_of(&self, owner: Owner) -> impl Iterator<Item = QueueId> {
+        self.exclusive_queues.range((owner, QueueId(0))..=(owner, QueueId(u64::MAX))).map(|(_, id)| *id)
+    }
+
     pub(super) fn release_owner(&mut self, owner: Owner, touched: &mut Touched) {
         self.dispossessed.remove(&owner);
-        let owned = self.exclusive_queues.range((owner, QueueId(0))..=(owner, QueueId(u64::MAX)));
-        let owned: Vec<_> = owned.map(|(_, id)| *id).collect();
+        let owned: Vec<_> = self.queues_of(owner).collect();
         owned.into_iter().for_each(|id| self.delete_queue(id, touched));
     }
 

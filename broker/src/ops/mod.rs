@@ -28,9 +28,10 @@ pub use self::messages::{Fetched, Publication, Published};
 pub(crate) use self::publishing::{Admitted, Handling, Routes, malformed_header};
 pub use self::queues::QueueDeclaration;
 pub(crate) use self::replies::DIRECT_REPLY_TO;
+use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
-use crate::meta::{Change, Mirroring, Name, Outcome, Owner};
+use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef};
 use crate::{Broker, Error};
 
 /// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
@@ -83,6 +84,20 @@ impl Broker {
         outcome.map_err(|_| unavailable("this node cannot reach a majority of the cluster's nodes"))?
     }
 
+    async fn release(self, owner: Owner) {
+        // A queue's own deletion waits for its dead letters.
+        let topology = self.topology();
+        let dead_letters = |def: &&Arc<QueueDef>| def.text_setting("dead-letter-exchange").is_some();
+        let owned = topology.queues_of(owner).filter_map(|id| topology.queue_by_id(id));
+        let queues: Vec<_> = owned.filter(dead_letters).map(|def| def.id).collect();
+        drop(topology);
+        for queue in queues {
+            let kind = QueryKind::Delete { if_empty: false, if_unused: false };
+            drop(self.query(Query { queue, client: Some(owner.client), kind }).await);
+        }
+        self.change_eventually(Change::ReleaseOwner { owner }).await;
+    }
+
     fn warn_of_strangers(&self, mirroring: Option<Mirroring>, kind: &str, vhost: &str, name: &str) {
         let Some(Mirroring::Nodes(mut nodes)) = mirroring else { return };
         let topology = self.topology();
@@ -101,10 +116,10 @@ impl Session {
     /// Deletes the session's exclusive queues, whether or not the future is awaited.
     pub fn close(&self) -> impl Future<Output = ()> + use<> {
         let owner = self.owner().filter(|_| self.0.may_own_queues.swap(false, Ordering::AcqRel));
-        let released = owner.map(|owner| self.0.broker.change_eventually(Change::ReleaseOwner { owner }));
+        let released = owner.map(|owner| tokio::spawn(self.0.broker.clone().release(owner)));
         async move {
             if let Some(released) = released {
-                released.await;
+                drop(released.await);
             }
         }
     }

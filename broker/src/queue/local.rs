@@ -110,7 +110,10 @@ impl LocalLog {
         };
         match command {
             Command::Append(append) => {
-                !append.parts.is_empty() && (append.persistent || self.transient.run_count() >= MOST_TRANSIENT_RUNS)
+                // A persistent message may be confirmed as the duplicate of one of these.
+                let has_keys = append.verdicts.as_ref().is_some_and(|verdicts| !verdicts.keys.is_empty());
+                !append.parts.is_empty()
+                    && (append.persistent || has_keys || self.transient.run_count() >= MOST_TRANSIENT_RUNS)
             }
             Command::Remove(ids) | Command::Drop { ids, is_dead_letter: false, .. } => {
                 let lasts = has_lasting(ids);

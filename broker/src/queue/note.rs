@@ -68,6 +68,7 @@ pub struct Publish {
     pub number: u64,
     /// The handle will not repeat the numbers below this one.
     pub answered_below: u64,
+    pub is_dead_letters: bool,
     /// Dead letters that may have been sent before.
     pub is_repeat: bool,
     pub batch: Batch,

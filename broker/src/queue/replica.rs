@@ -115,9 +115,9 @@ impl Replica {
         self.log = Log::Raft(Box::new(group));
     }
 
-    pub fn redefine(&mut self, def: Arc<QueueDef>) {
+    pub fn redefine(&mut self, def: Arc<QueueDef>, now: Millis) {
         if let Some((_, leader)) = &mut self.leader {
-            leader.set_rules(Rules::of(&def));
+            leader.set_rules(Rules::of(&def), now);
         }
         self.def = def;
     }
@@ -211,14 +211,17 @@ impl Replica {
         context.delete_when_synced(self.contents.stores.take_released(!has_base));
 
         let removed = self.contents.machine.removals();
-        if removed != self.drained.1 {
+        let machine = &self.contents.machine;
+        let has_drained = removed != self.drained.1;
+        if has_drained {
             self.drained = (context.host.now, removed);
-            if self.contents.machine.has_deadlines() {
-                self.prune_at.get_or_insert(context.host.now + PRUNE_EVERY);
-            }
+        }
+        let has_fired = || machine.dues.next_after(0).is_some_and(|due| due + PRUNE_EVERY <= context.host.now);
+        if machine.has_deadlines() && (has_drained || has_fired()) {
+            self.prune_at.get_or_insert(context.host.now + PRUNE_EVERY);
         }
         if self.prune_at.take_if(|due| *due <= context.host.now).is_some() {
-            self.contents.machine.prune_deadlines();
+            self.contents.machine.prune_deadlines(context.host.now.saturating_sub(PRUNE_EVERY));
         }
         let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());

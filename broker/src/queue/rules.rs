@@ -82,6 +82,11 @@ impl Rules {
         }
     }
 
+    /// Whether even the empty queue has no room for such a message.
+    pub fn never_takes(&self, body_len: usize) -> bool {
+        self.max_length == Some(0) || self.max_bytes.is_some_and(|most| body_len as u64 > most)
+    }
+
     pub fn refuses_when_full(&self) -> bool {
         self.overflow != Overflow::DropHead && (self.max_length.is_some() || self.max_bytes.is_some())
     }

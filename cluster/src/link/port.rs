@@ -6,12 +6,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::note::{in_handshake_time, write_note};
 use super::tls::{Credentials, Purpose, Stream, is_wrong_cookie};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+const HANDSHAKES_AT_ONCE: usize = 32;
+const CROWDED_HANDSHAKE: Duration = Duration::from_secs(1);
 const REPEAT_A_REFUSAL_AFTER: Duration = Duration::from_secs(60);
 const REFUSALS_REMEMBERED: usize = 32;
 
@@ -48,12 +52,25 @@ pub async fn serve_port<F>(
     F: Future<Output = ()> + Send,
 {
     let shared = Arc::new((credentials, name, serve, Refusals::default()));
+    let (places, eviction) = (Arc::new(Semaphore::new(HANDSHAKES_AT_ONCE)), Arc::new(Notify::new()));
     loop {
         let (socket, from) = accept(&listener).await;
-        let shared = shared.clone();
+        // Callers without the cookie must neither use up the file descriptors nor keep the other nodes out.
+        let place = loop {
+            match timeout(CROWDED_HANDSHAKE, places.clone().acquire_owned()).await {
+                Ok(place) => break place,
+                Err(_) => eviction.notify_waiters(),
+            }
+        };
+        let (shared, eviction) = (shared.clone(), eviction.clone());
         tokio::spawn(async move {
             let (credentials, name, serve, refusals) = &*shared;
-            match in_handshake_time(greet(socket, credentials, name)).await {
+            let greeted = tokio::select! {
+                greeted = in_handshake_time(greet(socket, credentials, name)) => greeted,
+                () = eviction.notified() => Err(io::Error::other("it was slow to prove the cookie, and others wait")),
+            };
+            drop(place);
+            match greeted {
                 Ok(caller) => serve(caller).await,
                 Err(error) => refusals.report(from.ip(), &error),
             }

@@ -52,7 +52,11 @@ pub struct Connection {
     /// Why publishers are blocked, while they are.
     alarm: Option<&'static str>,
     blocked: bool,
+    /// It has been let store something bulky during an alarm, and is not read from until that ends.
+    is_muted: bool,
 }
+
+const LOW_ON_MEMORY: &str = "low on memory";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -93,6 +97,7 @@ impl Connection {
             orphans: None,
             alarm: None,
             blocked: false,
+            is_muted: false,
             shared: Shared::new(agreement),
         }
     }
@@ -107,11 +112,12 @@ impl Connection {
 
     pub fn set_conditions(&mut self, conditions: &Conditions) {
         let reason = match (conditions.disk_alarms.is_empty(), conditions.memory_alarms.is_empty()) {
-            (true, _) => "low on memory",
+            (true, _) => LOW_ON_MEMORY,
             (false, true) => "low on disk",
             (false, false) => "low on disk & memory",
         };
         self.alarm = conditions.blocks_publishers().then_some(reason);
+        self.is_muted &= self.alarm.is_some();
     }
 
     pub fn has_unparsed_input(&self) -> bool {
@@ -126,6 +132,7 @@ impl Connection {
         match self.state {
             State::Open => {
                 self.has_room_for_publishes()
+                    && !self.is_muted
                     && self.parked_len < PARKED_FRAMES
                     && self.shared.output.has_room_for_replies()
             }
@@ -159,6 +166,9 @@ impl Connection {
         self.seal_batches();
         self.flush_channels(now);
         self.set_blocked(self.alarm.filter(|_| self.blocked || !self.unanswered.is_empty()));
+        // A large message or transaction may be the alarm's cause, and can only leave memory by being stored.
+        let is_bulky = self.alarm == Some(LOW_ON_MEMORY) && self.unanswered.is_bulky();
+        self.is_muted |= is_bulky;
         self.keep_time(now);
         self.go_on_closing(now);
         if self.shared.output.is_empty() {
@@ -167,7 +177,7 @@ impl Connection {
             self.shared.settle_written(Settlement::Requeue);
         }
         let requests = self.shared.requests.take();
-        match (self.alarm.is_some() && self.withheld.count() > 0, self.state) {
+        match (self.alarm.is_some() && self.withheld.count() > 0 && !is_bulky, self.state) {
             (false, _) => self.withheld.release(requests),
             (true, State::Over(_)) => self.bequeath(requests),
             (true, _) => self.withheld.let_pass(requests),

@@ -79,6 +79,11 @@ impl Unanswered {
         self.receipts.is_empty()
     }
 
+    /// More than small messages can add up to.
+    pub fn is_bulky(&self) -> bool {
+        self.cost > 2 * UNANSWERED_PUBLISHES
+    }
+
     pub fn has_room(&self) -> bool {
         self.cost < UNANSWERED_PUBLISHES
     }

@@ -21,6 +21,8 @@ use crate::message::Run;
 
 /// With up to this many messages ready per consumer, they take strict turns. Beyond it each gets a run.
 const STRICT_TURNS: u64 = 16;
+/// How long the next single active consumer waits for what the last one still holds or was being sent.
+const HAND_OVER: Millis = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Taker {
@@ -46,11 +48,12 @@ pub struct Dispatcher {
     out: BTreeMap<NodeId, IdSet>,
     /// In any of the three places, and perhaps delivered before.
     seen: IdSet,
-    /// Past their time, but not ready: they expire if they become so.
+    /// Past their time, but out: they expire if they come back.
     overdue: IdSet,
     /// Ready and past their time.
     expired: IdSet,
     gets: VecDeque<(NodeId, u64)>,
+    next_election: Option<Millis>,
 }
 
 impl Dispatcher {
@@ -97,7 +100,9 @@ impl Dispatcher {
     }
 
     pub fn delay(&mut self, ids: Range<u64>) {
-        self.delayed.insert(ids);
+        self.delayed.insert(ids.clone());
+        // One that is past its time waits for no retry.
+        self.overdue.within(ids).collect::<IdList>().ranges().for_each(|ids| self.on_due(ids));
     }
 
     pub fn on_due(&mut self, ids: Range<u64>) {
@@ -107,10 +112,29 @@ impl Dispatcher {
     }
 
     pub fn on_expiry(&mut self, ids: Range<u64>) {
+        self.on_due(ids.clone());
         self.ready.ids().within(ids.clone()).for_each(|part| self.expired.insert(part));
-        for set in self.out.values().chain([&self.delayed]) {
+        for set in self.out.values() {
             set.within(ids.clone()).for_each(|part| self.overdue.insert(part));
         }
+    }
+
+    pub fn cancel(&mut self, key: ConsumerKey, now: Millis) {
+        if self.consumers.active() == Some(key) {
+            self.next_election = Some(now + HAND_OVER);
+        }
+        self.consumers.remove(key);
+    }
+
+    pub fn elect(&mut self, now: Millis) {
+        if self.next_election.is_none_or(|at| at <= now || self.out_count() == 0) {
+            self.next_election = None;
+            self.consumers.elect();
+        }
+    }
+
+    pub fn next_election(&self) -> Option<Millis> {
+        self.next_election
     }
 
     pub fn add_get(&mut self, node: NodeId, question: u64) {

@@ -15,6 +15,17 @@ const DELETION_GRACE: Millis = 1000;
 /// On a replicated queue, how long an acknowledgement waits for a publish with which to share a sync.
 const SETTLEMENT_PATIENCE: Millis = 5;
 
+/// How long a deletion waits for the queue's dead letters to arrive.
+const DELETION_PATIENCE: Millis = 3000;
+
+/// A request to delete the queue, waiting for that.
+pub struct Deletion {
+    session: Session,
+    question: u64,
+    kind: QueryKind,
+    pub latest: Millis,
+}
+
 impl Leader {
     pub fn on_attach(&mut self, node: NodeId, attach: Attach, queue: &mut Queue) {
         if attach.term != self.term {
@@ -56,12 +67,24 @@ impl Leader {
             }
             Ask::Consume(subscription) => self.add_consumer(session, subscription, queue.context),
             Ask::Grant { consumer, credit } => self.dispatcher.consumers.grant((node, consumer), credit),
-            Ask::Cancel { consumer } => self.dispatcher.consumers.remove((node, consumer)),
+            Ask::Cancel { consumer } => self.dispatcher.cancel((node, consumer), now),
             Ask::Get { question } => {
                 self.used_at = now;
                 self.dispatcher.add_get(node, question);
             }
+            Ask::Query { question, kind: kind @ QueryKind::Delete { .. }, .. } if self.has_dead_letters(queue) => {
+                self.deletions.push_back(Deletion { session, question, kind, latest: now + DELETION_PATIENCE });
+            }
             Ask::Query { question, kind, is_clients } => self.on_query(session, question, kind, is_clients, queue),
+        }
+    }
+
+    pub(super) fn go_on_deleting(&mut self, queue: &mut Queue) {
+        while let Some(&Deletion { session, question, kind, latest }) = self.deletions.front()
+            && (latest <= queue.context.host.now || !self.has_dead_letters(queue))
+        {
+            self.deletions.pop_front();
+            self.on_query(session, question, kind, true, queue);
         }
     }
 
@@ -117,6 +140,10 @@ impl Leader {
                 self.answer(session, reply(Err(QueueError::NotEmpty)), queue.context);
             }
             QueryKind::Delete { .. } => {
+                if status.dead_letters_pending > 0 {
+                    let count = status.dead_letters_pending;
+                    tracing::warn!(queue = self.queue.0, count, "deleting dead letters that no target has taken");
+                }
                 self.seal(now + DELETION_GRACE);
                 self.agenda.answer_when_stored(session, reply(Ok(status)));
             }

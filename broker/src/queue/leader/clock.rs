@@ -18,7 +18,7 @@ pub struct Clock {
     /// The deadlines up to here have been acted on.
     through: Millis,
     read_ahead_through: Millis,
-    /// They arrived after their time, and get one chance with the consumers that are waiting.
+    /// They became ready after their time, and get one chance with the consumers that are waiting.
     last_chance: IdList,
 }
 
@@ -32,8 +32,13 @@ impl Clock {
     pub fn advance(&mut self, machine: &Machine, dispatcher: &mut Dispatcher, now: Millis) {
         let after = std::mem::replace(&mut self.through, now);
         if after < now && machine.has_deadlines() {
-            machine.dues.between(after, now).for_each(|ids| dispatcher.on_due(ids));
-            machine.expiries.between(after, now).for_each(|ids| dispatcher.on_expiry(ids));
+            let mut expired = IdSet::default();
+            machine.expiries.between(after, now).for_each(|ids| expired.insert(ids));
+            for ids in machine.dues.between(after, now) {
+                expired.take(ids.clone(), |part| self.last_chance.push(part));
+                dispatcher.on_due(ids);
+            }
+            expired.ranges().for_each(|ids| dispatcher.on_expiry(ids));
         }
     }
 

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use leveret_cluster::raft::Millis;
 
 use self::agenda::Agenda;
+use self::asks::Deletion;
 use self::clock::Clock;
 use self::intake::Intake;
 use self::outbox::Outbox;
@@ -86,6 +87,7 @@ pub struct Leader {
     /// When it was last used as `x-expires` counts that, and whether it had consumers at its last run.
     used_at: Millis,
     had_consumers: bool,
+    deletions: VecDeque<Deletion>,
     /// When to remove the sealed queue from the metadata, if whoever asked for the deletion has not.
     delete_at: Option<Millis>,
 }
@@ -116,13 +118,17 @@ impl Leader {
             is_use_logged: machine.is_used,
             used_at: now,
             had_consumers: false,
+            deletions: VecDeque::new(),
             delete_at: machine.is_sealed.then_some(0),
         };
-        leader.set_rules(rules);
+        leader.set_rules(rules, now);
         leader
     }
 
-    pub fn set_rules(&mut self, rules: Rules) {
+    pub fn set_rules(&mut self, rules: Rules, now: Millis) {
+        if rules.expires != self.rules.expires {
+            self.used_at = now;
+        }
         self.rules = rules;
         self.dispatcher.ready.set_weighing(rules.max_bytes.is_some());
         self.dispatcher.consumers.set_single(rules.single_active_consumer);
@@ -184,6 +190,7 @@ impl Leader {
     /// The queue's log is becoming a Raft group, whose first entry will be at `point`.
     pub fn on_replicated(&mut self, point: u64, machine: &mut Machine) {
         self.promised.iter_mut().for_each(|promise| promise.0 = point);
+        self.outbox.proposed_at = 0;
         self.promised.extend(self.sessions.values().map(|&session| (point, session, Answer::Replicated)));
         // Acknowledgements that are still on the agenda could be lost, so all that was ever given out is marked.
         machine.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);
@@ -211,11 +218,9 @@ impl Leader {
             if self.phase == Phase::Serving && self.awaited.is_empty() {
                 self.serve(queue);
                 if !queue.context.is_closing && (self.rules.auto_delete || self.rules.expires.is_some()) {
-                    let machine = &queue.contents.machine;
-                    let has_dead_letters =
-                        self.agenda.has_dead_letters() || machine.outbox.values().any(|ids| !ids.is_empty());
-                    unused_at = self.judge_disuse(has_dead_letters, now);
+                    unused_at = self.judge_disuse(self.has_dead_letters(queue), now);
                 }
+                self.go_on_deleting(queue);
             }
             if !self.propose(is_full, queue) {
                 break;
@@ -228,7 +233,9 @@ impl Leader {
         }
         let timer = self.clock.look_ahead(self.queue, &self.dispatcher, queue.contents, queue.context);
         let agenda = self.agenda.due.filter(|_| queue.log.takes_commands());
-        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, timer].into_iter().flatten().min()
+        let waits = [self.deletions.front().map(|deletion| deletion.latest), self.dispatcher.next_election()];
+        let wait = waits.into_iter().flatten().filter(|&end| end > now).min();
+        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, timer, wait].into_iter().flatten().min()
     }
 
     fn take_in(&mut self, Queue { log, contents, .. }: &mut Queue) {
@@ -249,7 +256,7 @@ impl Leader {
     }
 
     fn serve(&mut self, queue: &mut Queue) {
-        self.dispatcher.consumers.elect();
+        self.dispatcher.elect(queue.context.host.now);
         self.weigh(queue);
         // What a waiting consumer is about to get is neither too late nor too much.
         if self.drop_expired(queue) && self.deliver(queue) {

@@ -39,6 +39,8 @@ pub struct Outbox {
     /// Not yet handed over, by reason and by whether they are inherited.
     waiting: BTreeMap<(Reason, bool), IdSet>,
     bytes_under_way: usize,
+    /// The point of the log at which the last ones were proposed.
+    pub proposed_at: u64,
 }
 
 impl Outbox {
@@ -46,6 +48,7 @@ impl Outbox {
         Self {
             waiting: machine.outbox.iter().map(|(&reason, ids)| ((reason, true), ids.clone())).collect(),
             bytes_under_way: 0,
+            proposed_at: 0,
         }
     }
 
@@ -95,6 +98,12 @@ impl Leader {
                 Read::Later => return,
             }
         }
+    }
+
+    pub(super) fn has_dead_letters(&self, Queue { log, contents, .. }: &Queue) -> bool {
+        self.agenda.has_dead_letters()
+            || log.applied_through() < self.outbox.proposed_at
+            || contents.machine.outbox.values().any(|ids| !ids.is_empty())
     }
 
     pub fn on_arrived(&mut self, arrived: Arrived) {

@@ -18,6 +18,7 @@ impl Leader {
             return false;
         }
 
+        let has_dead_letters = agenda.has_dead_letters();
         let (mut commands, mut answers) = (std::mem::take(&mut agenda.commands), std::mem::take(&mut agenda.answers));
         // After the removals: a retiring leader lowers the marks below messages that it knows to be acknowledged.
         commands.extend(self.marks.take_proposals());
@@ -37,6 +38,9 @@ impl Leader {
         agenda.due = None;
         let point = log.submit(commands, std::mem::take(&mut agenda.must_sync), contents, &mut context.host);
         self.intake.on_submitted(point);
+        if has_dead_letters {
+            self.outbox.proposed_at = point;
+        }
         self.promised.extend(answers.into_iter().map(|(session, answer)| (point, session, answer)));
         true
     }

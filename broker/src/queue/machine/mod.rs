@@ -199,8 +199,10 @@ impl Machine {
         self.dues.bytes() + self.expiries.bytes() > 0
     }
 
-    /// Forgets the deadlines of messages that are gone. Replicas may do so at different times, as nothing depends on them.
-    pub fn prune_deadlines(&mut self) {
+    /// Forgets the deadlines of messages that are gone, and the delays that the leader has ended. Replicas may do so at
+    /// different times, as nothing depends on them.
+    pub fn prune_deadlines(&mut self, fired_through: Millis) {
+        self.dues.forget_through(fired_through);
         self.dues.prune(&self.live);
         self.expiries.prune(&self.live);
     }

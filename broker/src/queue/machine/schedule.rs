@@ -83,6 +83,11 @@ impl Schedule {
         self.buckets.range((Excluded(after), Included(through.max(after)))).flat_map(|(_, bucket)| bucket.ranges())
     }
 
+    pub fn forget_through(&mut self, time: Millis) {
+        let forgotten = self.buckets.extract_if(..=time, |_, _| true);
+        self.bytes -= forgotten.map(|(_, bucket)| BUCKET_OVERHEAD + bucket.packed.len()).sum::<usize>();
+    }
+
     pub fn prune(&mut self, live: &IdSet) {
         self.buckets.retain(|_, bucket| {
             let is_needed = live.overlaps(bucket.last.clone()) || bucket.ranges().any(|ids| live.overlaps(ids));

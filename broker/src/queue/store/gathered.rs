@@ -47,7 +47,7 @@ impl Gathered {
         }
     }
 
-    /// Asks for the short runs among the first of `wanted`, which must be of one lane.
+    /// Asks for the short and light runs among the first of `wanted`, which must be of one lane.
     pub fn ask(
         &mut self,
         queue: QueueId,
@@ -55,21 +55,22 @@ impl Gathered {
         segments: &Segments,
         context: &mut Context,
     ) {
-        let room = (2 * context.budget.segment).saturating_sub(self.bytes);
-        let mut by_segment = BTreeMap::<_, IdList>::new();
+        let mut room = (2 * context.budget.segment).saturating_sub(self.bytes);
+        let mut by_segment = BTreeMap::<_, (IdList, usize)>::new();
         for ids in wanted.take(room / RUN_OVERHEAD).filter(|ids| ids.end - ids.start <= LONGEST_RUN) {
             let Some(segment) = segments.at_or_after(ids.start) else { break };
+            let bytes = (ids.end - ids.start) as usize * segment.mean_message_bytes();
+            let is_light = bytes <= context.budget.chunk / 4;
+            let Some(left) = room.checked_sub(RUN_OVERHEAD + bytes).filter(|_| is_light) else { break };
             if segment.ids.start <= ids.start && self.get(ids.start).is_none() && !self.awaited.overlaps(ids.clone()) {
-                by_segment
-                    .entry((segment.number, segment.size))
-                    .or_default()
-                    .push(ids.start..ids.end.min(segment.ids.end));
+                let (asked, expected) = by_segment.entry((segment.number, segment.size)).or_default();
+                asked.push(ids.start..ids.end.min(segment.ids.end));
+                (*expected, room) = (*expected + bytes, left);
             }
         }
-        let max_bytes = room / by_segment.len().max(1);
-        for (segment, ids) in by_segment {
+        for (segment, (ids, expected)) in by_segment {
             self.awaited.insert_all(&ids);
-            context.out.jobs.push(Job::Gather { queue, segment, ids, max_bytes });
+            context.out.jobs.push(Job::Gather { queue, segment, ids, max_bytes: 2 * expected });
         }
     }
 

@@ -32,6 +32,10 @@ pub struct Segment {
 }
 
 impl Segment {
+    pub fn mean_message_bytes(&self) -> usize {
+        (self.size / self.count.max(1)) as usize
+    }
+
     fn needed(&self, machine: &Machine) -> u64 {
         machine.needed(self.ids.clone()).map(|ids| ids.end - ids.start).sum()
     }
