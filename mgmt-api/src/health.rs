@@ -34,6 +34,8 @@ pub fn routes() -> Router {
         .route("/health/checks/port-listener/{port}", get(port_listener))
         .route("/health/checks/protocol-listener/{protocol}", get(protocol_listener))
         .route("/health/checks/node-is-quorum-critical", get(quorum_critical))
+        .route("/healthchecks/node", get(is_serving))
+        .route("/healthchecks/node/{name}", get(is_running))
         .route("/aliveness-test/{vhost}", get(aliveness))
 }
 
@@ -49,6 +51,13 @@ fn verdict(is_well: bool, reason: &str, mut evidence: Value) -> Verdict {
 
 async fn is_serving(caller: Caller) -> ApiResult<Json<Value>> {
     caller.broker().map(|_| Json(json!({ "status": "ok" })))
+}
+
+async fn is_running(caller: Caller, Path(name): Path<String>) -> Verdict {
+    let broker = caller.broker()?;
+    let member = broker.topology().members().find(|member| member.answers_to(&name)).map(|member| member.id);
+    let is_running = cluster::running_nodes(&broker).contains(&member.ok_or(ApiError::NotFound)?);
+    verdict(is_running, "The node is not running", json!({}))
 }
 
 async fn alarms(caller: Caller) -> Verdict {

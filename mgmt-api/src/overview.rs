@@ -59,6 +59,11 @@ async fn overview(scope: Scope, listing: Listing) -> ApiResult<Json<Value>> {
             json!({ "node": node.name(), "protocol": listener.protocol, "ip_address": address, "port": port })
         });
         fields["listeners"] = listeners.collect();
+        let contexts = node.listeners().into_iter().filter(|listener| listener.protocol == "http").map(|listener| {
+            let port = listener.address.port().to_string();
+            json!({ "node": node.name(), "description": "Leveret Management", "path": "/", "port": port })
+        });
+        fields["contexts"] = contexts.collect();
     }
     Ok(listing.one(fields))
 }

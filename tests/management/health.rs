@@ -19,6 +19,14 @@ fn listeners_are_checked_by_port_and_by_protocol() {
 }
 
 #[test]
+fn what_older_tools_ask_for_is_answered() {
+    let node = Node::start();
+    let paths = ["", &full_name(&node), "stranger"].map(|name| format!("/api/healthchecks/node/{name}"));
+    assert_eq!(paths.map(|path| node.http("GET", &path, None).0), [200, 200, 404]);
+    assert_eq!(get(&node, "/api/overview")["contexts"][0]["port"], node.http_port().to_string());
+}
+
+#[test]
 fn aliveness_tests_can_overlap_and_leave_nothing_behind() {
     let node = Node::start();
     let test = || assert_eq!(get(&node, "/api/aliveness-test/%2f"), json!({ "status": "ok" }));

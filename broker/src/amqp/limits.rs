@@ -60,4 +60,6 @@ pub const HANDSHAKE_WAIT: Duration = Duration::from_secs(10);
 pub const SETTLE_WAIT: Duration = Duration::from_secs(10);
 /// For a client to acknowledge that the broker closes its connection.
 pub const CLOSE_OK_WAIT: Duration = Duration::from_secs(1);
+/// For a client that has its `close-ok` to hang up first.
+pub const HANG_UP_WAIT: Duration = Duration::from_millis(100);
 pub const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);

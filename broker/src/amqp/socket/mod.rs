@@ -19,7 +19,7 @@ use super::Admission;
 use super::connection::Farewell;
 use super::fault::Fault;
 use super::handshake::{Agreement, Caller, Handshake};
-use super::limits::{CLOSE_OK_WAIT, HANDSHAKE_FRAME_MAX, HANDSHAKE_WAIT, SETTLE_WAIT};
+use super::limits::{CLOSE_OK_WAIT, HANDSHAKE_FRAME_MAX, HANDSHAKE_WAIT, HANG_UP_WAIT, SETTLE_WAIT};
 use super::publish::Shelter;
 use crate::Broker;
 use crate::ids::ClientId;
@@ -146,6 +146,8 @@ async fn say_farewell(mut stream: Stream, session: Session, farewell: Farewell) 
             let mut frame = Vec::new();
             Method::ConnectionCloseOk.encode(0, &mut frame);
             let _ = timeout(CLOSE_OK_WAIT, stream.write_all(&frame)).await;
+            // A late frame would reset a closed socket, and Go's client takes even an early end for a failure.
+            let _ = timeout(HANG_UP_WAIT, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
         }
     }
     // TLS may still hold the end of what was written, and owes the client its closing alert.
