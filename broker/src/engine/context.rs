@@ -60,6 +60,7 @@ pub struct Context {
     pub liveness: Liveness,
     /// How many more bytes of messages the node takes in. The last batch may overdraw it.
     pub allowance: usize,
+    pub can_catch_up: bool,
     /// How much of a segment to read at once.
     pub chunk_bytes: usize,
     /// Consumers leave because the node stops, not because they are done.
@@ -92,6 +93,7 @@ impl Context {
             host,
             liveness,
             allowance: 0,
+            can_catch_up: false,
             chunk_bytes: budget.chunk,
             is_closing: false,
             out: Output::default(),

@@ -45,6 +45,8 @@ impl Engine {
         let in_journal =
             ledger.allowance(live_bytes).min((2 * budget.journal.file).saturating_sub(ledger.unsynced_bytes()));
         self.context.allowance = if self.room.has_disk_alarm { 0 } else { in_memory.min(in_journal as usize) };
+        // What fills the journal may be a follower's stale entries, which only catching up frees.
+        self.context.can_catch_up = resident.all == 0 && !self.room.has_disk_alarm;
         self.context.out.live_bytes = live_bytes;
         if self.context.has_room() {
             self.queues.on_room();
@@ -115,6 +117,9 @@ impl Engine {
             self.room.chores_at = now + CHORES_EVERY;
             self.room.was_crowded = is_crowded;
             self.release_lost_nodes();
+            if is_crowded && !self.room.has_disk_alarm {
+                self.context.host.ledger.ask_for_room();
+            }
             self.context.host.ledger.witness();
             self.context.out.jobs.push(Job::Delete(Vec::new()));
         }

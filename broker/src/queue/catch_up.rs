@@ -75,7 +75,7 @@ impl CatchUp {
         for follower in group.take_lagging() {
             context.post(follower.node(), queue, Note::FallenBehind);
         }
-        if let Some(leader) = self.source.take_if(|_| context.has_room()) {
+        if let Some(leader) = self.source.take_if(|_| context.has_room() || context.can_catch_up) {
             self.asked = Some((leader, context.host.now));
             let lanes = contents.machine.lanes.len().max(contents.stores.iter().count());
             let from = (0..lanes).map(|lane| wanted_from(lane, contents)).collect();

@@ -255,6 +255,11 @@ fn any_faults_lose_nothing() {
 }
 
 #[test]
+fn a_follower_whose_stale_entries_fill_its_journal_catches_up() {
+    any_faults(891);
+}
+
+#[test]
 fn any_faults_replay_identically() {
     assert_eq!([100, 101].map(any_faults), [100, 101].map(any_faults));
 }

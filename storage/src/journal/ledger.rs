@@ -93,6 +93,11 @@ impl Ledger {
         }
     }
 
+    /// Has the next [`Self::witness`] written in any case. The ring grows only after a write.
+    pub fn ask_for_room(&mut self) {
+        self.needs_witness = true;
+    }
+
     fn push(&mut self, log: LogId, kind: Kind, parcel: Parcel) {
         let (first, length) = (self.next, parcel.flat_len());
         let mut prefix = Vec::with_capacity(64);
