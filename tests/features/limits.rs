@@ -3,7 +3,7 @@
 use lapin::BasicProperties;
 use lapin::types::AMQPValue;
 
-use crate::case::{BODY, Case, KINDS, header, reject, table, text};
+use crate::case::{BODY, Case, KINDS, Kind, header, reject, table, text};
 use crate::support::in_time;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -45,6 +45,14 @@ async fn a_full_queue_nacks_exactly_what_it_does_not_take() {
         }
         case.client.expect(case.queue, 0..30).await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_publish_that_matches_no_queue_is_counted() {
+    let case = Case::new(Kind::Local, &[]).await;
+    assert!(case.send_to("amq.direct", 0, BODY, Default::default()).await && case.send(1, Default::default()).await);
+    let stats = &case.nodes[1].http("GET", "/api/overview", None).1["message_stats"];
+    assert_eq!((&stats["drop_unroutable"], &stats["return_unroutable"]), (&1.into(), &0.into()));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,8 +1,9 @@
-//! Priorities and the single active consumer.
+//! Priorities, and which consumer gets a message.
 
 use lapin::BasicProperties;
+use lapin::options::BasicConsumeOptions;
 
-use crate::case::{Case, KINDS, Kind, number};
+use crate::case::{Case, KINDS, Kind, number, table};
 use crate::support::client::next_delivery;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -40,5 +41,37 @@ async fn the_single_active_consumer_stays_active_until_it_leaves() {
             let delivery = next_delivery(&mut standby).await;
             assert_eq!((number(&delivery), delivery.redelivered), (expected, true));
         }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_consumer_keeps_its_priority() {
+    for kind in KINDS {
+        let mut case = Case::new(kind, &[]).await;
+        let (other, _low) = (case.nodes[2].client().await, case.client.consume(case.queue).await);
+        let (queue, arguments) = (case.queue.into(), table(&[("x-priority", 5.into())]));
+        let mut high = other.channel.basic_consume(queue, "".into(), Default::default(), arguments).await.unwrap();
+        for expected in 0..6 {
+            if expected == 3 && case.kind != Kind::Local {
+                case.disturb().await;
+            }
+            assert!(case.send(expected, Default::default()).await);
+            assert_eq!(number(&next_delivery(&mut high).await), expected);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_exclusive_consumer_keeps_out_those_of_other_nodes() {
+    for kind in KINDS {
+        let mut case = Case::new(kind, &[]).await;
+        let (queue, exclusive) = (case.queue, BasicConsumeOptions { exclusive: true, ..Default::default() });
+        let _only = case.client.channel.basic_consume(queue.into(), "".into(), exclusive, table(&[])).await.unwrap();
+        if case.kind != Kind::Local {
+            case.disturb().await;
+        }
+        let other = case.nodes[2].client().await;
+        let refused = other.channel.basic_consume(queue.into(), "".into(), Default::default(), table(&[])).await;
+        assert!(refused.unwrap_err().to_string().contains("in exclusive use"));
     }
 }

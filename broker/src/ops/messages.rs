@@ -65,6 +65,7 @@ impl Session {
             return Err(unavailable("publishers are blocked by a memory or disk alarm"));
         }
         if requests.is_empty() {
+            broker.registry().unroutable().add(true);
             let stale = || unavailable("cannot route the message: this node cannot reach a majority of the nodes");
             return is_topology_current.then_some(Published::Unroutable).ok_or_else(stale);
         }

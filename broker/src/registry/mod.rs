@@ -1,8 +1,9 @@
 //! This node's connections with their channels and consumers, for listings, for limits, and for closing one by name.
 //!
-//! A connection writes here when something opens, closes or is reconfigured, and never for a message.
+//! A connection writes here when something opens, closes or is reconfigured, and for no message that has a queue.
 
 mod channels;
+mod unroutable;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 
 use self::channels::ChannelEntry;
 pub use self::channels::{ChannelInfo, ChannelRegistration, ConsumerInfo};
+use self::unroutable::Unroutable;
 use crate::ids::ClientId;
 use crate::meta::Name;
 
@@ -92,7 +94,7 @@ pub struct Counts {
 }
 
 #[derive(Clone, Default)]
-pub struct Registry(Arc<Mutex<Index>>);
+pub struct Registry(Arc<Mutex<Index>>, Arc<Unroutable>);
 
 #[derive(Default)]
 struct Index {
@@ -102,6 +104,10 @@ struct Index {
 }
 
 impl Registry {
+    pub fn unroutable(&self) -> &Unroutable {
+        &self.1
+    }
+
     /// Lists a connection until the result is dropped.
     pub fn enter(&self, info: ConnectionInfo) -> Registration {
         let (is_blocked, channels, close_reason) = Default::default();

@@ -107,8 +107,11 @@ impl Channel {
             0 => shared.batcher.add(self.id, queues, incoming, handling, tag),
             _ => shared.batcher.add_partly_delayed(self.id, queues, incoming, handling, tag),
         };
-        if batches == 0 && incoming.mandatory {
-            self.send_back(shared, incoming);
+        if batches == 0 {
+            shared.session.broker().registry().unroutable().add(incoming.mandatory);
+            if incoming.mandatory {
+                self.send_back(shared, incoming);
+            }
         }
         if let Some((confirms, tag)) = self.confirms.as_mut().zip(tag) {
             match batches {
