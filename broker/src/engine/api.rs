@@ -161,12 +161,16 @@ pub struct QueueStatus {
     /// With a single active consumer, which one it is.
     pub active_consumer: Option<(NodeId, ConsumerId)>,
     pub leader: NodeId,
+    /// Of two nodes that claim to lead, the one with the higher term is right.
+    pub term: u64,
     /// The nodes whose copies count towards a majority, the leader included.
     pub members: Vec<NodeId>,
     /// The members that the leader can reach.
     pub online: Vec<NodeId>,
     /// The online members that hold all that was committed a moment ago.
     pub synchronised: Vec<NodeId>,
+    /// How many committed log entries each other replica lacks, also one that does not vote yet.
+    pub lag: Vec<(NodeId, u64)>,
 }
 
 /// Messages counted since the present leader took over.

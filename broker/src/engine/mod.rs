@@ -23,7 +23,7 @@ use leveret_cluster::raft::Millis;
 use leveret_storage::journal::{LogId, Status};
 use leveret_storage::{Packed, Parcel};
 
-use self::api::{Query, QueueError, Request};
+use self::api::{Query, QueueError, QueueStatus, Request};
 pub use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
@@ -103,6 +103,15 @@ impl Engine {
 
     pub fn topology(&self) -> &Topology {
         self.metadata.topology()
+    }
+
+    /// The queues that this node leads. It wakes none of them.
+    pub fn census(&self) -> Vec<(QueueId, QueueStatus)> {
+        self.queues.replicas().filter_map(|replica| Some((replica.def.id, replica.status(&self.context)?))).collect()
+    }
+
+    pub fn elections_won(&self) -> u64 {
+        self.context.host.elections_won
     }
 
     pub fn awaited(&self) -> Awaited {

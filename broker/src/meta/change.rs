@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Hashing, Limit, Limited, Name, NewQueue, Owner, PasswordHash, Permission,
-    Policy, QueueDef, Tier, TopicPermission, Topology, User, UserUpdate, VhostUpdate,
+    Binding, Destination, ExchangeDef, Hashing, Limit, Limited, Name, NewQueue, Owner, Parameter, PasswordHash,
+    Permission, Policy, QueueDef, Signature, Tier, TopicPermission, Topology, User, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -125,6 +125,27 @@ pub enum Change {
     },
     /// All in order, or none if one is refused.
     Together(Vec<Change>),
+    /// Without a vhost it is a global one.
+    SetParameter {
+        vhost: Option<Name>,
+        parameter: Arc<Parameter>,
+    },
+    ClearParameter {
+        vhost: Option<Name>,
+        component: Name,
+        name: Name,
+    },
+    /// Entered in the history, if it changes anything.
+    Signed {
+        signature: Signature,
+        change: Box<Change>,
+    },
+    /// Only for the history: a deletion goes through the queue's own log, which does not know who asked.
+    QueueWasDeleted {
+        vhost: Name,
+        name: Name,
+        messages: u64,
+    },
 }
 
 pub type Outcome = Result<Applied, Error>;
@@ -133,7 +154,7 @@ pub type Outcome = Result<Applied, Error>;
 pub enum Applied {
     Unchanged,
     Changed,
-    /// A vhost, user, permission or policy was put under a name that had none.
+    /// A vhost, user, permission, policy or parameter was put under a name that had none.
     Created,
     Member(NodeId),
     Queue(Arc<QueueDef>),
@@ -226,6 +247,14 @@ impl Topology {
             }
             // Each is judged in its turn.
             Change::Together(changes) => unchanged_if(changes.is_empty()),
+            Change::SetParameter { vhost, parameter } => {
+                self.judge_parameter(vhost.as_deref(), parameter.key(), Some(parameter))
+            }
+            Change::ClearParameter { vhost, component, name } => {
+                self.judge_parameter(vhost.as_deref(), (component.clone(), name.clone()), None)
+            }
+            Change::Signed { change, .. } => self.judge(change),
+            Change::QueueWasDeleted { .. } => Ok(None),
         }
     }
 
@@ -267,6 +296,12 @@ impl Topology {
             }
             Change::ClearOperatorPolicy { vhost, name } => self.clear_policy(&vhost, Tier::Operator, &name, touched),
             Change::Together(changes) => self.apply_together(changes, touched)?,
+            Change::SetParameter { vhost, parameter } => return Ok(self.set_parameter(vhost.as_deref(), parameter)),
+            Change::ClearParameter { vhost, component, name } => {
+                self.parameters_mut(vhost.as_deref()).remove(&(component, name));
+            }
+            Change::Signed { signature, change } => return self.apply_signed(&signature, *change, touched),
+            Change::QueueWasDeleted { .. } => {}
         }
         Ok(Applied::Changed)
     }

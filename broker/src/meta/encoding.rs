@@ -9,8 +9,8 @@ use leveret_storage::Malformed;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BindingDef, ExchangeDef, Member, Name, Owner, Permission, Policy, QueueDef, Tier, TopicPermission, Topology, User,
-    Vhost, VhostDetails,
+    BindingDef, ExchangeDef, Member, Name, Owner, Parameter, Permission, Policy, QueueDef, Record, Tier,
+    TopicPermission, Topology, User, Vhost, VhostDetails,
 };
 use crate::Error;
 
@@ -27,6 +27,8 @@ enum Stored {
         queues: Vec<Arc<QueueDef>>,
         last_queue: u64,
         dispossessed: Vec<Owner>,
+        parameters: Vec<Arc<Parameter>>,
+        history: Vec<Arc<Record>>,
     },
 }
 
@@ -38,6 +40,7 @@ struct StoredVhost {
     topic_permissions: Vec<(Name, TopicPermission)>,
     policies: Vec<Arc<Policy>>,
     operator_policies: Vec<Arc<Policy>>,
+    parameters: Vec<Arc<Parameter>>,
     exchanges: Vec<Arc<ExchangeDef>>,
     bindings: Vec<Arc<BindingDef>>,
 }
@@ -54,6 +57,8 @@ impl Topology {
             queues: self.queues().cloned().collect(),
             last_queue: self.last_queue,
             dispossessed: self.dispossessed.iter().copied().collect(),
+            parameters: self.global_parameters().cloned().collect(),
+            history: self.history(),
         })
     }
 
@@ -68,8 +73,12 @@ impl Topology {
             queues,
             last_queue,
             dispossessed,
+            parameters,
+            history,
         } = leveret_storage::decode(bytes)?;
         let mut topology = Self { cluster_name, last_member, access_version, last_queue, ..Self::default() };
+        history.into_iter().for_each(|record| topology.history.push(record));
+        topology.parameters = parameters.into_iter().map(|it| (it.key(), it)).collect();
         topology.members = members.into_iter().map(|member| (member.id, member)).collect();
         topology.users = users.into_iter().map(|user| (user.name.clone(), user)).collect();
         topology.dispossessed = dispossessed.into_iter().collect();
@@ -94,6 +103,7 @@ impl StoredVhost {
             topic_permissions: vhost.topic_permissions().map(|(user, it)| (user.clone(), it.clone())).collect(),
             policies: vhost.policies(Tier::User).cloned().collect(),
             operator_policies: vhost.policies(Tier::Operator).cloned().collect(),
+            parameters: vhost.parameters().cloned().collect(),
             exchanges: vhost.exchanges().map(|exchange| exchange.def.clone()).collect(),
             bindings: vhost.bindings.iter().cloned().collect(),
         }
@@ -110,6 +120,7 @@ impl StoredVhost {
         for (tier, policies) in [(Tier::User, self.policies), (Tier::Operator, self.operator_policies)] {
             policies.into_iter().try_for_each(|policy| vhost.add_policy(tier, policy).map(drop))?;
         }
+        vhost.parameters = self.parameters.into_iter().map(|it| (it.key(), it)).collect();
         self.exchanges.into_iter().for_each(|exchange| vhost.add_exchange(exchange));
         self.bindings.into_iter().for_each(|binding| vhost.add_binding(binding));
         Ok(vhost)

@@ -18,6 +18,16 @@ pub enum Limit {
     Queues,
 }
 
+impl Limit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Channels => "max-channels",
+            Self::Connections => "max-connections",
+            Self::Queues => "max-queues",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Limited {
     Vhost(Name),

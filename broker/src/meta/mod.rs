@@ -9,8 +9,10 @@ mod change;
 mod encoding;
 mod equivalence;
 mod exchanges;
+mod history;
 mod limits;
 mod members;
+mod parameters;
 mod password;
 mod pattern;
 mod permissions;
@@ -31,8 +33,12 @@ use imbl::{OrdMap, OrdSet};
 pub use self::bindings::{Binding, BindingDef, Destination, Target};
 pub use self::change::{Applied, Change, Outcome, Touched, first_changes};
 pub use self::exchanges::{ALTERNATE_EXCHANGE, Exchange, ExchangeDef, ExchangeKind};
+use self::history::History;
+pub use self::history::{Action, Kind, Record, Signature};
 pub use self::limits::{Limit, Limited, Limits};
 pub use self::members::Member;
+pub use self::parameters::Parameter;
+use self::parameters::Parameters;
 pub use self::password::{Hashing, PasswordHash};
 pub use self::permissions::{Grant, Permission, Right, TopicPermission};
 pub use self::placement::{Mirroring, Placement, Replicas};
@@ -69,6 +75,8 @@ pub struct Topology {
     exclusive_queues: OrdSet<(Owner, QueueId)>,
     /// Connections whose exclusive queues were deleted while their node could not be reached, until they close.
     dispossessed: OrdSet<Owner>,
+    parameters: Parameters,
+    history: History,
 }
 
 impl Topology {

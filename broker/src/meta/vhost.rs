@@ -27,6 +27,7 @@ pub struct Vhost {
     pub(super) bindings_by_target: OrdSet<(Target, Arc<BindingDef>)>,
     /// In the order of [`super::Tier`].
     pub(super) policies: [OrdMap<Name, Arc<Matcher>>; 2],
+    pub(super) parameters: super::Parameters,
     /// By user.
     pub(super) grants: OrdMap<Name, Arc<Grant>>,
     /// By user and exchange. No inner map is empty.

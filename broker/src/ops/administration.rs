@@ -1,11 +1,13 @@
-//! What only a tag allows: defining and removing vhosts, users, permissions, limits and policies, and importing.
+//! What only a tag allows: defining and removing vhosts, users, permissions, limits, policies and parameters, and importing.
+
+use std::sync::Arc;
 
 use super::{
-    Binding, Destination, ExchangeDeclaration, Login, QueueDeclaration, Role, check_name, check_size, check_table,
-    exchanges, queues, settings,
+    Binding, Destination, ExchangeDeclaration, Login, MAX_TABLE_BYTES, QueueDeclaration, Role, check_name, check_size,
+    check_table, exchanges, queues, settings,
 };
 use crate::meta::{
-    Applied, Change, Limit, Limited, Mirroring, Name, Outcome, Permission, Policy, RESERVED_PREFIX, Tier,
+    Applied, Change, Limit, Limited, Mirroring, Name, Outcome, Parameter, Permission, Policy, RESERVED_PREFIX, Tier,
     TopicPermission, Topology, Touched, UserUpdate, VhostUpdate,
 };
 use crate::{Broker, Error};
@@ -22,6 +24,8 @@ pub enum Definition {
     TopicPermission { vhost: Name, user: Name, permission: TopicPermission },
     Limit { of: Limited, limit: Limit, value: i64 },
     Policy { vhost: Name, tier: Tier, policy: Policy },
+    Parameter { vhost: Name, parameter: Parameter },
+    GlobalParameter(Parameter),
     Queue { vhost: Name, declaration: QueueDeclaration },
     Exchange { vhost: Name, declaration: ExchangeDeclaration },
     Binding { vhost: Name, binding: Binding },
@@ -35,6 +39,8 @@ pub enum Removal {
     TopicPermissions { vhost: Name, user: Name, exchange: Option<Name> },
     Limit { of: Limited, limit: Limit },
     Policy { vhost: Name, tier: Tier, name: Name },
+    Parameter { vhost: Name, component: Name, name: Name },
+    GlobalParameter(Name),
 }
 
 impl Broker {
@@ -42,7 +48,7 @@ impl Broker {
     pub async fn define(&self, login: &Login, definition: Definition) -> Result<bool, Error> {
         let topology = self.topology();
         let policy_in = match &definition {
-            Definition::Policy { vhost, tier: Tier::User, .. } => Some(&**vhost),
+            Definition::Policy { vhost, tier: Tier::User, .. } | Definition::Parameter { vhost, .. } => Some(&**vhost),
             _ => None,
         };
         authorize(login, &topology, policy_in)?;
@@ -53,7 +59,7 @@ impl Broker {
     /// False if there was no such thing.
     pub async fn remove(&self, login: &Login, removal: Removal) -> Result<bool, Error> {
         let policy_in = match &removal {
-            Removal::Policy { vhost, tier: Tier::User, .. } => Some(&**vhost),
+            Removal::Policy { vhost, tier: Tier::User, .. } | Removal::Parameter { vhost, .. } => Some(&**vhost),
             _ => None,
         };
         authorize(login, &self.topology(), policy_in)?;
@@ -67,6 +73,10 @@ impl Broker {
             Removal::Limit { of, limit } => Change::SetLimit { of, limit, value: None },
             Removal::Policy { vhost, tier: Tier::User, name } => Change::ClearPolicy { vhost, name },
             Removal::Policy { vhost, tier: Tier::Operator, name } => Change::ClearOperatorPolicy { vhost, name },
+            Removal::Parameter { vhost, component, name } => {
+                Change::ClearParameter { vhost: Some(vhost), component, name }
+            }
+            Removal::GlobalParameter(name) => Change::ClearParameter { vhost: None, component: Name::default(), name },
         };
         Ok(self.administer(login, change).await? != Applied::Unchanged)
     }
@@ -93,7 +103,7 @@ impl Broker {
     }
 
     async fn administer(&self, login: &Login, change: Change) -> Outcome {
-        let applied = self.judge_and_change(change.clone()).await?;
+        let applied = self.judge_and_change(login, change.clone()).await?;
         if applied != Applied::Unchanged {
             match &change {
                 Change::Together(changes) => {
@@ -119,7 +129,7 @@ impl Broker {
     }
 }
 
-/// A policymaker may change the policies of a vhost that it can enter. All else is for administrators.
+/// A policymaker may change the policies and parameters of a vhost that it can enter. All else is for administrators.
 fn authorize(login: &Login, topology: &Topology, policy_in: Option<&str>) -> Result<(), Error> {
     let Some(vhost) = policy_in.filter(|_| !login.has_role(Role::Administrator)) else {
         return login.require(Role::Administrator);
@@ -174,6 +184,10 @@ impl Definition {
                     Tier::Operator => Change::SetOperatorPolicy { vhost, policy },
                 }
             }
+            Self::Parameter { vhost, parameter } => set_parameter(Some(vhost), parameter)?,
+            Self::GlobalParameter(parameter) => {
+                set_parameter(None, Parameter { component: Name::default(), ..parameter })?
+            }
             Self::Queue { vhost, declaration } => {
                 if is_brokers(&declaration.name) || topology.queue(&vhost, &declaration.name).is_some() {
                     return Ok(None);
@@ -196,6 +210,13 @@ impl Definition {
             }
         }))
     }
+}
+
+fn set_parameter(vhost: Option<Name>, parameter: Parameter) -> Result<Change, Error> {
+    check_title("a parameter's name", &parameter.name)?;
+    check_name("a component's name", &parameter.component)?;
+    check_size("a parameter's value", parameter.value.len(), MAX_TABLE_BYTES)?;
+    Ok(Change::SetParameter { vhost, parameter: Arc::new(parameter) })
 }
 
 fn check_title(what: &str, name: &str) -> Result<(), Error> {

@@ -17,6 +17,7 @@ mod settings;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use leveret_protocol::{FieldTable, ReplyCode};
@@ -31,7 +32,7 @@ pub(crate) use self::replies::DIRECT_REPLY_TO;
 use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
-use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef};
+use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef, Signature};
 use crate::{Broker, Error};
 
 /// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
@@ -72,7 +73,7 @@ impl Broker {
         })))
     }
 
-    async fn judge_and_change(&self, change: Change) -> Outcome {
+    async fn judge_and_change(&self, login: &Login, change: Change) -> Outcome {
         // Clients redeclare on connecting, and must be able to reach the local queues of a node that has no majority.
         let is_declaration = matches!(change, Change::DeclareQueue(_) | Change::DeclareExchange { .. });
         if (is_declaration || self.is_topology_current())
@@ -80,6 +81,17 @@ impl Broker {
         {
             return Ok(answer);
         }
+        let at = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let signed = self.topology().sign(change, || Signature { by: login.name().into(), at: at() });
+        self.commit(signed).await
+    }
+
+    /// Returns once this node's topology has every change that has been answered anywhere.
+    async fn catch_up(&self) -> Result<(), Error> {
+        if self.is_topology_current() { Ok(()) } else { self.commit(Change::Together(Vec::new())).await.map(drop) }
+    }
+
+    async fn commit(&self, change: Change) -> Outcome {
         let outcome = self.change(change).await;
         outcome.map_err(|_| unavailable("this node cannot reach a majority of the cluster's nodes"))?
     }
@@ -129,7 +141,7 @@ impl Session {
     }
 
     async fn submit(&self, change: Change) -> Outcome {
-        self.0.broker.judge_and_change(change).await
+        self.0.broker.judge_and_change(&self.0.login, change).await
     }
 }
 

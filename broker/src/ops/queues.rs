@@ -56,12 +56,23 @@ impl Session {
     /// The number of ready messages that went with it. Succeeds if there is no such queue.
     pub async fn delete_queue(&self, name: &str, if_unused: bool, if_empty: bool) -> Result<u64, Error> {
         self.check_queue(Right::Configure, name)?;
+        if self.0.broker.topology().queue(&self.0.vhost, name).is_none() {
+            self.0.broker.catch_up().await?;
+        }
         let queue = match self.accessible_queue(name) {
             Err(error) if error.code == ReplyCode::NotFound => return Ok(0),
             found => found?,
         };
         match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
-            Ok(status) => Ok(status.ready),
+            Ok(status) => {
+                if queue.is_lasting() {
+                    let (vhost, name) = (queue.vhost.clone(), queue.name.clone());
+                    let messages = status.ready + status.unacknowledged + status.delayed;
+                    // The queue is gone, whatever becomes of this.
+                    drop(self.submit(Change::QueueWasDeleted { vhost, name, messages }).await);
+                }
+                Ok(status.ready)
+            }
             Err(QueueError::Gone) => Ok(0),
             Err(error) => Err(self.queue_error(&queue, error)),
         }

@@ -68,7 +68,10 @@ impl Log {
 
     pub fn roster(&self, host: &Host) -> Roster {
         match self {
-            Self::Local(_) => Roster { members: vec![host.node], online: vec![host.node], in_step: vec![host.node] },
+            Self::Local(_) => {
+                let me = || vec![host.node];
+                Roster { members: me(), online: me(), in_step: me(), lag: Vec::new() }
+            }
             Self::Raft(group) => group.roster(host),
         }
     }

@@ -15,6 +15,7 @@ use super::note::{LOCAL_TERM, Note};
 use super::rules::Rules;
 use super::store::Done;
 use crate::engine::Context;
+use crate::engine::api::QueueStatus;
 use crate::ids::{NodeId, QueueId, ReplicaId};
 use crate::meta::{Change, QueueDef, Replicas};
 
@@ -124,6 +125,12 @@ impl Replica {
 
     pub fn leads_in(&self, term: u64) -> bool {
         self.leader.as_ref().is_some_and(|(_, leader)| leader.term() == term)
+    }
+
+    /// `None` unless it leads.
+    pub fn status(&self, context: &Context) -> Option<QueueStatus> {
+        let status = self.leader.as_ref()?.1.status(&self.log, &self.contents, context);
+        Some(QueueStatus { message_bytes: self.contents.stores.body_bytes(&self.contents.machine), ..status })
     }
 
     pub fn on_arrived(&mut self, arrived: Arrived) {

@@ -3,12 +3,13 @@
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leveret_storage::journal::{Record, Writer};
 use leveret_storage::{Disk, Error};
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::Vitals;
 use super::driver::Inbound;
 use crate::engine::Job;
 
@@ -24,7 +25,12 @@ pub struct DiskThreads {
 }
 
 impl DiskThreads {
-    pub fn spawn(disk: Arc<dyn Disk>, writer: Writer, inbox: &UnboundedSender<Inbound>) -> io::Result<Self> {
+    pub fn spawn(
+        disk: Arc<dyn Disk>,
+        writer: Writer,
+        inbox: &UnboundedSender<Inbound>,
+        vitals: Arc<Vitals>,
+    ) -> io::Result<Self> {
         let mut threads = Vec::new();
         let mut job_thread = |name: &str| {
             let ((sender, jobs), disk, inbox) = (mpsc::channel::<Job>(), disk.clone(), inbox.clone());
@@ -35,7 +41,7 @@ impl DiskThreads {
         };
         let (reads, writes) = (job_thread("segment-reads")?, job_thread("segment-writes")?);
         let ((journal, batches), inbox) = (mpsc::channel(), inbox.clone());
-        threads.push(spawn("journal", move || keep_journal(writer, &batches, &inbox))?);
+        threads.push(spawn("journal", move || keep_journal(writer, &batches, &inbox, &vitals))?);
         Ok(Self { journal, reads, writes, threads })
     }
 
@@ -68,13 +74,14 @@ fn keep_journal(
     mut writer: Writer,
     batches: &mpsc::Receiver<(Vec<Record>, u64)>,
     inbox: &UnboundedSender<Inbound>,
+    vitals: &Vitals,
 ) -> Result<(), Error> {
     while let Ok((mut records, mut live_bytes)) = batches.recv() {
         for (more, newer) in batches.try_iter() {
             records.extend(more);
             live_bytes = newer;
         }
-        let mut has_warned = false;
+        let (began, mut has_warned) = (Instant::now(), false);
         while let Err(error) = writer.commit(&mut records) {
             if !error.is_passing() {
                 return Err(error);
@@ -88,6 +95,7 @@ fn keep_journal(
             thread::sleep(Duration::from_millis(100));
         }
         inbox.send(Inbound::Synced(writer.status())).ok();
+        vitals.add_sync(began.elapsed());
         let before = writer.status();
         // The ring's size is a matter of choice, so only a failed sync matters.
         if let Err(error @ Error::Sync(_)) = writer.resize(live_bytes) {

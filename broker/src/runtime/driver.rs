@@ -22,7 +22,7 @@ use super::disk::DiskThreads;
 use super::lookout::Lookout;
 use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
 use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
-use crate::ids::{ClientId, NodeId};
+use crate::ids::{ClientId, NodeId, QueueId};
 use crate::meta::{Change, Outcome};
 
 /// How many messages of each source one turn takes, so that sockets get their turn too.
@@ -34,12 +34,15 @@ pub enum Inbound {
     Leave(ClientId, UnboundedReceiver<Event>),
     Query(Query, ReplyTo),
     Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
+    Census(CensusReply),
     Synced(Status),
     Done(Done),
     MemoryAlarm(bool),
     PrepareStop,
     Stop,
 }
+
+type CensusReply = oneshot::Sender<Vec<(QueueId, QueueStatus)>>;
 
 pub enum ReplyTo {
     Query(oneshot::Sender<Result<QueueStatus, QueueError>>),
@@ -83,12 +86,14 @@ pub struct Driver {
     links: BTreeMap<NodeId, (LinkSender, Vec<Parcel>)>,
     replies: HashMap<Token, ReplyTo>,
     last_token: u64,
+    /// Taken after the turn, so that they show what came in before them.
+    censuses: Vec<CensusReply>,
 }
 
 impl Driver {
     pub fn new(engine: Engine, disk: DiskThreads, shared: Arc<Shared>) -> Self {
-        let (mailboxes, links, replies) = Default::default();
-        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0 }
+        let (mailboxes, links, replies, censuses) = Default::default();
+        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0, censuses }
     }
 
     pub async fn run(mut self, mut inbox: UnboundedReceiver<Inbound>, mut links: UnboundedReceiver<LinkEvent>) {
@@ -121,6 +126,8 @@ impl Driver {
             self.links.iter().for_each(|(&node, (sender, _))| self.engine.set_link_backlog(node, sender.backlog()));
             self.engine.turn();
             self.carry_out();
+            self.censuses.drain(..).for_each(|reply| drop(reply.send(self.engine.census())));
+            self.shared.vitals.elections_won.store(self.engine.elections_won(), Ordering::Relaxed);
             if let Some(stored) = self.engine.output().stopped_with {
                 break stored;
             }
@@ -165,6 +172,7 @@ impl Driver {
             Inbound::Change { change, is_patient, reply } => {
                 Input::Change { token: self.token_for(reply), change: *change, is_patient }
             }
+            Inbound::Census(reply) => return self.censuses.push(reply),
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
             Inbound::MemoryAlarm(is_on) => Input::MemoryAlarm(is_on),

@@ -4,6 +4,7 @@ mod client;
 mod disk;
 mod driver;
 mod lookout;
+mod vitals;
 
 use std::io;
 use std::path::PathBuf;
@@ -18,10 +19,11 @@ use tokio::sync::{mpsc, oneshot, watch};
 pub use self::client::Client;
 use self::disk::DiskThreads;
 use self::driver::{Clock, Driver, Inbound, ReplyTo};
+pub use self::vitals::Vitals;
 use crate::engine::api::{Query, QueueError, QueueStatus};
 use crate::engine::{Budget, Engine, Start};
 pub use crate::engine::{Conditions, NoMajority};
-use crate::ids::{ClientId, Origin};
+use crate::ids::{ClientId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
 use crate::registry::Registry;
 
@@ -49,6 +51,7 @@ struct Shared {
     current_until: AtomicU64,
     free_bytes: AtomicU64,
     registry: Registry,
+    vitals: Arc<Vitals>,
     topology: ArcSwap<Topology>,
     topology_changes: watch::Sender<()>,
     conditions: watch::Sender<Conditions>,
@@ -77,7 +80,8 @@ impl Broker {
         let (disk, engine, writer) = tokio::task::spawn_blocking(recover).await??;
 
         let (inbox, inbound) = mpsc::unbounded_channel();
-        let threads = DiskThreads::spawn(disk, writer, &inbox)?;
+        let vitals = Arc::new(Vitals::default());
+        let threads = DiskThreads::spawn(disk, writer, &inbox, vitals.clone())?;
         let shared = Arc::new(Shared {
             origin,
             inbox,
@@ -86,6 +90,7 @@ impl Broker {
             current_until: AtomicU64::new(0),
             free_bytes: AtomicU64::new(0),
             registry: Registry::default(),
+            vitals,
             topology: ArcSwap::default(),
             topology_changes: watch::Sender::new(()),
             conditions: watch::Sender::default(),
@@ -178,6 +183,17 @@ impl Broker {
         let (reply, answer) = oneshot::channel();
         self.0.send(Inbound::Query(query, ReplyTo::Query(reply)));
         answer.await.unwrap_or(Err(QueueError::NoLeader))
+    }
+
+    /// The queues that this node leads, in no order. It wakes none of them, and is empty once the engine has stopped.
+    pub async fn census(&self) -> Vec<(QueueId, QueueStatus)> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Inbound::Census(reply));
+        answer.await.unwrap_or_default()
+    }
+
+    pub fn vitals(&self) -> &Vitals {
+        &self.0.vitals
     }
 
     pub fn client(&self) -> Client {

@@ -19,6 +19,8 @@ pub struct Roster {
     pub members: Vec<NodeId>,
     pub online: Vec<NodeId>,
     pub in_step: Vec<NodeId>,
+    /// How many committed entries each other replica lacks, learners too.
+    pub lag: Vec<(NodeId, u64)>,
 }
 
 impl Group {
@@ -72,7 +74,11 @@ impl Group {
             nodes.sort_unstable();
             nodes
         };
+        let lag = self.followers().map(|(replica, it)| (replica.node(), self.applied().saturating_sub(it.matched)));
+        let mut lag: Vec<_> = lag.collect();
+        lag.sort_unstable();
         Roster {
+            lag,
             members: nodes(&|_| true),
             online: nodes(&|voter| host.reaches(voter.node())),
             in_step: nodes(&|voter| self.is_in_step(voter, host)),

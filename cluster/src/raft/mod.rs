@@ -58,6 +58,7 @@ pub struct Host {
     pub outbox: Vec<(LogId, Message)>,
     /// How many bytes of applied entries one group may keep for a reachable follower that is behind.
     pub retention: usize,
+    pub elections_won: u64,
     logger: slog::Logger,
 }
 
@@ -67,7 +68,7 @@ impl Host {
         let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
         let logger = slog::Logger::root(drain, slog::o!());
         let (peers, congested) = Default::default();
-        Self { node, now, ledger, peers, congested, outbox: Vec::new(), retention: 32 << 20, logger }
+        Self { node, now, ledger, peers, congested, outbox: Vec::new(), retention: 32 << 20, elections_won: 0, logger }
     }
 
     pub fn reaches(&self, node: NodeId) -> bool {

@@ -55,6 +55,7 @@ impl Group {
         let mut ready = self.node.ready();
         let (entries, committed) = (ready.take_entries(), ready.take_committed_entries());
         let changes_members = committed.iter().any(|entry| entry.entry_type == EntryType::EntryConfChange);
+        host.elections_won += u64::from(ready.ss().is_some_and(|state| state.raft_state == raft::StateRole::Leader));
         let log = self.node.mut_store();
 
         let mut changes_vote = false;

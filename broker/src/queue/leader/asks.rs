@@ -7,6 +7,8 @@ use crate::engine::Context;
 use crate::engine::api::{QueryKind, QueueError, QueueStatus, Reason, Settlement};
 use crate::id_set::{IdList, IdSet};
 use crate::ids::NodeId;
+use crate::queue::contents::Contents;
+use crate::queue::log::Log;
 use crate::queue::machine::Command;
 use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM, Subscription};
 
@@ -112,7 +114,7 @@ impl Leader {
     }
 
     fn on_query(&mut self, session: Session, question: u64, kind: QueryKind, is_clients: bool, queue: &mut Queue) {
-        let (mut status, now) = (self.status(queue), queue.context.host.now);
+        let (mut status, now) = (self.status(queue.log, queue.contents, queue.context), queue.context.host.now);
         match is_clients {
             true => self.used_at = now,
             false => status.message_bytes = queue.contents.stores.body_bytes(&queue.contents.machine),
@@ -150,7 +152,7 @@ impl Leader {
         }
     }
 
-    fn status(&self, Queue { log, contents, context }: &Queue) -> QueueStatus {
+    pub fn status(&self, log: &Log, contents: &Contents, context: &Context) -> QueueStatus {
         let roster = log.roster(&context.host);
         QueueStatus {
             ready: self.dispatcher.ready.ids().count(),
@@ -163,6 +165,8 @@ impl Leader {
             consumers: self.dispatcher.consumers.count() as u32,
             active_consumer: self.dispatcher.consumers.active(),
             leader: context.origin.node,
+            term: self.term,
+            lag: roster.lag,
             members: roster.members,
             online: roster.online,
             synchronised: roster.in_step,
