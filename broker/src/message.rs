@@ -15,13 +15,15 @@ use crate::ids::QueueId;
 const LENGTHS: usize = 12;
 
 /// Messages back to back, on their way into one queue.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Batch {
     pub count: u32,
     /// Holds for all of them: a publisher starts a new batch when the delivery mode changes.
     pub persistent: bool,
     /// Some message has an `expiration` or a delay. Otherwise a plain queue need not look at any.
     pub has_deadlines: bool,
+    /// They come from another queue, and may be the only copies of messages that have been in this one before.
+    pub is_forwarded: bool,
     #[serde(skip)]
     pub bytes: Bytes,
 }

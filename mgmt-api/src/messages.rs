@@ -7,8 +7,8 @@ use axum::routing::{delete, post};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_broker::Error;
-use leveret_broker::engine::api::Settlement;
-use leveret_broker::ops::{Fetched, Publication, Published};
+use leveret_broker::engine::api::{Delivery, Settlement};
+use leveret_broker::ops::{Publication, Published};
 use leveret_protocol::hot::Route;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -86,8 +86,9 @@ async fn publish(
             .map_err(|error| ApiError::BadRequest(format!("payload is not base64: {error}")))?,
     };
     let (exchange, key) = (exchanges::real_name(&name), &given.routing_key);
-    let published = session.publish(Publication { exchange, key, properties: &given.properties.0, body: &body }).await;
-    match published.map_err(publish_failure)? {
+    let published =
+        session.publish(&[Publication { exchange, key, properties: &given.properties.0, body: &body }]).await;
+    match published.map_err(publish_failure)?[0] {
         Published::Refused => Err(ApiError::BadRequest("Unable to publish message. Check queue limits.".into())),
         outcome => Ok(Json(json!({ "routed": outcome == Published::Stored }))),
     }
@@ -123,8 +124,8 @@ async fn purge(caller: Caller, Path((vhost, name)): Path<(String, String)>) -> A
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn describe(fetched: &Fetched, wanted: &GetBody) -> Value {
-    let message = fetched.message();
+fn describe((delivery, remaining): &(Delivery, u64), wanted: &GetBody) -> Value {
+    let message = leveret_broker::message::messages(&delivery.run.bytes).next().expect("a run is not empty");
     let (exchange, key) = Route(message.head.route).parts();
     let shown = wanted.truncate.and_then(|most| message.body.get(..most.0.try_into().ok()?)).unwrap_or(message.body);
     let (payload, encoding) = match str::from_utf8(shown) {
@@ -133,10 +134,10 @@ fn describe(fetched: &Fetched, wanted: &GetBody) -> Value {
     };
     json!({
         "payload_bytes": message.body.len(),
-        "redelivered": fetched.is_redelivered(),
+        "redelivered": delivery.redelivered,
         "exchange": String::from_utf8_lossy(exchange),
         "routing_key": String::from_utf8_lossy(key),
-        "message_count": fetched.remaining,
+        "message_count": remaining,
         "properties": properties::to_json(message.head.properties),
         "payload": payload,
         "payload_encoding": encoding,

@@ -24,8 +24,41 @@ pub enum Request {
     Cancel { queue: QueueId, consumer: u64 },
     /// Answered with [`Event::Got`], after this client's earlier publishes to the queue have been answered.
     Get { queue: QueueId, ticket: u64 },
+    /// Answered with [`Event::Browsed`].
+    Browse { queue: QueueId, ticket: u64, browse: Box<Browse> },
     /// Every id that a client was sent must be settled exactly once, also with automatic acknowledgement.
     Settle { queue: QueueId, how: Settlement, ids: IdList },
+}
+
+/// Ids that are not in the queue, or not in a place that the request covers, are passed over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Browse {
+    /// Answers with the ids: `count` of those in these places, after the first `skip`.
+    Select { among: IdList, places: Vec<Place>, skip: u64, count: u64 },
+    /// Answers with the first of the messages, and the ids of the rest.
+    Read(IdList),
+    /// The same for ready ones, which the client then holds and must settle.
+    Take(IdList),
+    /// Answers with the ids of the ready and delayed ones, once they are gone for good.
+    Delete(IdList),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    Ready,
+    Delayed,
+    Unacknowledged,
+}
+
+impl Place {
+    pub const ALL: [Self; 3] = [Self::Ready, Self::Delayed, Self::Unacknowledged];
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Browsed {
+    pub ids: IdList,
+    pub runs: Vec<(Place, Delivery)>,
+    pub taken: IdList,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +133,11 @@ pub enum Event {
         queue: QueueId,
         ticket: u64,
         result: Result<Option<(Delivery, u64)>, QueueError>,
+    },
+    Browsed {
+        queue: QueueId,
+        ticket: u64,
+        result: Result<Box<Browsed>, QueueError>,
     },
 }
 
@@ -223,6 +261,7 @@ impl Request {
             | Self::Grant { queue, .. }
             | Self::Cancel { queue, .. }
             | Self::Get { queue, .. }
+            | Self::Browse { queue, .. }
             | Self::Settle { queue, .. } => queue,
         }
     }

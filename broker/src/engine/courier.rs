@@ -132,7 +132,7 @@ fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Mill
             let head = Head { route: &undertaker.route, envelope: &envelope, properties: &undertaker.properties };
             let is_open = |&index: &usize| sorted.batches[index].1.persistent == persistent;
             let index = open.get(&target).copied().filter(is_open).unwrap_or_else(|| {
-                let batch = Batch { count: 0, persistent, has_deadlines: false, bytes: Default::default() };
+                let batch = Batch { persistent, is_forwarded: true, ..Batch::default() };
                 sorted.batches.push((target, batch, Vec::new()));
                 open.insert(target, sorted.batches.len() - 1);
                 sorted.batches.len() - 1

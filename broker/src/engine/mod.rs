@@ -27,7 +27,6 @@ use self::api::{Query, QueueError, QueueStatus, Request};
 pub use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
-pub(crate) use self::courier::COURIER;
 use self::courier::Courier;
 use self::envelope::Envelope;
 pub use self::liveness::Conditions;

@@ -7,8 +7,10 @@
 
 mod access;
 mod administration;
+mod browse;
 mod exchanges;
-mod messages;
+mod inlet;
+mod outlet;
 mod publishing;
 mod queues;
 mod replies;
@@ -24,8 +26,10 @@ use leveret_protocol::{FieldTable, ReplyCode};
 
 pub use self::access::{Login, Role};
 pub use self::administration::{Definition, Removal};
+pub use self::browse::{Selection, Tally, Target, Transfer};
 pub use self::exchanges::ExchangeDeclaration;
-pub use self::messages::{Fetched, Publication, Published};
+pub use self::inlet::Inlet;
+pub use self::outlet::{Load, Outlet, Publication, Published};
 pub(crate) use self::publishing::{Admitted, Handling, Routes, malformed_header};
 pub use self::queues::QueueDeclaration;
 pub(crate) use self::replies::DIRECT_REPLY_TO;
@@ -146,7 +150,12 @@ impl Session {
 }
 
 fn unavailable(reason: &str) -> Error {
-    Error::new(ReplyCode::InternalError, format!("cannot change definitions: {reason}"))
+    failure(format!("cannot change definitions: {reason}"))
+}
+
+/// It may work later.
+fn failure(text: impl Into<String>) -> Error {
+    Error::new(ReplyCode::InternalError, text.into())
 }
 
 /// The prefix and 22 random characters, as RabbitMQ names queues and consumers.

@@ -91,7 +91,7 @@ impl Session {
         self.accessible_queue(name)
     }
 
-    fn accessible_queue(&self, name: &str) -> Result<Arc<QueueDef>, Error> {
+    pub(super) fn accessible_queue(&self, name: &str) -> Result<Arc<QueueDef>, Error> {
         self.0.broker.topology().accessible_queue(&self.0.vhost, name, self.owner()).cloned()
     }
 

@@ -7,7 +7,9 @@ use leveret_cluster::raft;
 use leveret_storage::Packed;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::api::{ConsumerOptions, Credit, Delivery, QueryKind, QueueError, QueueStatus, Settlement};
+use crate::engine::api::{
+    Browse, Browsed, ConsumerOptions, Credit, Delivery, QueryKind, QueueError, QueueStatus, Settlement,
+};
 use crate::id_set::IdList;
 use crate::ids::{ConsumerId, ReplicaId};
 use crate::message::{Batch, Run};
@@ -60,6 +62,7 @@ pub enum Ask {
     Grant { consumer: ConsumerId, credit: Credit },
     Cancel { consumer: ConsumerId },
     Get { question: u64 },
+    Browse { question: u64, browse: Box<Browse> },
     Query { question: u64, kind: QueryKind, is_clients: bool },
 }
 
@@ -68,7 +71,6 @@ pub struct Publish {
     pub number: u64,
     /// The handle will not repeat the numbers below this one.
     pub answered_below: u64,
-    pub is_dead_letters: bool,
     /// Dead letters that may have been sent before.
     pub is_repeat: bool,
     pub batch: Batch,
@@ -104,6 +106,10 @@ pub enum Answer {
         question: u64,
         message: Option<(Delivery, u64)>,
     },
+    Browsed {
+        question: u64,
+        result: Box<Browsed>,
+    },
     Status {
         question: u64,
         result: Result<Box<QueueStatus>, QueueError>,
@@ -129,6 +135,9 @@ impl Packed for Note {
             Self::Answer { answer: Answer::Deliver { delivery, .. }, .. }
             | Self::Answer { answer: Answer::Got { message: Some((delivery, _)), .. }, .. } => {
                 visit(&mut delivery.run.bytes);
+            }
+            Self::Answer { answer: Answer::Browsed { result, .. }, .. } => {
+                result.runs.iter_mut().for_each(|(_, delivery)| visit(&mut delivery.run.bytes));
             }
             Self::Chunk(chunk) => chunk.runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
             _ => {}

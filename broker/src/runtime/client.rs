@@ -65,6 +65,9 @@ pub(super) fn give_back(event: Event) -> Option<Request> {
         Event::Deliver { queue, delivery, .. } | Event::Got { queue, result: Ok(Some((delivery, _))), .. } => {
             Some(Request::Settle { queue, how: Settlement::Unseen, ids: delivery.run.ids().into() })
         }
+        Event::Browsed { queue, result: Ok(browsed), .. } => {
+            Some(Request::Settle { queue, how: Settlement::Unseen, ids: browsed.taken })
+        }
         _ => None,
     }
 }

@@ -277,7 +277,7 @@ impl Client {
         Request::Publish {
             queue,
             ticket,
-            batch: Batch { count: count as u32, persistent, has_deadlines, bytes: bytes.into() },
+            batch: Batch { count: count as u32, persistent, has_deadlines, is_forwarded: false, bytes: bytes.into() },
         }
     }
 

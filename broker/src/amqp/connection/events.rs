@@ -43,6 +43,7 @@ impl Connection {
                     Ok(())
                 });
             }
+            Event::Browsed { .. } => unreachable!("AMQP has no way to ask for it"),
             // A waiting channel closes only with its connection, so its number is ticket enough.
             Event::Got { queue, ticket, result } => match (self.channels.is_waiting(ticket as u16), result) {
                 (true, result) => self.on_channel(ticket as u16, |channel, shared| channel.got(shared, queue, result)),

@@ -237,7 +237,7 @@ impl Draft {
         // A queue accounts for a batch by its length, and may keep it for long. Allocators do not shrink in place.
         let is_slack = bytes.capacity() - bytes.len() > bytes.len() / 4;
         let bytes = assembled.unwrap_or_else(|| if is_slack { Bytes::copy_from_slice(&bytes) } else { bytes.into() });
-        Sealed { sender, queues, tags, batch: Batch { count, persistent, has_deadlines, bytes } }
+        Sealed { sender, queues, tags, batch: Batch { count, persistent, has_deadlines, is_forwarded: false, bytes } }
     }
 }
 

@@ -113,8 +113,7 @@ mod tests {
 
     /// Publishes a result that costs 100, and acknowledges its task.
     fn work(held: &mut Withheld, task: u64) -> Vec<String> {
-        let (queue, batch) =
-            (QueueId(1), Batch { count: 1, persistent: true, has_deadlines: false, bytes: Default::default() });
+        let (queue, batch) = (QueueId(1), Batch { count: 1, persistent: true, ..Batch::default() });
         held.add([Request::Publish { queue, ticket: task, batch }].into_iter(), 100);
         describe(held.let_pass(vec![Request::Settle { queue, how: Settlement::Ack, ids: (task..task + 1).into() }]))
     }

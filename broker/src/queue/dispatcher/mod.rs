@@ -15,6 +15,7 @@ use self::consumers::Consumers;
 use self::ready::Ready;
 use super::lane::{ids_of, lane_of};
 use super::machine::Machine;
+use crate::engine::api::Place;
 use crate::id_set::{IdList, IdSet};
 use crate::ids::NodeId;
 use crate::message::Run;
@@ -200,11 +201,7 @@ impl Dispatcher {
             }
         };
         let mut ids = first.start..first.end.min(first.start.saturating_add(count));
-        let seen = self.seen.within(ids.clone()).next();
-        let redelivered = seen.as_ref().is_some_and(|seen| seen.start == ids.start);
-        if let Some(seen) = seen {
-            ids.end = if redelivered { seen.end } else { seen.start };
-        }
+        let redelivered = begins_in(&self.seen, &mut ids);
         Some(Offer { taker, ids, max_bytes, redelivered })
     }
 
@@ -220,7 +217,41 @@ impl Dispatcher {
                 key.0
             }
         };
+        self.lend(node, run);
+    }
+
+    /// All of the run must be ready.
+    pub fn lend(&mut self, node: NodeId, run: &Run) {
         self.ready.take_run(run);
+        self.expired.take(run.ids(), |part| self.overdue.insert(part));
         self.out.entry(node).or_default().insert(run.ids());
     }
+
+    /// Those of `ids` that are in one of the places.
+    pub fn find(&self, ids: &IdList, places: &[Place]) -> IdSet {
+        let out = self.out.values().map(|set| (Place::Unacknowledged, set));
+        let sets = [(Place::Ready, self.ready.ids()), (Place::Delayed, &self.delayed)].into_iter().chain(out);
+        let sets = sets.filter(|(place, _)| places.contains(place));
+        sets.flat_map(|(_, set)| ids.ranges().flat_map(|ids| set.within(ids))).collect::<IdList>().into()
+    }
+
+    /// Of ids that are all in the queue: the leading ones that are alike, their place, and whether they count as seen.
+    pub fn locate(&self, mut ids: Range<u64>) -> (Range<u64>, Place, bool) {
+        let (is_ready, is_delayed) = (begins_in(self.ready.ids(), &mut ids), begins_in(&self.delayed, &mut ids));
+        let place = match (is_ready, is_delayed) {
+            (true, _) => Place::Ready,
+            (_, true) => Place::Delayed,
+            _ => Place::Unacknowledged,
+        };
+        let is_seen = begins_in(&self.seen, &mut ids);
+        (ids, place, is_seen)
+    }
+}
+
+/// Whether the first of `ids` is in the set. They are cut to those of which the same is true.
+fn begins_in(set: &IdSet, ids: &mut Range<u64>) -> bool {
+    let Some(part) = set.within(ids.clone()).next() else { return false };
+    let is_in = part.start == ids.start;
+    ids.end = if is_in { part.end } else { part.start };
+    is_in
 }

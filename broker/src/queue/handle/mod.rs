@@ -111,6 +111,9 @@ impl Handle {
             Request::Get { ticket, .. } => {
                 self.questions.add(Asker::Get(client, ticket), self.publishes.last_of(client), give_up_at);
             }
+            Request::Browse { ticket, browse, .. } => {
+                self.questions.add(Asker::Browse(client, ticket, browse), self.publishes.last_of(client), give_up_at);
+            }
             Request::Settle { how, ids, .. } => self.settle(how, ids, context),
         }
     }
@@ -202,6 +205,14 @@ impl Handle {
                     context.tell(client, Event::Got { queue, ticket, result: Ok(message) });
                 } else {
                     self.settle(Settlement::Unseen, ids.into(), context);
+                }
+            }
+            Answer::Browsed { question, result } => {
+                if let Some(Asker::Browse(client, ticket, _)) = self.questions.take(question) {
+                    self.held.insert_all(&result.taken);
+                    context.tell(client, Event::Browsed { queue, ticket, result: Ok(result) });
+                } else {
+                    self.settle(Settlement::Unseen, result.taken, context);
                 }
             }
             Answer::Status { question, result } => {

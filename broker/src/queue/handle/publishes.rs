@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Session;
-use crate::engine::{COURIER, Context};
+use crate::engine::Context;
 use crate::ids::ClientId;
 use crate::message::Batch;
 use crate::queue::note::{self, Ask};
@@ -75,9 +75,8 @@ impl Publishes {
             && let Some(publish) = self.waiting.get(self.sent)
         {
             if let Some(batch) = publish.batch.clone() {
-                let is_dead_letters = publish.client == COURIER;
                 let (number, is_repeat, answered_below) = (publish.number, publish.is_repeat, self.first_unanswered());
-                let publish = note::Publish { number, answered_below, is_dead_letters, is_repeat, batch };
+                let publish = note::Publish { number, answered_below, is_repeat, batch };
                 session.ask(Ask::Publish(publish), context);
             }
             self.sent += 1;

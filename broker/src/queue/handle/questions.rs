@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use leveret_cluster::raft::Millis;
 
 use super::Session;
-use crate::engine::api::{Event, Query, QueueError};
+use crate::engine::api::{Browse, Event, Query, QueueError};
 use crate::engine::{Context, Token};
 use crate::ids::{ClientId, QueueId};
 use crate::queue::note::Ask;
 
-#[derive(Clone, Copy)]
 pub enum Asker {
     Get(ClientId, u64),
+    Browse(ClientId, u64, Box<Browse>),
     Query(Token, Query),
 }
 
@@ -51,7 +51,8 @@ impl Questions {
             if !open.is_sent && open.after.is_none_or(|publish| publish < first_unanswered_publish) {
                 open.is_sent = true;
                 let question = open.number;
-                let ask = match open.asker {
+                let ask = match &open.asker {
+                    Asker::Browse(.., browse) => Ask::Browse { question, browse: browse.clone() },
                     Asker::Get(..) => Ask::Get { question },
                     Asker::Query(_, query) => {
                         Ask::Query { question, kind: query.kind, is_clients: query.client.is_some() }
@@ -72,6 +73,9 @@ impl Questions {
         while let Some(question) = self.open.pop_front_if(|question| question.give_up_at <= now) {
             match question.asker {
                 Asker::Get(client, ticket) => context.tell(client, Event::Got { queue, ticket, result: Err(error) }),
+                Asker::Browse(client, ticket, _) => {
+                    context.tell(client, Event::Browsed { queue, ticket, result: Err(error) })
+                }
                 Asker::Query(token, query) => context.answer_query(token, query, Err(error)),
             }
         }

@@ -74,6 +74,7 @@ impl Leader {
                 self.used_at = now;
                 self.dispatcher.add_get(node, question);
             }
+            Ask::Browse { question, browse } => self.browsers.push_back((session, question, *browse)),
             Ask::Query { question, kind: kind @ QueryKind::Delete { .. }, .. } if self.has_dead_letters(queue) => {
                 self.deletions.push_back(Deletion { session, question, kind, latest: now + DELETION_PATIENCE });
             }
@@ -124,10 +125,7 @@ impl Leader {
             QueryKind::Status => self.answer(session, reply(Ok(status)), queue.context),
             QueryKind::Purge => {
                 let ids = self.dispatcher.ready.ids().ranges().chain(self.dispatcher.delayed().ranges()).collect();
-                // Otherwise what is left would be weighed again after each run that goes.
-                self.dispatcher.ready.set_weighing(false);
-                self.drop_messages(Reason::Purged, ids);
-                self.dispatcher.ready.set_weighing(self.rules.max_bytes.is_some());
+                self.purge(ids);
                 self.agenda.answer_when_stored(session, reply(Ok(status)));
             }
             QueryKind::Delete { .. } if self.phase == Phase::Sealing => {

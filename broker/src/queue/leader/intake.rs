@@ -100,7 +100,7 @@ impl Intake {
     pub fn shape(
         &mut self,
         stamp: Stamp,
-        Publish { batch, answered_below, is_dead_letters, is_repeat, .. }: Publish,
+        Publish { batch, answered_below, is_repeat, .. }: Publish,
         rules: &Rules,
         dispatcher: &Dispatcher,
         machine: &Machine,
@@ -129,10 +129,9 @@ impl Intake {
                 .then(|| Properties::decode(message.head.properties).ok())
                 .flatten()
                 .unwrap_or_default();
-            // A dead letter may be the only copy of a message that has been here before.
             let key = rules
                 .deduplication
-                .filter(|_| !is_dead_letters)
+                .filter(|_| !batch.is_forwarded)
                 .and_then(|_| key_of(&properties))
                 .filter(|_| verdicts.accepted.is_none());
             if key.is_some_and(|key| self.keys.contains(&key) || machine.keys.contains(&key, time)) {

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod asks;
+mod browse;
 mod clock;
 mod deliver;
 mod intake;
@@ -27,7 +28,7 @@ use super::mark::Marks;
 use super::note::{Answer, Ask, Note};
 use super::rules::Rules;
 use crate::engine::Context;
-use crate::engine::api::Traffic;
+use crate::engine::api::{Browse, Traffic};
 use crate::ids::{NodeId, Origin, QueueId};
 use crate::meta::Change;
 
@@ -71,6 +72,8 @@ pub struct Leader {
     /// The nodes that have yet to say what they hold. Until all have, only publishes are served.
     awaited: BTreeSet<NodeId>,
     deferred: Vec<(Session, Ask)>,
+    /// With the numbers of their questions.
+    browsers: VecDeque<(Session, u64, Browse)>,
     dispatcher: Dispatcher,
     /// The machine's counts, with the returns that are not yet in the log.
     returns: BTreeMap<u64, u32>,
@@ -105,6 +108,7 @@ impl Leader {
             sessions: BTreeMap::new(),
             awaited: BTreeSet::new(),
             deferred: Vec::new(),
+            browsers: VecDeque::new(),
             clock: Clock::new(machine, &mut dispatcher, now),
             dispatcher,
             returns: machine.returns.clone(),
@@ -164,6 +168,7 @@ impl Leader {
         if self.sessions.remove(&node).is_some() {
             self.dispatcher.remove_node(node);
             self.agenda.drop_node(node);
+            self.browsers.retain(|(session, ..)| session.node != node);
         }
     }
 
@@ -265,6 +270,7 @@ impl Leader {
             self.drop_head(queue);
         }
         self.send_dead_letters(queue);
+        self.serve_browsers(queue);
     }
 
     /// Whether publishes are waiting for the node to have room again.

@@ -1,0 +1,220 @@
+//! Peeking at, copying, moving, replaying and deleting chosen messages of a queue.
+
+use std::sync::Arc;
+
+use leveret_protocol::{FieldValue, Properties, put_short_string};
+
+use super::inlet::{MAX_FETCHED_BYTES, MAX_FETCHED_MESSAGES};
+use super::{Handling, Inlet, Load, Published, Session, failure};
+use crate::Error;
+use crate::engine::api::{Browse, Browsed, Delivery, Event, Place, Request, Settlement};
+use crate::id_set::{IdList, IdSet};
+use crate::message::{self, Head, Message};
+use crate::meta::{QueueDef, Right};
+
+/// So that a request does not grow with the number of gaps in a queue.
+const RANGES_AT_ONCE: usize = 1024;
+
+/// Of the messages that are in the queue at the start and have one of these ids, `count` after the first `skip`, in
+/// the order of delivery.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub among: IdList,
+    pub skip: u64,
+    pub count: u64,
+}
+
+pub enum Transfer {
+    Copy(Target),
+    Move(Target),
+    /// Moves each dead letter to the queue in which it last died.
+    Replay,
+}
+
+/// A queue that the user may publish to.
+pub struct Target(Arc<QueueDef>);
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub done: u64,
+    /// Chosen, and left in place: a consumer was quicker, or there is nowhere to replay it to.
+    pub skipped: u64,
+    /// The highest id that was chosen.
+    pub last_id: Option<u64>,
+}
+
+impl Tally {
+    fn new(chosen: &IdSet, done: u64) -> Self {
+        Self { done, skipped: chosen.count() - done, last_id: chosen.last_end_through(u64::MAX).map(|end| end - 1) }
+    }
+}
+
+impl Inlet {
+    async fn browse(&mut self, browse: Browse) -> Result<Browsed, Error> {
+        self.send(Request::Browse { queue: self.queue.id, ticket: 0, browse: Box::new(browse) });
+        let Event::Browsed { result: Ok(browsed), .. } = self.next_event().await? else {
+            unreachable!("nothing else was asked");
+        };
+        self.held.insert_all(&browsed.taken);
+        Ok(*browsed)
+    }
+
+    async fn select(&mut self, Selection { among, skip, count }: Selection, places: &[Place]) -> Result<IdSet, Error> {
+        Ok(self.browse(Browse::Select { among, places: places.to_vec(), skip, count }).await?.ids.into())
+    }
+
+    /// Reads or takes the next of `left`, and passes over those that have gone meanwhile.
+    async fn step(&mut self, left: &mut IdSet, how: fn(IdList) -> Browse) -> Result<Vec<(Place, Delivery)>, Error> {
+        let asked: IdList = left.ranges().take(RANGES_AT_ONCE).collect();
+        let Browsed { ids: unread, runs, .. } = self.browse(how(asked.clone())).await?;
+        left.remove_all(&asked);
+        left.insert_all(&unread);
+        Ok(runs)
+    }
+}
+
+impl Session {
+    /// Changes nothing: no message is marked, counted or kept from a consumer.
+    pub async fn peek(
+        &self,
+        queue: &str,
+        selection: Selection,
+        places: &[Place],
+    ) -> Result<Vec<(Place, Delivery)>, Error> {
+        let (mut inlet, count) = (self.inlet(queue)?, selection.count.min(MAX_FETCHED_MESSAGES));
+        let mut left = inlet.select(Selection { count, ..selection }, places).await?;
+        let (mut runs, mut bytes) = (Vec::new(), 0);
+        while !left.is_empty() && bytes < MAX_FETCHED_BYTES {
+            let more = inlet.step(&mut left, Browse::Read).await?;
+            bytes += more.iter().map(|(_, delivery)| delivery.run.bytes.len()).sum::<usize>();
+            runs.extend(more);
+        }
+        Ok(runs)
+    }
+
+    /// Ready and delayed ones. They are not dead-lettered, and it returns once they are gone for good.
+    pub async fn delete_messages(&self, queue: &str, selection: Selection) -> Result<Tally, Error> {
+        let mut inlet = self.inlet(queue)?;
+        let chosen = inlet.select(selection, &[Place::Ready, Place::Delayed]).await?;
+        let done = inlet.browse(Browse::Delete(chosen.to_list())).await?.ids.count();
+        tracing::info!(by = ?self.login().name(), vhost = ?self.vhost(), ?queue, count = done, "deleted messages");
+        Ok(Tally::new(&chosen, done))
+    }
+
+    /// It takes the same permission as publishing to the queue by its name.
+    pub fn destination(&self, queue: &str) -> Result<Target, Error> {
+        self.check_exchange(Right::Write, "")?;
+        self.accessible_queue(queue).map(Target)
+    }
+
+    /// Ready ones. Each leaves its queue only when the other has confirmed it, so after an error one may be in both.
+    pub async fn transfer(&self, queue: &str, selection: Selection, transfer: Transfer) -> Result<Tally, Error> {
+        if matches!(transfer, Transfer::Replay) {
+            self.check_exchange(Right::Write, "")?;
+        }
+        let mut inlet = self.inlet(queue)?;
+        let chosen = inlet.select(selection, &[Place::Ready]).await?;
+        let (transfer, mut left, mut done) = (Arc::new(transfer), chosen.clone(), 0);
+        let how = if matches!(*transfer, Transfer::Copy(_)) { Browse::Read } else { Browse::Take };
+        let carried = async {
+            while !left.is_empty() {
+                let runs = inlet.step(&mut left, how).await?;
+                let (session, transfer) = (self.clone(), transfer.clone());
+                // In a task of its own, so that a caller who hangs up leaves no message in both queues.
+                let step = tokio::spawn(async move { (session.carry(&mut inlet, &runs, &transfer).await, inlet) });
+                let (count, result);
+                ((count, result), inlet) = step.await.map_err(|_| failure("the node is stopping"))?;
+                done += count;
+                result?;
+            }
+            Ok(())
+        };
+        let result: Result<(), Error> = carried.await;
+        let what = match *transfer {
+            Transfer::Copy(_) => "copied",
+            Transfer::Move(_) => "moved",
+            Transfer::Replay => "replayed",
+        };
+        tracing::info!(by = ?self.login().name(), vhost = ?self.vhost(), ?queue, count = done, "{what} messages");
+        let stopped = |error: Error| Error::new(error.code, format!("stopped with {done} {what}: {}", error.text));
+        result.map(|()| Tally::new(&chosen, done)).map_err(stopped)
+    }
+
+    /// Returns how many have arrived, also when others have not.
+    async fn carry(
+        &self,
+        inlet: &mut Inlet,
+        runs: &[(Place, Delivery)],
+        transfer: &Transfer,
+    ) -> (u64, Result<(), Error>) {
+        let (load, sent) = self.readdress(&inlet.queue, runs, transfer);
+        let outcomes = match self.store(load).await {
+            Ok(outcomes) => outcomes,
+            Err(error) => return (0, Err(error)),
+        };
+        let (mut arrived, mut result) = (IdList::default(), Ok(()));
+        for (id, target, place) in sent {
+            match outcomes[place] {
+                Published::Stored => arrived.push(id..id + 1),
+                _ if result.is_err() => {}
+                Published::Unroutable => result = Err(target.resource().not_found()),
+                Published::Refused => {
+                    result =
+                        Err(Error::precondition_failed(format!("{} is full or cannot be reached", target.resource())));
+                }
+            }
+        }
+        let count = arrived.count();
+        if !matches!(transfer, Transfer::Copy(_)) {
+            inlet.settle(Settlement::Ack, arrived);
+            inlet.settle_all(Settlement::Unseen);
+        }
+        (count, result)
+    }
+
+    /// With the load come the id, the target and the place in the load of each message that has somewhere to go.
+    fn readdress(
+        &self,
+        source: &QueueDef,
+        runs: &[(Place, Delivery)],
+        transfer: &Transfer,
+    ) -> (Load, Vec<(u64, Arc<QueueDef>, usize)>) {
+        let all = runs.iter().flat_map(|(_, Delivery { run, .. })| run.ids().zip(message::messages(&run.bytes)));
+        let count = runs.iter().map(|(_, delivery)| delivery.run.count as usize).sum();
+        let (mut load, mut sent) = (Load::new(count, true), Vec::new());
+        for (place, (id, Message { head, body })) in all.enumerate() {
+            let properties = Properties::decode(head.properties).unwrap_or_default();
+            let (target, route) = match transfer {
+                Transfer::Copy(Target(target)) | Transfer::Move(Target(target)) => (target.clone(), None),
+                Transfer::Replay => {
+                    let Some((queue, route)) = last_home(&properties) else { continue };
+                    let Ok(target) = self.accessible_queue(&queue) else { continue };
+                    (target, Some(route))
+                }
+            };
+            // Its delay has been served, and it may die again where it has died before.
+            let head = Head { route: route.as_deref().unwrap_or(head.route), envelope: &[], ..head };
+            // A replicated queue has kept every message as persistent.
+            let persistent = properties.is_persistent() || source.placement.replicas.is_some();
+            let handling = Handling { persistent, has_deadline: properties.expiration.is_some(), undelayed: 0 };
+            load.add(place, target.id, Message { head, body }, handling);
+            sent.push((id, target, place));
+        }
+        (load, sent)
+    }
+}
+
+/// The queue in which a dead letter last died, and the exchange and key with which it had come there.
+fn last_home(properties: &Properties) -> Option<(String, Vec<u8>)> {
+    fn first(list: &FieldValue) -> Option<&FieldValue> {
+        if let FieldValue::Array(values) = list { values.first() } else { None }
+    }
+    let headers = properties.headers?.decode().ok()?;
+    let death = first(headers.get("x-death")?)?.as_table()?;
+    let mut route = Vec::new();
+    for text in [death.get("exchange")?, first(death.get("routing-keys")?)?] {
+        let FieldValue::String(bytes) = text else { return None };
+        put_short_string(Some(bytes).filter(|bytes| bytes.len() <= u8::MAX.into())?, &mut route);
+    }
+    Some((death.get("queue")?.as_str()?.to_owned(), route))
+}

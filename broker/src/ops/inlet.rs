@@ -1,0 +1,102 @@
+//! Getting and consuming messages without a connection.
+
+use std::sync::Arc;
+
+use super::{Session, failure};
+use crate::Error;
+use crate::engine::api::{ConsumerOptions, Credit, Delivery, Event, QueueError, Request, Settlement};
+use crate::id_set::{IdList, IdSet};
+use crate::meta::QueueDef;
+use crate::runtime::Client;
+
+/// One call that answers with messages stops at either bound.
+pub(super) const MAX_FETCHED_BYTES: usize = 16 << 20;
+pub(super) const MAX_FETCHED_MESSAGES: u64 = 10_000;
+
+/// A client of one queue. What it holds goes back when it is dropped.
+pub struct Inlet {
+    session: Session,
+    pub(super) queue: Arc<QueueDef>,
+    client: Client,
+    pub(super) held: IdSet,
+    is_consuming: bool,
+}
+
+impl Inlet {
+    /// Makes it a consumer, which is sent messages as far as the credit goes.
+    pub async fn consume(&mut self, credit: Credit) -> Result<(), Error> {
+        self.is_consuming = true;
+        self.send(Request::Consume { queue: self.queue.id, consumer: 0, options: ConsumerOptions::default(), credit });
+        self.next_event().await.map(drop)
+    }
+
+    pub fn grant(&self, credit: Credit) {
+        self.send(Request::Grant { queue: self.queue.id, consumer: 0, credit });
+    }
+
+    /// A consumer's next messages. It is safe to cancel.
+    pub async fn next(&mut self) -> Result<Delivery, Error> {
+        loop {
+            if let Event::Deliver { delivery, .. } = self.next_event().await? {
+                self.held.insert(delivery.run.ids());
+                return Ok(delivery);
+            }
+        }
+    }
+
+    pub fn settle(&mut self, how: Settlement, ids: IdList) {
+        if !ids.is_empty() {
+            self.held.remove_all(&ids);
+            self.send(Request::Settle { queue: self.queue.id, how, ids });
+        }
+    }
+
+    pub fn settle_all(&mut self, how: Settlement) {
+        self.settle(how, self.held.to_list());
+    }
+
+    pub(super) fn send(&self, request: Request) {
+        self.client.send(vec![request]);
+    }
+
+    pub(super) async fn next_event(&mut self) -> Result<Event, Error> {
+        let error = match self.client.recv().await.ok_or_else(|| failure("the node is stopping"))? {
+            Event::ConsumerEnded { cause, .. } => cause.unwrap_or(QueueError::Gone),
+            Event::Got { result: Err(error), .. } | Event::Browsed { result: Err(error), .. } => error,
+            event => return Ok(event),
+        };
+        Err(self.session.queue_error(&self.queue, error))
+    }
+}
+
+impl Drop for Inlet {
+    fn drop(&mut self) {
+        if self.is_consuming {
+            self.send(Request::Cancel { queue: self.queue.id, consumer: 0 });
+        }
+        // A consumer passes its messages on before it settles them. Every other use settles first.
+        self.settle_all(if self.is_consuming { Settlement::Requeue } else { Settlement::Unseen });
+    }
+}
+
+impl Session {
+    pub fn inlet(&self, queue: &str) -> Result<Inlet, Error> {
+        let (queue, client) = (self.queue_to_read(queue)?, self.0.broker.client());
+        Ok(Inlet { session: self.clone(), queue, client, held: IdSet::default(), is_consuming: false })
+    }
+
+    /// Takes up to `count` messages, and settles them together so that none is taken twice. Each comes with the number
+    /// of messages that were ready behind it.
+    pub async fn get_messages(&self, queue: &str, count: u64, how: Settlement) -> Result<Vec<(Delivery, u64)>, Error> {
+        let (mut inlet, mut fetched, mut bytes) = (self.inlet(queue)?, Vec::new(), 0);
+        while (fetched.len() as u64) < count.min(MAX_FETCHED_MESSAGES) && bytes < MAX_FETCHED_BYTES {
+            inlet.send(Request::Get { queue: inlet.queue.id, ticket: 0 });
+            let Event::Got { result: Ok(Some((delivery, remaining))), .. } = inlet.next_event().await? else { break };
+            bytes += delivery.run.bytes.len();
+            inlet.held.insert(delivery.run.ids());
+            fetched.push((delivery, remaining));
+        }
+        inlet.settle_all(how);
+        Ok(fetched)
+    }
+}

@@ -1,0 +1,190 @@
+//! Publishing without a connection: in batches, in order, and with a confirm for each message.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use leveret_protocol::put_short_string;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::{Admitted, Handling, Routes, Session, check_name, failure};
+use crate::Error;
+use crate::engine::api::{Event, Request};
+use crate::ids::QueueId;
+use crate::message::{Batch, Head, Message};
+use crate::runtime::Client;
+
+const CONFIRM_WAIT: Duration = Duration::from_secs(10);
+
+/// A queue that cannot store keeps what it was sent, also when the publisher has given up. In KiB.
+static UNCONFIRMED: Semaphore = Semaphore::const_new(UNCONFIRMED_KIB);
+const UNCONFIRMED_KIB: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Publication<'a> {
+    pub exchange: &'a str,
+    pub key: &'a str,
+    /// As in a content header.
+    pub properties: &'a [u8],
+    pub body: &'a [u8],
+}
+
+/// In ascending order of what counts, when a message goes to several queues.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Published {
+    /// It reached no queue, or only one that was being deleted.
+    Unroutable,
+    Stored,
+    /// Nacked by at least one of its queues.
+    Refused,
+}
+
+/// Messages that have been checked and routed.
+pub struct Load {
+    count: usize,
+    is_forwarded: bool,
+    parts: Vec<Part>,
+    /// The last part of each queue.
+    open: BTreeMap<QueueId, usize>,
+}
+
+/// One batch for one queue.
+struct Part {
+    queue: QueueId,
+    batch: Batch,
+    bytes: Vec<u8>,
+    /// The places of its messages in the load.
+    places: Vec<usize>,
+}
+
+impl Load {
+    pub(super) fn new(count: usize, is_forwarded: bool) -> Self {
+        Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new() }
+    }
+
+    pub(super) fn add(&mut self, place: usize, queue: QueueId, Message { head, body }: Message, handling: Handling) {
+        let fits = |&index: &usize| self.parts[index].batch.persistent == handling.persistent;
+        let index = self.open.get(&queue).copied().filter(fits).unwrap_or_else(|| {
+            let batch = Batch { persistent: handling.persistent, is_forwarded: self.is_forwarded, ..Batch::default() };
+            self.parts.push(Part { queue, batch, bytes: Vec::new(), places: Vec::new() });
+            self.open.insert(queue, self.parts.len() - 1);
+            self.parts.len() - 1
+        });
+        let part = &mut self.parts[index];
+        part.batch.count += 1;
+        part.batch.has_deadlines |= handling.has_deadline;
+        part.places.push(place);
+        head.write(body.len(), &mut part.bytes);
+        part.bytes.extend_from_slice(body);
+    }
+
+    fn bytes(&self) -> usize {
+        self.parts.iter().map(|part| part.bytes.len()).sum()
+    }
+}
+
+/// A publisher. Its owner bounds what it has sent and not yet seen confirmed, and heeds alarms.
+pub struct Outlet {
+    session: Session,
+    client: Client,
+    /// For each load, the outcomes so far and the number of its parts that are unanswered.
+    loads: VecDeque<(Vec<Published>, usize)>,
+    first_load: u64,
+    /// By ticket: the load, the queue and the places.
+    parts: BTreeMap<u64, (u64, QueueId, Vec<usize>)>,
+    last_ticket: u64,
+}
+
+impl Outlet {
+    pub fn send(&mut self, load: Load) {
+        let number = self.first_load + self.loads.len() as u64;
+        self.loads.push_back((vec![Published::Unroutable; load.count], load.parts.len()));
+        let request = |Part { queue, batch, bytes, places }| {
+            self.last_ticket += 1;
+            self.parts.insert(self.last_ticket, (number, queue, places));
+            let batch = Batch { bytes: bytes.into_boxed_slice().into(), ..batch };
+            Request::Publish { queue, ticket: self.last_ticket, batch }
+        };
+        let requests = load.parts.into_iter().map(request).collect();
+        self.client.send(requests);
+    }
+
+    /// What became of each message of the oldest load. It never returns while there is none, and is safe to cancel.
+    pub async fn outcomes(&mut self) -> Result<Vec<Published>, Error> {
+        loop {
+            if let Some((outcomes, _)) = self.loads.pop_front_if(|(_, unanswered)| *unanswered == 0) {
+                self.first_load += 1;
+                return Ok(outcomes);
+            }
+            let Some(Event::Published { ticket, stored }) = self.client.recv().await else {
+                return Err(failure("the node is stopping"));
+            };
+            let Some((load, queue, places)) = self.parts.remove(&ticket) else { continue };
+            let (outcomes, unanswered) = &mut self.loads[(load - self.first_load) as usize];
+            *unanswered -= 1;
+            // A deleted queue confirms all that it is sent.
+            if self.session.0.broker.topology().queue_by_id(queue).is_some() {
+                for (index, place) in places.into_iter().enumerate() {
+                    let outcome = if index < stored as usize { Published::Stored } else { Published::Refused };
+                    outcomes[place] = outcomes[place].max(outcome);
+                }
+            }
+        }
+    }
+}
+
+impl Session {
+    pub fn outlet(&self) -> Outlet {
+        let (loads, parts) = Default::default();
+        Outlet { session: self.clone(), client: self.0.broker.client(), loads, first_load: 0, parts, last_ticket: 0 }
+    }
+
+    /// Checks and routes them as a channel would. If one is refused, so are all.
+    pub fn load(&self, publications: &[Publication]) -> Result<Load, Error> {
+        let is_topology_current = self.0.broker.is_topology_current();
+        let topology = self.0.broker.topology();
+        let (mut routes, mut load, mut route) =
+            (Routes::new(&topology), Load::new(publications.len(), false), Vec::new());
+        for (place, &Publication { exchange, key, properties, body }) in publications.iter().enumerate() {
+            check_name("an exchange's name", exchange)?;
+            check_name("a routing key", key)?;
+            route.clear();
+            put_short_string(exchange.as_bytes(), &mut route);
+            put_short_string(key.as_bytes(), &mut route);
+            let sent = Head { route: &route, envelope: &[], properties };
+            let Admitted { queues, handling, amendment } = routes.admit(self, &sent, None)?;
+            if queues.is_empty() && !is_topology_current {
+                return Err(failure("cannot route the message: this node cannot reach a majority of the nodes"));
+            }
+            let head = amendment.as_ref().map_or(sent, |amendment| amendment.apply(sent));
+            for (index, &queue) in queues.iter().enumerate() {
+                let head = if index < handling.undelayed as usize { Head { envelope: &[], ..head } } else { head };
+                load.add(place, queue, Message { head, body }, handling);
+            }
+        }
+        Ok(load)
+    }
+
+    /// Returns once every queue has confirmed. After an error for lack of time, the messages may still be stored.
+    pub async fn store(&self, load: Load) -> Result<Vec<Published>, Error> {
+        if self.0.broker.conditions().borrow().blocks_publishers() {
+            return Err(failure("publishers are blocked by a memory or disk alarm"));
+        }
+        let confirmed = async {
+            let kib = (load.bytes() / 1024 + load.parts.len()).min(UNCONFIRMED_KIB);
+            let (room, mut outlet) = (UNCONFIRMED.acquire_many(kib as u32).await.ok()?, self.outlet());
+            outlet.send(load);
+            tokio::spawn(async move { (outlet.outcomes().await, room).0 }).await.ok()
+        };
+        let late = || failure("no confirm came in time; what was sent may still be stored");
+        timeout(CONFIRM_WAIT, confirmed).await.ok().flatten().ok_or_else(late)?
+    }
+
+    /// [`Self::load`] and [`Self::store`].
+    pub async fn publish(&self, publications: &[Publication<'_>]) -> Result<Vec<Published>, Error> {
+        let outcomes = self.store(self.load(publications)?).await?;
+        let unroutable = outcomes.iter().filter(|outcome| **outcome == Published::Unroutable);
+        unroutable.for_each(|_| self.0.broker.registry().unroutable().add(true));
+        Ok(outcomes)
+    }
+}
