@@ -245,6 +245,7 @@ impl Context {
                 has_majority: metadata.is_current(),
                 disk_alarms: self.liveness.nodes_with(|report| report.has_disk_alarm),
                 memory_alarms: self.liveness.nodes_with(|report| report.has_memory_alarm),
+                is_dismissed: self.liveness.is_dismissed,
             };
             if conditions != self.conditions {
                 self.conditions = conditions.clone();

@@ -18,6 +18,8 @@ pub enum Envelope {
     Propose(Bytes),
     Report(Report),
     Queue(QueueId, Note),
+    /// The receiver has been removed from the cluster, which needs nothing more of it.
+    Dismissal,
 }
 
 impl Envelope {
@@ -36,7 +38,7 @@ impl Packed for Envelope {
         match self {
             Self::Raft(_, message) => message.blobs(visit),
             Self::Queue(_, note) => note.blobs(visit),
-            Self::Propose(_) | Self::Report(_) => {}
+            Self::Propose(_) | Self::Report(_) | Self::Dismissal => {}
         }
     }
 }

@@ -34,6 +34,8 @@ pub struct Conditions {
     pub has_majority: bool,
     pub disk_alarms: BTreeSet<NodeId>,
     pub memory_alarms: BTreeSet<NodeId>,
+    /// This node has been removed from its cluster, and the others no longer listen to it.
+    pub is_dismissed: bool,
 }
 
 impl Conditions {
@@ -50,6 +52,7 @@ pub struct Liveness {
     expected: BTreeMap<NodeId, Millis>,
     /// When each node that we know of last came or went.
     changed_at: BTreeMap<NodeId, Millis>,
+    pub is_dismissed: bool,
     is_changed: bool,
 }
 
@@ -77,6 +80,10 @@ impl Liveness {
         let is_new = self.reports.get_mut(&node).is_some_and(|known| std::mem::replace(known, report) != report);
         self.is_changed |= is_new;
         is_new
+    }
+
+    pub fn on_dismissal(&mut self) {
+        (self.is_dismissed, self.is_changed) = (true, true);
     }
 
     pub fn report_of(&self, node: NodeId) -> Report {

@@ -146,9 +146,10 @@ impl Engine {
             Input::Change { token, change, is_patient } => {
                 self.metadata.submit(change, Waiter::Change(token), is_patient, self.context.host.now);
             }
+            Input::Up(node) if self.metadata.is_rid_of(node, &self.context) => self.dismiss(node),
             Input::Up(node) => self.on_liveness(node, true),
             Input::Down(node) => self.on_liveness(node, false),
-            Input::Parcel(..) if self.has_left() => {}
+            Input::Parcel(from, _) if self.has_left() || !self.context.host.reaches(from) => {}
             Input::Parcel(from, parcel) => match Envelope::unpack(parcel) {
                 Ok(envelope) => self.on_envelope(from, envelope),
                 Err(error) => tracing::error!(node = from.0, %error, "cannot read a message from another node"),
@@ -234,6 +235,7 @@ impl Engine {
                 self.metadata.wake();
             }
             Envelope::Queue(queue, note) => self.on_note(from, queue, note),
+            Envelope::Dismissal => self.context.liveness.on_dismissal(),
         }
     }
 

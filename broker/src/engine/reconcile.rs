@@ -1,10 +1,12 @@
 //! The metadata says what should exist, and this makes the node's replicas match it.
 
 use leveret_cluster::raft::Millis;
+use leveret_storage::Packed;
 
 use super::Engine;
+use super::envelope::Envelope;
 use super::metadata::Waiter;
-use crate::ids::{Origin, QueueId};
+use crate::ids::{NodeId, Origin, QueueId};
 use crate::meta::Change;
 use crate::queue::Replica;
 
@@ -21,6 +23,10 @@ impl Engine {
             return;
         }
         let news = self.metadata.run(&mut self.context);
+        while let Some(&node) = self.context.host.peers.iter().find(|it| self.metadata.is_rid_of(**it, &self.context)) {
+            self.on_liveness(node, false);
+            self.dismiss(node);
+        }
         if !news.is_changed {
             return;
         }
@@ -38,6 +44,11 @@ impl Engine {
         for (from, envelope) in std::mem::take(&mut self.early) {
             self.on_envelope(from, envelope);
         }
+    }
+
+    /// From here on its link counts as down, so nothing that it says can disturb the cluster.
+    pub(super) fn dismiss(&mut self, node: NodeId) {
+        self.context.out.parcels.push((node, Envelope::Dismissal.pack()));
     }
 
     /// The exclusive queues of a node that stays away go, as their connections have.

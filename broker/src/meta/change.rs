@@ -146,6 +146,15 @@ pub enum Change {
         name: Name,
         messages: u64,
     },
+    /// While a node is leaving, all its queues move to others, the local ones too.
+    SetLeaving {
+        node: NodeId,
+        is_leaving: bool,
+    },
+    /// For good, and with the queues that only it has.
+    RemoveMember {
+        node: NodeId,
+    },
 }
 
 pub type Outcome = Result<Applied, Error>;
@@ -255,6 +264,14 @@ impl Topology {
             }
             Change::Signed { change, .. } => self.judge(change),
             Change::QueueWasDeleted { .. } => Ok(None),
+            Change::SetLeaving { node, is_leaving } => match self.existing_member(*node)?.is_leaving == *is_leaving {
+                false if *is_leaving => self.judge_departure(*node).map(|()| None),
+                is_same => unchanged_if(is_same),
+            },
+            Change::RemoveMember { node } => match self.member(*node) {
+                Some(_) => self.judge_departure(*node).map(|()| None),
+                None => unchanged_if(true),
+            },
         }
     }
 
@@ -302,6 +319,8 @@ impl Topology {
             }
             Change::Signed { signature, change } => return self.apply_signed(&signature, *change, touched),
             Change::QueueWasDeleted { .. } => {}
+            Change::SetLeaving { node, is_leaving } => self.set_leaving(node, is_leaving, touched),
+            Change::RemoveMember { node } => self.remove_member(node, touched),
         }
         Ok(Applied::Changed)
     }

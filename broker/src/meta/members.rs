@@ -1,5 +1,7 @@
 //! The nodes of the cluster, and what becomes of their queues when they start or are lost.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
@@ -18,6 +20,8 @@ pub struct Member {
     pub boot: u32,
     /// Tells a repeated request to join from another node of the same name.
     pub join_token: u64,
+    /// Its queues are moving to the other nodes, so that it can be removed. Its next start ends that.
+    pub is_leaving: bool,
 }
 
 impl Member {
@@ -39,9 +43,46 @@ impl Topology {
     pub(super) fn add_member(&mut self, name: String, address: String, token: u64, touched: &mut Touched) -> NodeId {
         self.last_member += 1;
         let id = NodeId(self.last_member);
-        self.members.insert(id, Member { id, name, address, boot: 0, join_token: token });
+        self.members.insert(id, Member { id, name, address, boot: 0, join_token: token, is_leaving: false });
         touched.members = true;
         id
+    }
+
+    /// The id was given out, and its node is no longer a member.
+    pub fn was_removed(&self, id: NodeId) -> bool {
+        id.0 <= self.last_member && !self.members.contains_key(&id)
+    }
+
+    pub(super) fn judge_departure(&self, id: NodeId) -> Result<(), Error> {
+        match self.members().any(|other| other.id != id && other.boot > 0 && !other.is_leaving) {
+            true => Ok(()),
+            false => Err(Error::precondition_failed("the last member of a cluster cannot leave it")),
+        }
+    }
+
+    pub(super) fn set_leaving(&mut self, id: NodeId, is_leaving: bool, touched: &mut Touched) {
+        self.members[&id].is_leaving = is_leaving;
+        self.revise_queues(touched, |_| {});
+    }
+
+    /// Those that have a copy on the node, or are about to.
+    pub fn queues_on(&self, node: NodeId) -> impl Iterator<Item = &Arc<QueueDef>> {
+        self.queues().filter(move |queue| queue.placement.nodes().any(|other| other == node))
+    }
+
+    pub(super) fn remove_member(&mut self, id: NodeId, touched: &mut Touched) {
+        let only_there = self.queues_on(id).filter(|queue| queue.placement.nodes().count() == 1);
+        for queue in only_there.map(|queue| queue.id).collect::<Vec<_>>() {
+            self.delete_queue(queue, touched);
+        }
+        self.members.remove(&id);
+        self.forget_dispossessed(id);
+        touched.members = true;
+        self.revise_queues(touched, |_| {});
+    }
+
+    fn forget_dispossessed(&mut self, node: NodeId) {
+        self.dispossessed = self.dispossessed.iter().copied().filter(|owner| owner.origin.node != node).collect();
     }
 
     pub(super) fn judge_node_started(&self, origin: Origin) -> Verdict {
@@ -54,12 +95,11 @@ impl Topology {
 
     pub(super) fn node_started(&mut self, origin: Origin, name: String, address: String, touched: &mut Touched) {
         if let Some(member) = self.members.get_mut(&origin.node) {
-            *member = Member { name, address, boot: origin.boot, ..*member };
+            *member = Member { name, address, boot: origin.boot, is_leaving: false, ..*member };
         }
         touched.members = true;
 
-        self.dispossessed =
-            self.dispossessed.iter().copied().filter(|owner| owner.origin.node != origin.node).collect();
+        self.forget_dispossessed(origin.node);
         let alone = self.members.len() == 1;
         let is_lost = |queue: &QueueDef| {
             let home = queue.placement.home;

@@ -84,8 +84,9 @@ impl<'a> Mirroring<'a> {
         members: impl Iterator<Item = &'m Member>,
         preferred: &[NodeId],
     ) -> Vec<NodeId> {
-        let members: Vec<_> = members.collect();
-        let mut nodes: Vec<_> = placement.nodes().collect();
+        let members: Vec<_> = members.filter(|member| !member.is_leaving).collect();
+        let stays = |node: &NodeId| members.iter().any(|member| member.id == *node);
+        let mut nodes: Vec<_> = placement.nodes().filter(stays).collect();
         let started = members.iter().filter(|member| member.boot > 0).map(|member| member.id);
         let (better, worse): (Vec<_>, _) =
             started.filter(|node| !nodes.contains(node)).partition(|node| preferred.contains(node));
@@ -101,10 +102,13 @@ impl<'a> Mirroring<'a> {
             Self::All => {}
             Self::Nodes(names) => {
                 let named: Vec<_> = names.iter().flat_map(|name| named(name, &members, placement)).collect();
-                nodes.retain(|node| named.contains(node));
+                match nodes.iter().any(|node| named.contains(node)) {
+                    true => nodes.retain(|node| named.contains(node)),
+                    // A misspelt name must not cost a queue its replicas.
+                    false => nodes.truncate(placement.wanted_nodes().count()),
+                }
             }
         }
-        // A misspelt name must not cost a queue its replicas.
         if nodes.is_empty() { placement.wanted_nodes().collect() } else { nodes }
     }
 }

@@ -219,6 +219,9 @@ impl Topology {
     }
 
     fn wanted_nodes(&self, queue: &QueueDef, preferred: &[NodeId]) -> Vec<NodeId> {
+        if let Some(owner) = queue.owner {
+            return vec![owner.origin.node];
+        }
         Mirroring::of(queue).choose(queue.id, &queue.placement, self.members(), preferred)
     }
 }

@@ -10,6 +10,7 @@ mod administration;
 mod browse;
 mod exchanges;
 mod inlet;
+mod membership;
 mod outlet;
 mod publishing;
 mod queues;

@@ -215,7 +215,7 @@ impl Clients {
                 self.acked.insert(delivery.run.first);
                 self.check(&delivery, world.now);
             }
-            Event::Consuming { .. } | Event::Got { .. } => {}
+            Event::Consuming { .. } | Event::Got { .. } | Event::Browsed { .. } => {}
         }
         None
     }

@@ -48,9 +48,12 @@ impl Group {
 
     /// Whether the replica is out of the group for certain, so that its data may go.
     pub fn is_rid_of(&self, replica: ReplicaId, host: &Host) -> bool {
-        self.is_settled()
-            && self.members_needed <= host.ledger.synced()
-            && self.node.raft.prs().get(replica.0).is_none()
+        self.is_settled() && self.is_known_to_lack(replica, host)
+    }
+
+    /// As far as this replica has applied, and will remember after a crash.
+    pub fn is_known_to_lack(&self, replica: ReplicaId, host: &Host) -> bool {
+        self.members_needed <= host.ledger.synced() && self.node.raft.prs().get(replica.0).is_none()
     }
 
     fn is_settled(&self) -> bool {

@@ -101,6 +101,11 @@ impl Metadata {
         self.group.leads()
     }
 
+    /// The node has been removed, and its vote is no longer counted on.
+    pub fn is_rid_of(&self, node: NodeId, context: &Context) -> bool {
+        self.topology().was_removed(node) && self.group.is_known_to_lack(replica_of(node), &context.host)
+    }
+
     pub fn wake(&mut self) {
         self.is_woken = true;
     }

@@ -29,6 +29,9 @@ use crate::message::{self, Run};
 
 /// What a run in memory is taken to cost besides its bytes.
 const RUN_OVERHEAD: usize = 128;
+/// Smaller runs are mostly overhead. Those of one millisecond are joined, up to the second size.
+const TINY_RUN: usize = 2 * RUN_OVERHEAD;
+const JOINED_RUN: usize = 2048;
 
 /// One lane's messages.
 #[derive(Default)]
@@ -38,6 +41,8 @@ pub struct Store {
     resident_bytes: usize,
     /// Every needed id below this one is in the store.
     end: u64,
+    /// The runs below this id have been handed to a segment, and must stay as they are.
+    spilled_below: u64,
     segments: Segments,
     cache: Cache,
     gathered: Gathered,
@@ -89,6 +94,14 @@ impl Store {
             run = self.cursor.cut(&run, self.end..run.end(), usize::MAX);
         }
         self.end = run.end();
+        if run.bytes.len() < TINY_RUN
+            && let Some(last) = self.resident.get(&run.first)
+            && (last.time == run.time && last.first >= self.spilled_below && last.bytes.len() < JOINED_RUN)
+        {
+            let bytes = [&last.bytes[..], &run.bytes].concat().into();
+            let joined = Run { count: last.count + run.count, bytes, ..*last };
+            self.evict(std::mem::replace(&mut run, joined).first);
+        }
         self.resident_bytes += RUN_OVERHEAD + run.bytes.len();
         self.resident.insert(run.end(), run);
     }
@@ -160,7 +173,8 @@ impl Store {
             room = room.saturating_sub(run.bytes.len());
             fits
         });
-        let runs = oldest.flat_map(|run| message::parts(run, machine.needed(run.ids()))).collect();
+        let runs: Vec<Run> = oldest.flat_map(|run| message::parts(run, machine.needed(run.ids()))).collect();
+        self.spilled_below = runs.last().map_or(0, Run::end).max(self.spilled_below);
         self.segments.append(queue, runs, context);
     }
 
