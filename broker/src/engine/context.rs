@@ -49,6 +49,9 @@ pub struct Output {
     /// Until when the topology can be trusted to be current, if no other turn comes.
     pub current_until: Millis,
     pub free_bytes: Option<u64>,
+    /// A queue counts on the node that declared it, and later on the one that leads it. Hidden ones do not count.
+    pub queues_created: u64,
+    pub queues_deleted: u64,
     /// Set once a stop is complete, to the number of messages stored here.
     pub stopped_with: Option<u64>,
 }

@@ -67,7 +67,16 @@ impl Engine {
 
     fn reconcile(&mut self, queue: QueueId) {
         let context = &mut self.context;
-        let Some(def) = self.metadata.topology().queue_by_id(queue) else { return self.queues.remove(queue, context) };
+        let Some(def) = self.metadata.topology().queue_by_id(queue) else {
+            let is_counted =
+                self.queues.replica(queue).is_some_and(|it| !it.def.is_hidden() && it.status(context).is_some());
+            context.out.queues_deleted += u64::from(is_counted);
+            return self.queues.remove(queue, context);
+        };
+        let is_new = def.placement.home == context.origin
+            && def.placement.replicas.as_ref().is_none_or(|replicas| replicas.wanted == replicas.founders)
+            && self.queues.replica(queue).is_none();
+        context.out.queues_created += u64::from(is_new && !def.is_hidden());
         self.queues.redefine(def, context.host.now);
         let node = context.origin.node;
         let Some(replicas) = &def.placement.replicas else {

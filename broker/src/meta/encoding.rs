@@ -41,7 +41,8 @@ struct StoredVhost {
     policies: Vec<Arc<Policy>>,
     operator_policies: Vec<Arc<Policy>>,
     parameters: Vec<Arc<Parameter>>,
-    exchanges: Vec<Arc<ExchangeDef>>,
+    exchanges: Vec<(u32, Arc<ExchangeDef>)>,
+    last_exchange: u32,
     bindings: Vec<Arc<BindingDef>>,
 }
 
@@ -104,7 +105,8 @@ impl StoredVhost {
             policies: vhost.policies(Tier::User).cloned().collect(),
             operator_policies: vhost.policies(Tier::Operator).cloned().collect(),
             parameters: vhost.parameters().cloned().collect(),
-            exchanges: vhost.exchanges().map(|exchange| exchange.def.clone()).collect(),
+            exchanges: vhost.exchanges().map(|exchange| (exchange.serial, exchange.def.clone())).collect(),
+            last_exchange: vhost.last_exchange,
             bindings: vhost.bindings.iter().cloned().collect(),
         }
     }
@@ -121,7 +123,8 @@ impl StoredVhost {
             policies.into_iter().try_for_each(|policy| vhost.add_policy(tier, policy).map(drop))?;
         }
         vhost.parameters = self.parameters.into_iter().map(|it| (it.key(), it)).collect();
-        self.exchanges.into_iter().for_each(|exchange| vhost.add_exchange(exchange));
+        vhost.last_exchange = self.last_exchange;
+        self.exchanges.into_iter().for_each(|(serial, exchange)| vhost.insert_exchange(serial, exchange));
         self.bindings.into_iter().for_each(|binding| vhost.add_binding(binding));
         Ok(vhost)
     }

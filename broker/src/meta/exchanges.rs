@@ -84,6 +84,8 @@ impl ExchangeDef {
 #[derive(Clone)]
 pub struct Exchange {
     pub def: Arc<ExchangeDef>,
+    /// Tells it from the other exchanges of its vhost, deleted ones included. The default exchange has 0.
+    pub serial: u32,
     pub(crate) alternate: Option<Name>,
     pub(crate) table: Table,
 }
@@ -121,7 +123,12 @@ impl Vhost {
     }
 
     pub(super) fn add_exchange(&mut self, def: Arc<ExchangeDef>) {
-        let exchange = Exchange { alternate: self.alternate_for(&def), table: Table::new(&def), def };
+        self.last_exchange = self.last_exchange.wrapping_add(1).max(1);
+        self.insert_exchange(self.last_exchange, def);
+    }
+
+    pub(super) fn insert_exchange(&mut self, serial: u32, def: Arc<ExchangeDef>) {
+        let exchange = Exchange { serial, alternate: self.alternate_for(&def), table: Table::new(&def), def };
         self.exchanges.insert(exchange.def.name.clone().into(), Arc::new(exchange));
     }
 

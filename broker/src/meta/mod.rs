@@ -46,7 +46,7 @@ pub use self::policies::{ApplyTo, Policy, Tier};
 pub use self::queues::{NewQueue, Owner, QueueDef, QueueKind};
 pub(crate) use self::text::{Plain, Resource};
 pub use self::users::{User, UserUpdate};
-pub use self::vhost::{Vhost, VhostDetails, VhostUpdate};
+pub use self::vhost::{Vhost, VhostDetails, VhostId, VhostUpdate};
 use crate::Error;
 use crate::ids::{NodeId, QueueId};
 

@@ -18,6 +18,7 @@ pub struct Vhost {
     pub name: Name,
     pub details: VhostDetails,
     pub(super) exchanges: OrdMap<Arc<[u8]>, Arc<Exchange>>,
+    pub(super) last_exchange: u32,
     pub(super) queue_ids: BytesMap<QueueId>,
     /// How many of the queues are hidden, and so do not count towards the limit.
     pub(super) hidden_queues: usize,
@@ -41,6 +42,12 @@ pub struct VhostDetails {
     pub default_queue_type: QueueKind,
     pub limits: Limits,
     /// Tells the vhost from a deleted one of the same name.
+    pub incarnation: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct VhostId {
+    pub name: Name,
     pub incarnation: u64,
 }
 
@@ -70,6 +77,10 @@ impl Vhost {
         let mut vhost = Self { name, details: VhostDetails { incarnation, ..Default::default() }, ..Self::default() };
         standard_exchanges().for_each(|exchange| vhost.add_exchange(Arc::new(exchange)));
         vhost
+    }
+
+    pub fn id(&self) -> VhostId {
+        VhostId { name: self.name.clone(), incarnation: self.details.incarnation }
     }
 
     pub fn queue_id(&self, name: &[u8]) -> Option<QueueId> {

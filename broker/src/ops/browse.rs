@@ -196,7 +196,8 @@ impl Session {
             let head = Head { route: route.as_deref().unwrap_or(head.route), envelope: &[], ..head };
             // A replicated queue has kept every message as persistent.
             let persistent = properties.is_persistent() || source.placement.replicas.is_some();
-            let handling = Handling { persistent, has_deadline: properties.expiration.is_some(), undelayed: 0 };
+            let handling =
+                Handling { persistent, has_deadline: properties.expiration.is_some(), ..Handling::default() };
             load.add(place, target.id, Message { head, body }, handling);
             sent.push((id, target, place));
         }

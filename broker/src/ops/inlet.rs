@@ -7,6 +7,7 @@ use crate::Error;
 use crate::engine::api::{ConsumerOptions, Credit, Delivery, Event, QueueError, Request, Settlement};
 use crate::id_set::{IdList, IdSet};
 use crate::meta::QueueDef;
+use crate::registry::{About, Counter, Meter};
 use crate::runtime::Client;
 
 /// One call that answers with messages stops at either bound.
@@ -18,6 +19,7 @@ pub struct Inlet {
     session: Session,
     pub(super) queue: Arc<QueueDef>,
     client: Client,
+    meter: Meter,
     pub(super) held: IdSet,
     is_consuming: bool,
 }
@@ -39,6 +41,7 @@ impl Inlet {
         loop {
             if let Event::Deliver { delivery, .. } = self.next_event().await? {
                 self.held.insert(delivery.run.ids());
+                self.count_delivery(Counter::Deliver, &delivery);
                 return Ok(delivery);
             }
         }
@@ -46,6 +49,9 @@ impl Inlet {
 
     pub fn settle(&mut self, how: Settlement, ids: IdList) {
         if !ids.is_empty() {
+            if self.is_consuming && how == Settlement::Ack {
+                self.count(Counter::Ack, ids.count());
+            }
             self.held.remove_all(&ids);
             self.send(Request::Settle { queue: self.queue.id, how, ids });
         }
@@ -53,6 +59,19 @@ impl Inlet {
 
     pub fn settle_all(&mut self, how: Settlement) {
         self.settle(how, self.held.to_list());
+    }
+
+    fn count_delivery(&mut self, counter: Counter, delivery: &Delivery) {
+        self.count(counter, delivery.run.count.into());
+        if delivery.redelivered {
+            self.count(Counter::Redeliver, delivery.run.count.into());
+        }
+    }
+
+    fn count(&mut self, counter: Counter, messages: u64) {
+        self.meter.add(About::Client, counter, messages);
+        self.meter.add(About::Queue(self.queue.id), counter, messages);
+        self.meter.flush();
     }
 
     pub(super) fn send(&self, request: Request) {
@@ -82,7 +101,14 @@ impl Drop for Inlet {
 impl Session {
     pub fn inlet(&self, queue: &str) -> Result<Inlet, Error> {
         let (queue, client) = (self.queue_to_read(queue)?, self.0.broker.client());
-        Ok(Inlet { session: self.clone(), queue, client, held: IdSet::default(), is_consuming: false })
+        Ok(Inlet {
+            session: self.clone(),
+            queue,
+            client,
+            meter: self.meter(),
+            held: IdSet::default(),
+            is_consuming: false,
+        })
     }
 
     /// Takes up to `count` messages, and settles them together so that none is taken twice. Each comes with the number
@@ -91,7 +117,11 @@ impl Session {
         let (mut inlet, mut fetched, mut bytes) = (self.inlet(queue)?, Vec::new(), 0);
         while (fetched.len() as u64) < count.min(MAX_FETCHED_MESSAGES) && bytes < MAX_FETCHED_BYTES {
             inlet.send(Request::Get { queue: inlet.queue.id, ticket: 0 });
-            let Event::Got { result: Ok(Some((delivery, remaining))), .. } = inlet.next_event().await? else { break };
+            let Event::Got { result: Ok(Some((delivery, remaining))), .. } = inlet.next_event().await? else {
+                inlet.count(Counter::GetEmpty, fetched.is_empty().into());
+                break;
+            };
+            inlet.count_delivery(if how == Settlement::Ack { Counter::GetNoAck } else { Counter::Get }, &delivery);
             bytes += delivery.run.bytes.len();
             inlet.held.insert(delivery.run.ids());
             fetched.push((delivery, remaining));

@@ -37,7 +37,8 @@ pub(crate) use self::replies::DIRECT_REPLY_TO;
 use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
-use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef, Signature};
+use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef, Signature, VhostId};
+use crate::registry::Meter;
 use crate::{Broker, Error};
 
 /// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
@@ -126,6 +127,11 @@ impl Broker {
 }
 
 impl Session {
+    pub(crate) fn meter(&self) -> Meter {
+        let vhost = VhostId { name: self.0.vhost.clone(), incarnation: self.0.vhost_incarnation };
+        self.0.broker.registry().meter(vhost, self.0.client)
+    }
+
     pub(crate) fn broker(&self) -> &Broker {
         &self.0.broker
     }

@@ -12,6 +12,7 @@ use crate::Error;
 use crate::engine::api::{Event, Request};
 use crate::ids::QueueId;
 use crate::message::{Batch, Head, Message};
+use crate::registry::{About, Counter, Meter, Routed};
 use crate::runtime::Client;
 
 const CONFIRM_WAIT: Duration = Duration::from_secs(10);
@@ -46,6 +47,7 @@ pub struct Load {
     parts: Vec<Part>,
     /// The last part of each queue.
     open: BTreeMap<QueueId, usize>,
+    routed: Routed,
 }
 
 /// One batch for one queue.
@@ -59,7 +61,7 @@ struct Part {
 
 impl Load {
     pub(super) fn new(count: usize, is_forwarded: bool) -> Self {
-        Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new() }
+        Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new(), routed: Routed::default() }
     }
 
     pub(super) fn add(&mut self, place: usize, queue: QueueId, Message { head, body }: Message, handling: Handling) {
@@ -87,6 +89,7 @@ impl Load {
 pub struct Outlet {
     session: Session,
     client: Client,
+    meter: Meter,
     /// For each load, the outcomes so far and the number of its parts that are unanswered.
     loads: VecDeque<(Vec<Published>, usize)>,
     first_load: u64,
@@ -99,7 +102,11 @@ impl Outlet {
     pub fn send(&mut self, load: Load) {
         let number = self.first_load + self.loads.len() as u64;
         self.loads.push_back((vec![Published::Unroutable; load.count], load.parts.len()));
+        self.meter.routed = load.routed;
+        self.meter.add(About::Client, Counter::Publish, load.count as u64);
+        self.meter.add(About::Client, Counter::PublishToConfirm, load.count as u64);
         let request = |Part { queue, batch, bytes, places }| {
+            self.meter.add(About::Queue(queue), Counter::Publish, batch.count.into());
             self.last_ticket += 1;
             self.parts.insert(self.last_ticket, (number, queue, places));
             let batch = Batch { bytes: bytes.into_boxed_slice().into(), ..batch };
@@ -107,6 +114,7 @@ impl Outlet {
         };
         let requests = load.parts.into_iter().map(request).collect();
         self.client.send(requests);
+        self.meter.flush();
     }
 
     /// What became of each message of the oldest load. It never returns while there is none, and is safe to cancel.
@@ -114,6 +122,7 @@ impl Outlet {
         loop {
             if let Some((outcomes, _)) = self.loads.pop_front_if(|(_, unanswered)| *unanswered == 0) {
                 self.first_load += 1;
+                self.count(&outcomes);
                 return Ok(outcomes);
             }
             let Some(Event::Published { ticket, stored }) = self.client.recv().await else {
@@ -131,12 +140,28 @@ impl Outlet {
             }
         }
     }
+
+    fn count(&mut self, outcomes: &[Published]) {
+        let count = |wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count() as u64;
+        self.meter.add(About::Client, Counter::Confirm, outcomes.len() as u64 - count(Published::Refused));
+        self.meter.add(About::Client, Counter::Nack, count(Published::Refused));
+        self.meter.add(About::Client, Counter::ReturnUnroutable, count(Published::Unroutable));
+        self.meter.flush();
+    }
 }
 
 impl Session {
     pub fn outlet(&self) -> Outlet {
         let (loads, parts) = Default::default();
-        Outlet { session: self.clone(), client: self.0.broker.client(), loads, first_load: 0, parts, last_ticket: 0 }
+        Outlet {
+            session: self.clone(),
+            client: self.0.broker.client(),
+            meter: self.meter(),
+            loads,
+            first_load: 0,
+            parts,
+            last_ticket: 0,
+        }
     }
 
     /// Checks and routes them as a channel would. If one is refused, so are all.
@@ -156,6 +181,7 @@ impl Session {
             if queues.is_empty() && !is_topology_current {
                 return Err(failure("cannot route the message: this node cannot reach a majority of the nodes"));
             }
+            load.routed.add(handling.exchange, queues.len());
             let head = amendment.as_ref().map_or(sent, |amendment| amendment.apply(sent));
             for (index, &queue) in queues.iter().enumerate() {
                 let head = if index < handling.undelayed as usize { Head { envelope: &[], ..head } } else { head };
@@ -182,9 +208,6 @@ impl Session {
 
     /// [`Self::load`] and [`Self::store`].
     pub async fn publish(&self, publications: &[Publication<'_>]) -> Result<Vec<Published>, Error> {
-        let outcomes = self.store(self.load(publications)?).await?;
-        let unroutable = outcomes.iter().filter(|outcome| **outcome == Published::Unroutable);
-        unroutable.for_each(|_| self.0.broker.registry().unroutable().add(true));
-        Ok(outcomes)
+        self.store(self.load(publications)?).await
     }
 }

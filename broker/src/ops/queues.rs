@@ -11,6 +11,7 @@ use crate::meta::{
     Applied, Change, Mirroring, Name, NewQueue, Owner, QueueDef, QueueKind, REPLY_QUEUE_PREFIX, RESERVED_PREFIX,
     Resource, Right, Topology,
 };
+use crate::registry::Counter;
 use crate::{Broker, Error};
 
 const TYPE: &str = "x-queue-type";
@@ -31,6 +32,7 @@ impl Session {
     /// Returns once the queue has answered, which a new replicated queue does after its first commit.
     pub async fn declare_queue(&self, declaration: QueueDeclaration) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
         let passive_name = declaration.passive.then(|| declaration.name.clone());
+        self.0.broker.registry().count_churn(Counter::QueueDeclared, (!declaration.passive).into());
         let Some(name) = passive_name else { return self.create_queue(self.authorize_queue(declaration)?).await };
         let queue = self.accessible_queue(&name)?;
         let status = self.ask(&queue, QueryKind::Status).await.map_err(|error| self.queue_error(&queue, error))?;

@@ -24,6 +24,7 @@ use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
 use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
 use crate::ids::{ClientId, NodeId, QueueId};
 use crate::meta::{Change, Outcome};
+use crate::registry::Counter;
 
 /// How many messages of each source one turn takes, so that sockets get their turn too.
 const MOST_PER_TURN: usize = 256;
@@ -199,6 +200,8 @@ impl Driver {
             self.disk.write(std::mem::take(&mut out.records), out.live_bytes);
         }
         out.jobs.drain(..).for_each(|job| self.disk.start(job));
+        shared.registry.count_churn(Counter::QueueCreated, std::mem::take(&mut out.queues_created));
+        shared.registry.count_churn(Counter::QueueDeleted, std::mem::take(&mut out.queues_deleted));
         // Before the parcels, which tell other nodes that we have applied it.
         if let Some(topology) = out.topology.take() {
             shared.topology.store(Arc::new(topology));

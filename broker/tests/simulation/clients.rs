@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use leveret_broker::engine::api::{ConsumerOptions, Credit, Delivery, Event, QueueError, Request, Settlement};
+use leveret_broker::engine::api::{Browse, ConsumerOptions, Credit, Delivery, Event, QueueError, Request, Settlement};
 use leveret_broker::ids::{ClientId, NodeId, Origin, QueueId};
-use leveret_broker::message::{Batch, Envelope, Head, messages};
+use leveret_broker::message::{Batch, Envelope, Head, Message, messages};
 use leveret_protocol::Properties;
 use rand::RngExt;
 
@@ -155,6 +155,11 @@ impl Clients {
                 Some(consumer) if !self.consume => requests.push(Request::Cancel { queue, consumer }),
                 _ => {}
             }
+            if self.publish && world.random.random_ratio(1, 50) {
+                // Taking a message and giving it back lets others overtake it.
+                let how = if self.has_cancelled { Browse::Take } else { Browse::Read };
+                requests.push(Request::Browse { queue, ticket: 0, browse: Box::new(how((0..u64::MAX).into())) });
+            }
             client.settle(queue, self.mode, self.hoard, &mut requests, world);
             for request in &requests {
                 if let Request::Settle { how: Settlement::Ack, ids, .. } = request {
@@ -215,18 +220,33 @@ impl Clients {
                 self.acked.insert(delivery.run.first);
                 self.check(&delivery, world.now);
             }
+            Event::Browsed { queue, result: Ok(browsed), .. } => {
+                world.request(
+                    client.origin.node,
+                    id,
+                    Request::Settle { queue, how: Settlement::Unseen, ids: browsed.taken },
+                );
+                browsed.runs.iter().for_each(|(_, delivery)| drop(self.identify(delivery)));
+            }
             Event::Consuming { .. } | Event::Got { .. } | Event::Browsed { .. } => {}
         }
         None
     }
 
-    fn check(&mut self, delivery: &Delivery, now: Micros) {
+    fn identify(&mut self, delivery: &Delivery) -> Vec<(Name, u64)> {
         assert_eq!(messages(&delivery.run.bytes).count(), delivery.run.count as usize);
-        for (message, id) in messages(&delivery.run.bytes).zip(delivery.run.ids()) {
+        let identify = |(message, id): (Message, u64)| {
             let number_at = |at: usize| u64::from_le_bytes(message.body[at..at + 8].try_into().unwrap());
             let name = (ClientId(number_at(0)), number_at(8));
             assert_eq!(message.body, body(name), "a message is damaged");
             assert_eq!(*self.names_by_id.entry(id).or_insert(name), name, "an id was used for two messages");
+            (name, id)
+        };
+        messages(&delivery.run.bytes).zip(delivery.run.ids()).map(identify).collect()
+    }
+
+    fn check(&mut self, delivery: &Delivery, now: Micros) {
+        for (name, id) in self.identify(delivery) {
             assert!(!self.refused.contains(&name), "a refused message was delivered");
             assert!(
                 delivery.redelivered || self.unflagged.insert(name),

@@ -10,7 +10,7 @@ use std::io::IoSlice;
 
 use leveret_broker::engine::api::QueryKind;
 use leveret_broker::engine::{Input, Token};
-use leveret_broker::meta::QueueKind;
+use leveret_broker::meta::{Change, QueueKind};
 use leveret_storage::{Disk, segment};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
@@ -185,6 +185,35 @@ fn a_damaged_segment_is_survived_by_a_replicated_queue() {
     cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
     assert!(cluster.world.disk(NODES[0]).open(&format!("damaged-{name}")).is_ok());
     cluster.finish();
+}
+
+#[test]
+fn nodes_that_leave_pass_on_all_their_queues() {
+    let mut cluster = Cluster::new(1, 2 * MILLI);
+    cluster.client_nodes = NODES[2..].into();
+    cluster.declare(NODES[0], "local", QueueKind::Classic);
+    cluster.declare(NODES[0], "quorum", QueueKind::Quorum);
+    cluster.queues.iter_mut().for_each(|clients| clients.consume = false);
+    cluster.run_for(500 * MILLI);
+    for node in [NODES[0], NODES[1]] {
+        cluster.change(node, Change::SetLeaving { node, is_leaving: true });
+        cluster.wait("its queues to move", |it| it.world.engine(node).unwrap().topology().queues_on(node).count() == 0);
+        cluster
+            .world
+            .input(node, Input::Change { token: Token(0), change: Change::RemoveMember { node }, is_patient: false });
+        cluster.wait("its dismissal", |cluster| cluster.world.is_dismissed(node));
+        cluster.world.crash(node);
+    }
+
+    // One that comes back is told again, and its full disk blocks nobody.
+    cluster.world.disk(NODES[0]).set_capacity(0);
+    cluster.world.start(NODES[0]);
+    cluster.wait("another dismissal", |cluster| cluster.world.is_dismissed(NODES[0]));
+    assert!(!cluster.world.has_disk_alarm(NODES[2]));
+    cluster.change(NODES[2], Cluster::mirror_on(&NODES));
+    cluster.queues.iter_mut().for_each(|clients| (clients.publish, clients.consume) = (false, true));
+    cluster.wait("the backlogs", |cluster| cluster.queues.iter().all(|clients| clients.is_settled()));
+    assert!(cluster.queues.iter().all(|clients| clients.confirmed_count() > 500));
 }
 
 fn one_fault(cluster: &mut Cluster) {

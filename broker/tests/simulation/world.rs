@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use leveret_broker::engine::api::{Event, Request};
-use leveret_broker::engine::{Budget, Engine, Input, Job, Reply, Start, Token};
+use leveret_broker::engine::{Budget, Conditions, Engine, Input, Job, Reply, Start, Token};
 use leveret_broker::ids::{ClientId, NodeId, Origin};
 use leveret_broker::meta::{Change, first_changes};
 use leveret_storage::journal::{Geometry, Record, Writer};
@@ -59,7 +59,7 @@ struct Process {
     /// The connection that this side believes it has to each peer.
     links: BTreeMap<NodeId, u64>,
     is_ready: bool,
-    has_disk_alarm: bool,
+    conditions: Conditions,
 }
 
 struct Node {
@@ -142,7 +142,11 @@ impl World {
     }
 
     pub fn has_disk_alarm(&self, node: NodeId) -> bool {
-        self.nodes[&node].process.as_ref().is_some_and(|process| process.has_disk_alarm)
+        self.nodes[&node].process.as_ref().is_some_and(|process| process.conditions.blocks_publishers())
+    }
+
+    pub fn is_dismissed(&self, node: NodeId) -> bool {
+        self.nodes[&node].process.as_ref().is_some_and(|process| process.conditions.is_dismissed)
     }
 
     pub fn stopped_with(&self, node: NodeId) -> Option<u64> {
@@ -189,9 +193,9 @@ impl World {
         };
         let (engine, writer) = Engine::start(Arc::new(self.disk(node).clone()), start).unwrap();
         let (waiting, syncing, writes, links) = Default::default();
-        let (live_bytes, timer, is_ready, has_disk_alarm) = Default::default();
+        let (live_bytes, timer, is_ready, conditions) = Default::default();
         let process =
-            Process { engine, writer, waiting, syncing, live_bytes, writes, timer, links, is_ready, has_disk_alarm };
+            Process { engine, writer, waiting, syncing, live_bytes, writes, timer, links, is_ready, conditions };
         let state = self.node(node);
         (state.process, state.stopped_with, state.frozen_until) = (Some(process), None, 0);
         self.carry_out(node);
@@ -380,7 +384,7 @@ impl World {
         let out = std::mem::take(process.engine.output());
         process.is_ready |= out.is_ready;
         if let Some(conditions) = out.conditions {
-            process.has_disk_alarm = conditions.blocks_publishers();
+            process.conditions = conditions;
         }
         if !out.records.is_empty() {
             process.live_bytes = out.live_bytes;
