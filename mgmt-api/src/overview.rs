@@ -54,9 +54,6 @@ async fn overview(scope: Scope, listing: Listing) -> ApiResult<Json<Value>> {
         "message_stats": stats.fold(MessageStats::default(), MessageStats::plus).to_json(),
     });
     if scope.caller.login.has_role(Role::Monitoring) {
-        let unroutable = scope.broker.registry().unroutable();
-        fields["message_stats"]["drop_unroutable"] = unroutable.dropped().into();
-        fields["message_stats"]["return_unroutable"] = unroutable.returned().into();
         let listeners = node.listeners().into_iter().map(|listener| {
             let (address, port) = (listener.address.ip(), listener.address.port());
             json!({ "node": node.name(), "protocol": listener.protocol, "ip_address": address, "port": port })

@@ -44,6 +44,8 @@ pub struct Handling {
     pub has_deadline: bool,
     /// How many of a delayed message's queues, from the first, get it at once, and so without its envelope.
     pub undelayed: u32,
+    /// The serial of the exchange that it was published to.
+    pub exchange: u32,
 }
 
 /// What is stored in place of what was sent.
@@ -89,6 +91,7 @@ impl<'t> Routes<'t> {
             persistent: properties.is_persistent(),
             has_deadline: properties.expiration.is_some() || self.delay.is_some(),
             undelayed: self.delay.map_or(0, |delay| delay.from as u32),
+            exchange: self.exchange.map_or(0, |exchange| exchange.router.serial()),
         };
         let is_amended = has_copies || self.delay.is_some() || properties.reply_to == Some(DIRECT_REPLY_TO.as_bytes());
         let amendment = if is_amended { Some(amend(head.properties, self.delay, reply_address)?) } else { None };

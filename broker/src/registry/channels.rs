@@ -5,18 +5,21 @@ use std::sync::{Arc, Mutex};
 
 use leveret_protocol::FieldTable;
 
-use super::{ConnectionEntry, Registration, Registry, lock};
+use super::{ConnectionEntry, Counter, Registration, Registry, lock};
 use crate::meta::Name;
 
 #[derive(Clone, Debug, Default)]
 pub struct ChannelInfo {
     pub number: u16,
+    /// Tells it from every other channel of this run of the node.
+    pub serial: u64,
     pub confirm: bool,
     pub transactional: bool,
     /// For new consumers. 0 is no limit, here and below.
     pub prefetch: u16,
     pub global_prefetch: u16,
     pub unacknowledged: u64,
+    pub unconfirmed: u64,
     /// The oldest first.
     pub consumers: Vec<ConsumerInfo>,
 }
@@ -34,14 +37,18 @@ pub struct ConsumerInfo {
 }
 
 pub(super) struct ChannelEntry {
+    pub serial: u64,
     info: Mutex<ChannelInfo>,
-    /// Outside the lock, since it changes with every wake-up.
+    /// Outside the lock, since they change with every wake-up.
     unacknowledged: AtomicU64,
+    unconfirmed: AtomicU64,
 }
 
 impl ChannelEntry {
     pub fn info(&self) -> ChannelInfo {
-        ChannelInfo { unacknowledged: self.unacknowledged.load(Ordering::Relaxed), ..lock(&self.info).clone() }
+        let [unacknowledged, unconfirmed] =
+            [&self.unacknowledged, &self.unconfirmed].map(|it| it.load(Ordering::Relaxed));
+        ChannelInfo { unacknowledged, unconfirmed, ..lock(&self.info).clone() }
     }
 }
 
@@ -55,10 +62,17 @@ pub struct ChannelRegistration {
 impl Registration {
     /// Lists a channel until the result is dropped.
     pub fn open_channel(&self, number: u16) -> ChannelRegistration {
-        let info = Mutex::new(ChannelInfo { number, ..ChannelInfo::default() });
-        let entry = Arc::new(ChannelEntry { info, unacknowledged: AtomicU64::new(0) });
+        self.registry.count_churn(Counter::ChannelCreated, 1);
+        let serial = {
+            let mut index = lock(&self.registry.0);
+            index.count(&self.entry.info, |counts| counts.channels += 1);
+            index.last_channel += 1;
+            index.last_channel
+        };
+        let info = Mutex::new(ChannelInfo { number, serial, ..ChannelInfo::default() });
+        let (unacknowledged, unconfirmed) = Default::default();
+        let entry = Arc::new(ChannelEntry { serial, info, unacknowledged, unconfirmed });
         lock(&self.entry.channels).insert(number, entry.clone());
-        lock(&self.registry.0).count(&self.entry.info, |counts| counts.channels += 1);
         ChannelRegistration { registry: self.registry.clone(), connection: self.entry.clone(), entry }
     }
 }
@@ -68,9 +82,14 @@ impl ChannelRegistration {
         change(&mut lock(&self.entry.info));
     }
 
+    pub fn serial(&self) -> u64 {
+        self.entry.serial
+    }
+
     #[inline]
-    pub fn set_unacknowledged(&self, count: u64) {
-        self.entry.unacknowledged.store(count, Ordering::Relaxed);
+    pub fn set_outstanding(&self, unacknowledged: u64, unconfirmed: u64) {
+        self.entry.unacknowledged.store(unacknowledged, Ordering::Relaxed);
+        self.entry.unconfirmed.store(unconfirmed, Ordering::Relaxed);
     }
 }
 
@@ -79,5 +98,6 @@ impl Drop for ChannelRegistration {
         let number = lock(&self.entry.info).number;
         lock(&self.connection.channels).remove(&number);
         lock(&self.registry.0).count(&self.connection.info, |counts| counts.channels -= 1);
+        self.registry.count_churn(Counter::ChannelClosed, 1);
     }
 }

@@ -1,9 +1,9 @@
 //! This node's connections with their channels and consumers, for listings, for limits, and for closing one by name.
 //!
-//! A connection writes here when something opens, closes or is reconfigured, and for no message that has a queue.
+//! A connection takes the shared lock when something opens or closes, and never for a message.
 
+mod activity;
 mod channels;
-mod unroutable;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -15,9 +15,10 @@ use foldhash::HashMap;
 use leveret_protocol::{FieldTable, FieldValue};
 use tokio::sync::watch;
 
+use self::activity::Unread;
+pub use self::activity::{About, Activity, ChannelCounts, Counter, Meter, News, Routed};
 use self::channels::ChannelEntry;
 pub use self::channels::{ChannelInfo, ChannelRegistration, ConsumerInfo};
-use self::unroutable::Unroutable;
 use crate::ids::ClientId;
 use crate::meta::Name;
 
@@ -75,6 +76,10 @@ impl ConnectionEntry {
         lock(&self.channels).len()
     }
 
+    pub fn channel_serials(&self) -> Vec<u64> {
+        lock(&self.channels).values().map(|entry| entry.serial).collect()
+    }
+
     /// In order of their numbers.
     pub fn channels(&self) -> Vec<ChannelInfo> {
         let entries: Vec<_> = lock(&self.channels).values().cloned().collect();
@@ -94,24 +99,22 @@ pub struct Counts {
 }
 
 #[derive(Clone, Default)]
-pub struct Registry(Arc<Mutex<Index>>, Arc<Unroutable>);
+pub struct Registry(Arc<Mutex<Index>>, Arc<Mutex<Unread>>);
 
 #[derive(Default)]
 struct Index {
     connections: BTreeMap<ClientId, Arc<ConnectionEntry>>,
     users: HashMap<Name, Counts>,
     vhosts: HashMap<Name, Counts>,
+    last_channel: u64,
 }
 
 impl Registry {
-    pub fn unroutable(&self) -> &Unroutable {
-        &self.1
-    }
-
     /// Lists a connection until the result is dropped.
     pub fn enter(&self, info: ConnectionInfo) -> Registration {
         let (is_blocked, channels, close_reason) = Default::default();
         let entry = Arc::new(ConnectionEntry { info, is_blocked, channels, close_reason });
+        self.count_churn(Counter::ConnectionCreated, 1);
         let mut index = lock(&self.0);
         index.count(&entry.info, |counts| counts.connections += 1);
         index.connections.insert(entry.info.client, entry.clone());
@@ -178,6 +181,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
+        self.registry.count_churn(Counter::ConnectionClosed, 1);
         let mut index = lock(&self.registry.0);
         index.connections.remove(&self.entry.info.client);
         index.count(&self.entry.info, |counts| counts.connections -= 1);

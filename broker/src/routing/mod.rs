@@ -38,6 +38,10 @@ impl<'t> Router<'t> {
         Some(Self { vhost, exchange })
     }
 
+    pub fn serial(&self) -> u32 {
+        self.exchange.map_or(0, |exchange| exchange.serial)
+    }
+
     pub fn is_internal(&self) -> bool {
         self.exchange.is_some_and(|exchange| exchange.def.internal)
     }

@@ -19,7 +19,7 @@ use crate::ids::QueueId;
 use crate::message::Message;
 use crate::meta::QueueDef;
 use crate::ops::{DIRECT_REPLY_TO, generated_name};
-use crate::registry::ConsumerInfo;
+use crate::registry::{About, ChannelCounts, ConsumerInfo, Counter};
 
 const TIMEOUT: &str = "x-consumer-timeout";
 
@@ -183,7 +183,7 @@ impl Channel {
         });
         if count > 0 {
             let held = Held { first_tag, first_id: run.first, count, queue: consumer.queue, consumer: Some(number) };
-            self.hand_over(shared, held, consumer.no_ack);
+            self.hand_over(shared, held, consumer.no_ack, *redelivered);
             self.consumers.sent(number, count, bytes);
             (run.first, run.count) = (run.first + count, run.count - count as u32);
             run.bytes.advance(bytes);
@@ -199,7 +199,17 @@ impl Channel {
         self.consumers.end_head_start();
     }
 
-    fn hand_over(&mut self, shared: &mut Shared, held: Held, no_ack: bool) {
+    fn hand_over(&mut self, shared: &mut Shared, held: Held, no_ack: bool, redelivered: bool) {
+        let counter = match (held.consumer, no_ack) {
+            (Some(_), false) => Counter::Deliver,
+            (Some(_), true) => Counter::DeliverNoAck,
+            (None, false) => Counter::Get,
+            (None, true) => Counter::GetNoAck,
+        };
+        count(&mut self.counts, shared, held.queue, counter, held.count);
+        if redelivered {
+            count(&mut self.counts, shared, held.queue, Counter::Redeliver, held.count);
+        }
         self.last_delivery_tag += held.count;
         if no_ack {
             shared.acks_when_written.push((held.queue, held.ids()));
@@ -230,6 +240,7 @@ impl Channel {
         let Some(Waiting::Get { method, queue, no_ack }) = self.waiting.take() else { return Ok(()) };
         let result = result.map_err(|cause| Fault::from(shared.session.queue_error(&queue, cause)).during(method))?;
         let Some((Delivery { run, redelivered }, ready)) = result else {
+            count(&mut self.counts, shared, from, Counter::GetEmpty, 1);
             self.reply(shared, Method::BasicGetEmpty);
             return Ok(());
         };
@@ -239,7 +250,7 @@ impl Channel {
         self.reply(shared, Method::BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count });
         shared.output.content(self.id.channel, &message, Some(&run.bytes));
         let held = Held { first_tag: delivery_tag, first_id: run.first, count: 1, queue: from, consumer: None };
-        self.hand_over(shared, held, no_ack);
+        self.hand_over(shared, held, no_ack, redelivered);
         Ok(())
     }
 
@@ -247,7 +258,7 @@ impl Channel {
     pub fn settle(&mut self, shared: &mut Shared, tag: u64, multiple: bool, how: Settlement) -> Result<(), Fault> {
         let known = self.unacked.take(tag, multiple, |held| match &mut self.transaction {
             Some(transaction) => transaction.settlements.push((held, how)),
-            None => apply(&mut self.consumers, shared, held, how),
+            None => apply(&mut self.consumers, &mut self.counts, shared, held, how),
         });
         if known {
             Ok(())
@@ -257,16 +268,31 @@ impl Channel {
     }
 
     pub(super) fn settle_all(&mut self, shared: &mut Shared, how: Settlement) {
-        self.unacked.take_all(|held| apply(&mut self.consumers, shared, held, how));
+        self.unacked.take_all(|held| apply(&mut self.consumers, &mut self.counts, shared, held, how));
     }
 }
 
 #[inline]
-pub(super) fn apply(consumers: &mut Consumers, shared: &mut Shared, held: Held, how: Settlement) {
+pub(super) fn apply(
+    consumers: &mut Consumers,
+    counts: &mut ChannelCounts,
+    shared: &mut Shared,
+    held: Held,
+    how: Settlement,
+) {
+    if how == Settlement::Ack {
+        count(counts, shared, held.queue, Counter::Ack, held.count);
+    }
     shared.requests.settle(held.queue, how, held.ids());
     if let Some(number) = held.consumer {
         consumers.settled(number, held.count);
     }
+}
+
+#[inline]
+fn count(counts: &mut ChannelCounts, shared: &mut Shared, queue: QueueId, counter: Counter, messages: u64) {
+    counts.add(counter, messages);
+    shared.meter.add(About::Queue(queue), counter, messages);
 }
 
 fn integer(arguments: &FieldTable, name: &str, queue: &QueueDef) -> Result<Option<i64>, Fault> {

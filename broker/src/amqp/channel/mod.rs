@@ -23,7 +23,7 @@ use super::publish::{Assembly, Confirms, Sender};
 use crate::Error;
 use crate::engine::api::Settlement;
 use crate::meta::QueueDef;
-use crate::registry::ChannelRegistration;
+use crate::registry::{ChannelCounts, ChannelRegistration, Counter};
 
 pub struct Channel {
     pub id: Sender,
@@ -44,6 +44,7 @@ pub struct Channel {
     exceeded: Option<Duration>,
     reply_consumer: Option<ReplyConsumer>,
     registration: ChannelRegistration,
+    counts: ChannelCounts,
     /// Whether the connection has it listed for [`Self::flush`].
     pub listed: bool,
 }
@@ -73,6 +74,7 @@ impl Channel {
             exceeded: None,
             reply_consumer: None,
             registration,
+            counts: ChannelCounts::default(),
             listed: false,
         }
     }
@@ -183,16 +185,22 @@ impl Channel {
 
     /// Sends the confirms and the credit that have gathered. Every batch must have been sealed.
     pub fn flush(&mut self, shared: &mut Shared, now: Instant) -> Result<(), Fault> {
+        let mut unconfirmed = 0;
         if self.transaction.is_some() {
             self.finish_commit(shared)?;
         } else if let Some(confirms) = &mut self.confirms {
+            let (acked, nacked) = confirms.decided();
+            self.counts.add(Counter::Confirm, acked);
+            self.counts.add(Counter::Nack, nacked);
+            unconfirmed = confirms.open();
             confirms.frames(|method| shared.output.method(self.id.channel, method));
         }
         self.consumers.grant(shared.consumer_count, &mut shared.requests);
         if self.consumers.has_head_start() {
             shared.head_starts_end.get_or_insert(now + HEAD_START);
         }
-        self.registration.set_unacknowledged(self.unacked.count());
+        self.registration.set_outstanding(self.unacked.count(), unconfirmed);
+        self.counts.move_to(&mut shared.meter, self.registration.serial());
         self.watch_acknowledgements(shared, now)
     }
 
@@ -204,5 +212,6 @@ impl Channel {
         self.undo_transaction(shared);
         self.settle_all(shared, Settlement::Requeue);
         self.take_assembly(shared);
+        self.counts.move_to(&mut shared.meter, self.registration.serial());
     }
 }

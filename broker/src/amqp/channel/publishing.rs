@@ -11,6 +11,7 @@ use crate::id_set::IdList;
 use crate::ids::QueueId;
 use crate::message::{Head, Message};
 use crate::ops::{Admitted, Handling, Routes, malformed_header};
+use crate::registry::Counter;
 
 const PUBLISH: MethodId = MethodId { class: 60, method: 40 };
 
@@ -107,13 +108,15 @@ impl Channel {
             0 => shared.batcher.add(self.id, queues, incoming, handling, tag),
             _ => shared.batcher.add_partly_delayed(self.id, queues, incoming, handling, tag),
         };
-        if batches == 0 {
-            shared.session.broker().registry().unroutable().add(incoming.mandatory);
-            if incoming.mandatory {
-                self.send_back(shared, incoming);
-            }
+        self.counts.add(Counter::Publish, 1);
+        shared.meter.routed.add(handling.exchange, queues.len());
+        match (batches, incoming.mandatory) {
+            (0, true) => self.send_back(shared, incoming),
+            (0, false) => self.counts.add(Counter::DropUnroutable, 1),
+            _ => {}
         }
         if let Some((confirms, tag)) = self.confirms.as_mut().zip(tag) {
+            self.counts.add(Counter::PublishToConfirm, self.transaction.is_none().into());
             match batches {
                 // If the topology is stale, the message may well have a queue.
                 0 => confirms.decide(tag, shared.is_topology_current),
@@ -123,7 +126,8 @@ impl Channel {
         }
     }
 
-    fn send_back(&self, shared: &mut Shared, incoming: &Incoming) {
+    fn send_back(&mut self, shared: &mut Shared, incoming: &Incoming) {
+        self.counts.add(Counter::ReturnUnroutable, 1);
         let (exchange, routing_key) = Route(incoming.message.head.route).parts();
         let (reply_code, reply_text) = (ReplyCode::NoRoute.number(), ReplyCode::NoRoute.name());
         self.reply(shared, Method::BasicReturn { reply_code, reply_text, exchange, routing_key });

@@ -127,7 +127,7 @@ impl Channel {
             );
         }
         for (held, how) in std::mem::take(&mut self.open_transaction()?.settlements) {
-            super::consuming::apply(&mut self.consumers, shared, held, how);
+            super::consuming::apply(&mut self.consumers, &mut self.counts, shared, held, how);
         }
         self.reply(shared, Method::TxCommitOk);
         Ok(())

@@ -29,6 +29,7 @@ use super::publish::{Orphans, Shelter, Unanswered, Withheld};
 use crate::Error;
 use crate::engine::api::{Request, Settlement};
 use crate::ops::Session;
+use crate::registry::{About, Counter};
 use crate::runtime::Conditions;
 
 pub struct Connection {
@@ -151,13 +152,20 @@ impl Connection {
             || (!self.shared.committing.is_empty() && self.has_room_for_publishes())
     }
 
-    pub fn heard(&mut self, now: Instant) {
+    pub fn heard(&mut self, count: usize, now: Instant) {
         self.heartbeat.heard(now);
+        self.shared.meter.add(About::Client, Counter::BytesReceived, count as u64);
     }
 
     pub fn wrote(&mut self, count: usize, now: Instant) {
         self.heartbeat.wrote(now);
+        self.shared.meter.add(About::Client, Counter::BytesSent, count as u64);
         self.shared.output.advance(count);
+    }
+
+    /// The last step of a wake-up, so that no reply waits for it.
+    pub fn report_counts(&mut self) {
+        self.shared.meter.flush();
     }
 
     /// Acts on all that this wake-up brought, and returns what the engine must be told.
@@ -269,6 +277,9 @@ impl Connection {
         for sealed in self.shared.batcher.seal() {
             if let Some(channel) = self.channels.touch(sealed.sender.channel).filter(|it| it.id == sealed.sender) {
                 channel.batch_sealed(&sealed.tags);
+            }
+            for &queue in &sealed.queues {
+                self.shared.meter.add(About::Queue(queue), Counter::Publish, sealed.batch.count.into());
             }
             self.unanswered.add(sealed, &mut self.withheld);
         }

@@ -13,7 +13,7 @@ use crate::amqp::requests::Requests;
 use crate::engine::api::{Delivery, Request, Settlement};
 use crate::ids::QueueId;
 use crate::ops::Session;
-use crate::registry::Registration;
+use crate::registry::{Meter, Registration};
 
 /// What the engine sent for a consumer, waiting for room in the output.
 pub enum Unsent {
@@ -33,6 +33,7 @@ impl Unsent {
 pub struct Shared {
     pub session: Session,
     pub registration: Registration,
+    pub meter: Meter,
     pub abilities: Abilities,
     /// All of `frame_max`: like RabbitMQ, forgive clients that forget a frame's overhead.
     pub max_payload: usize,
@@ -60,6 +61,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(Agreement { session, abilities, tuning, registration }: Agreement) -> Self {
         Self {
+            meter: session.meter(),
             session,
             registration,
             abilities,

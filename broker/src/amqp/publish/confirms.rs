@@ -64,6 +64,15 @@ impl Confirms {
         })
     }
 
+    pub fn open(&self) -> u64 {
+        self.open.count()
+    }
+
+    /// How many publishes the next [`Self::frames`] will ack, and how many it will nack.
+    pub fn decided(&self) -> (u64, u64) {
+        (self.acked.count(), self.nacked.count())
+    }
+
     pub fn frames(&mut self, mut send: impl FnMut(Method)) {
         // Nacks go first and one by one, because an ack with `multiple` covers all below it that is undecided.
         for delivery_tag in std::mem::take(&mut self.nacked).ranges().flatten() {

@@ -121,6 +121,7 @@ impl Driver {
             self.send_requests(now);
             return Poll::Ready(farewell);
         }
+        self.connection.report_counts();
         // Yielding, and not looping, lets the engine and other connections have their turn.
         if more_input | self.start_operations() | self.connection.has_work() | self.poll_timer(cx).is_ready() {
             cx.waker().wake_by_ref();
@@ -156,15 +157,15 @@ impl Driver {
                 break;
             }
             if self.connection.has_unparsed_input() {
-                self.connection.heard(now);
+                self.connection.heard(0, now);
                 self.leftover = self.connection.receive(&self.leftover, &self.broker).to_vec();
                 break;
             }
             match self.poll_read(cx, input) {
                 Poll::Pending => break,
                 Poll::Ready(Ok(0) | Err(_)) => self.connection.input_ended(),
-                Poll::Ready(Ok(_)) => {
-                    self.connection.heard(now);
+                Poll::Ready(Ok(count)) => {
+                    self.connection.heard(count, now);
                     self.leftover = self.connection.receive(input, &self.broker).to_vec();
                 }
             }
