@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use axum::body::{Bytes, to_bytes};
 use axum::extract::{FromRequest, Request};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::{ApiError, ApiResult};
+use crate::openapi::{Input, Operation};
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const BODY_TIME: Duration = Duration::from_secs(10);
@@ -20,6 +22,12 @@ impl<S: Sync, T: DeserializeOwned, const MAX_BYTES: usize> FromRequest<S> for Js
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
         parse(&read(request, MAX_BYTES).await?).map(Self)
+    }
+}
+
+impl<T: JsonSchema, const MAX_BYTES: usize> Input for JsonBody<T, MAX_BYTES> {
+    fn describe(operation: &mut Operation) {
+        operation.body::<T>("application/json");
     }
 }
 

@@ -14,6 +14,7 @@ use leveret_broker::ops::{Definition, Login, Removal, Role, Session};
 
 use crate::Peer;
 use crate::error::{ApiError, ApiResult};
+use crate::openapi::Input;
 
 /// Attached to every request.
 #[derive(Clone)]
@@ -75,6 +76,9 @@ impl Caller {
         if existed { Ok(StatusCode::NO_CONTENT) } else { Err(ApiError::NotFound) }
     }
 }
+
+impl Input for Caller {}
+impl Input for Administrator {}
 
 fn kept_out() -> ApiError {
     ApiError::NotAuthorized("User not authorised to access virtual host".into())

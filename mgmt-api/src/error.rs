@@ -4,7 +4,8 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use leveret_protocol::ReplyCode;
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -24,6 +25,13 @@ pub enum ApiError {
     /// The app on this node is stopped, or has yet to hear from its cluster.
     NotServing(String),
     Unavailable(String),
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Failure {
+    /// The kind, such as `bad_request`.
+    error: &'static str,
+    reason: String,
 }
 
 impl From<leveret_broker::Error> for ApiError {
@@ -64,6 +72,6 @@ impl IntoResponse for ApiError {
             }
             Self::Unavailable(reason) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable", reason),
         };
-        (status, Json(json!({ "error": error, "reason": reason }))).into_response()
+        (status, Json(Failure { error, reason })).into_response()
     }
 }

@@ -4,30 +4,46 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::response::Response;
-use axum::routing::get;
-use axum::{Json, Router};
-use leveret_broker::meta::{ExchangeDef, ExchangeKind, Vhost};
+use leveret_broker::meta::{ExchangeDef, ExchangeKind, Name, Vhost};
 use leveret_broker::ops::ExchangeDeclaration;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+use crate::answer::Serialized;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters, Table};
-use crate::listing::{Listing, long_answer};
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::openapi::Routes;
 use crate::scope::{Scope, put_status};
-use crate::tables;
+use crate::tables::{self, Object};
 
-pub fn routes() -> Router {
-    Router::new()
-        .route("/exchanges", get(list))
-        .route("/exchanges/{vhost}", get(list))
-        .route("/exchanges/{vhost}/{name}", get(show).put(declare).delete(delete))
+pub fn routes() -> Routes {
+    Routes::new("Exchanges")
+        .get("/exchanges", list, "The exchanges")
+        .get("/exchanges/{vhost}", list, "The exchanges of a vhost")
+        .get("/exchanges/{vhost}/{name}", show, "An exchange. The default one is called `amq.default`")
+        .put("/exchanges/{vhost}/{name}", declare, "Declares an exchange")
+        .delete("/exchanges/{vhost}/{name}", delete, "Deletes an exchange")
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Serialize, JsonSchema)]
+struct Exchange {
+    name: Name,
+    vhost: Name,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    durable: bool,
+    auto_delete: bool,
+    internal: bool,
+    arguments: Object,
+    /// The policy that applies to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<Name>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ExchangeBody {
     #[serde(rename = "type")]
@@ -52,7 +68,7 @@ impl ExchangeBody {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 struct Conditions {
     if_unused: Flag,
@@ -75,21 +91,25 @@ fn default_exchange() -> Arc<ExchangeDef> {
     Arc::new(ExchangeDef { name, kind, durable: true, auto_delete: false, internal: false, arguments })
 }
 
-async fn list(scope: Scope, listing: Listing) -> ApiResult<Response> {
-    long_answer(move || {
+async fn list(scope: Scope, listing: Listing) -> ApiResult<Listed<Exchange>> {
+    off_the_runtime(move || {
         let all = scope.vhosts().flat_map(|vhost| {
             let declared = vhost.exchanges().map(|exchange| exchange.def.clone());
             [default_exchange()].into_iter().chain(declared).map(|exchange| describe(vhost, &exchange))
         });
-        listing.of(all)
+        listing.all(all)
     })
     .await
 }
 
-async fn show(caller: Caller, Path((vhost, name)): Path<(String, String)>, listing: Listing) -> ApiResult<Json<Value>> {
+async fn show(
+    caller: Caller,
+    Path((vhost, name)): Path<(String, String)>,
+    listing: Listing,
+) -> ApiResult<Serialized<Exchange>> {
     let topology = caller.broker()?.topology();
     let vhost = caller.vhost(&topology, &vhost)?;
-    Ok(listing.one(describe(vhost, &*find(vhost, &name)?)))
+    listing.show(describe(vhost, &*find(vhost, &name)?))
 }
 
 async fn declare(
@@ -114,18 +134,16 @@ async fn delete(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn describe(vhost: &Vhost, exchange: &ExchangeDef) -> Value {
-    let mut fields = json!({
-        "name": exchange.name,
-        "vhost": vhost.name,
-        "type": exchange.kind.name(),
-        "durable": exchange.durable,
-        "auto_delete": exchange.auto_delete,
-        "internal": exchange.internal,
-        "arguments": tables::to_json(&exchange.arguments),
-    });
-    if let Some(policy) = vhost.policy_for_exchange(&exchange.name).filter(|_| !exchange.name.is_empty()) {
-        fields["policy"] = json!(policy.name);
+fn describe(vhost: &Vhost, exchange: &ExchangeDef) -> Exchange {
+    let policy = vhost.policy_for_exchange(&exchange.name).filter(|_| !exchange.name.is_empty());
+    Exchange {
+        name: exchange.name.clone(),
+        vhost: vhost.name.clone(),
+        kind: exchange.kind.name(),
+        durable: exchange.durable,
+        auto_delete: exchange.auto_delete,
+        internal: exchange.internal,
+        arguments: tables::to_json(&exchange.arguments),
+        policy: policy.map(|policy| policy.name.clone()),
     }
-    fields
 }

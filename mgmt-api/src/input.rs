@@ -3,11 +3,13 @@
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use leveret_protocol::{FieldTable, RawTable};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{ApiError, ApiResult};
+use crate::openapi::{Input, Operation};
 use crate::tables;
 
 /// The query string.
@@ -22,8 +24,15 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
     }
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+impl<T: JsonSchema> Input for Parameters<T> {
+    fn describe(operation: &mut Operation) {
+        operation.query::<T>();
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "bool")]
 pub struct Flag(pub bool);
 
 impl TryFrom<Value> for Flag {
@@ -34,8 +43,9 @@ impl TryFrom<Value> for Flag {
     }
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "u64")]
 pub struct Count(pub u64);
 
 impl TryFrom<Value> for Count {
@@ -46,8 +56,9 @@ impl TryFrom<Value> for Count {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "tables::Object")]
 pub struct Table(pub FieldTable);
 
 impl TryFrom<Value> for Table {

@@ -3,6 +3,7 @@
 //! The same routes serve the HTTP port and `leveretctl`, which comes in through the cluster port.
 
 mod access;
+mod answer;
 mod bindings;
 mod body;
 mod caller;
@@ -17,8 +18,10 @@ mod exchanges;
 mod health;
 mod input;
 mod listing;
+mod members;
 mod messages;
 mod nodes;
+mod openapi;
 mod overview;
 mod policies;
 mod properties;
@@ -40,42 +43,52 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use leveret_broker::node::Node;
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::answer::Serialized;
 use crate::caller::{Caller, Connection};
-use crate::error::ApiError;
+use crate::error::{ApiError, ApiResult};
+use crate::listing::off_the_runtime;
+use crate::openapi::Routes;
 
 /// For a request's head to arrive. It ends idle connections too.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
-static ROUTES: LazyLock<Router> = LazyLock::new(|| {
-    let api = [
-        access::routes(),
-        bindings::routes(),
-        channels::routes(),
-        cluster::routes(),
-        connections::routes(),
-        consumers::routes(),
-        control::routes(),
-        definitions::routes(),
-        exchanges::routes(),
-        health::routes(),
-        messages::routes(),
-        nodes::routes(),
-        overview::routes(),
-        policies::routes(),
-        queues::routes(),
-    ];
-    let api = api.into_iter().fold(Router::new(), Router::merge);
-    Router::new().nest("/api", api).fallback(async |_: Caller| ApiError::NotFound)
-});
+static ROUTES: LazyLock<Router> =
+    LazyLock::new(|| Router::new().nest("/api", routes().into_router()).fallback(async |_: Caller| ApiError::NotFound));
 
 #[derive(Clone, Copy, Debug)]
 pub enum Peer {
     /// Has proved the cluster's cookie, and needs no password.
     Cookie,
     Http(SocketAddr),
+}
+
+fn routes() -> Routes {
+    Routes::new("Overview")
+        .get("/openapi.json", document, "This document")
+        .merge(access::routes())
+        .merge(bindings::routes())
+        .merge(channels::routes())
+        .merge(cluster::routes())
+        .merge(connections::routes())
+        .merge(consumers::routes())
+        .merge(control::routes())
+        .merge(definitions::routes())
+        .merge(exchanges::routes())
+        .merge(health::routes())
+        .merge(messages::routes())
+        .merge(nodes::routes())
+        .merge(overview::routes())
+        .merge(policies::routes())
+        .merge(queues::routes())
+        .merge(members::routes())
+}
+
+async fn document(_: Caller) -> ApiResult<Serialized<Value>> {
+    off_the_runtime(|| Serialized::new(&routes().document())).await
 }
 
 /// Serves HTTP/1.1 until the peer leaves.

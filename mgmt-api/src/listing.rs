@@ -7,11 +7,14 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use fancy_regex::{Regex, RegexBuilder};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::answer::Serialized;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters};
+use crate::openapi::{Input, Operation};
 use crate::tables::Object;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -20,7 +23,7 @@ const MAX_PAGE_SIZE: usize = 500;
 const MAX_PARAMETER_BYTES: usize = 4096;
 const BACKTRACK_LIMIT: usize = 10_000;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Wishes {
     page: Option<usize>,
@@ -69,7 +72,39 @@ impl<S: Sync> FromRequestParts<S> for Listing {
     }
 }
 
+pub type Listed<T> = Serialized<List<T>>;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "{T}List")]
+pub enum List<T> {
+    Whole(Vec<T>),
+    Page {
+        filtered_count: usize,
+        item_count: usize,
+        items: Vec<T>,
+        page: usize,
+        page_count: usize,
+        page_size: usize,
+        total_count: usize,
+    },
+}
+
+impl Input for Listing {
+    fn describe(operation: &mut Operation) {
+        operation.query::<Wishes>();
+    }
+}
+
 impl Listing {
+    pub fn all<T: Serialize>(self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
+        Serialized::standing_for(&self.of(items.into_iter().map(|item| json!(item)))?.0)
+    }
+
+    pub fn show<T: Serialize>(&self, item: T) -> ApiResult<Serialized<T>> {
+        Serialized::standing_for(&self.with_chosen_columns(json!(item)))
+    }
+
     fn new(Wishes { page, page_size, name, use_regex, sort, sort_reverse, columns }: Wishes) -> ApiResult<Self> {
         let refuse = |reason| Err(ApiError::BadRequest(reason));
         if [&name, &sort, &columns].iter().any(|text| text.len() > MAX_PARAMETER_BYTES) {
@@ -141,6 +176,18 @@ impl Listing {
 }
 
 impl Narrowed {
+    pub fn list<T: Serialize>(self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
+        Serialized::standing_for(&self.finish(items.into_iter().map(|item| json!(item)).collect())?.0)
+    }
+
+    /// Sorts and pages items that have yet to be described, if `key` knows the field that is sorted by.
+    pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<fn(&T) -> u64>) -> ApiResult<Vec<T>> {
+        let Some(key) = key(&self.listing.sort) else { return Ok(items) };
+        items.sort_by_key(key);
+        self.listing.sort.clear();
+        self.listing.page_of(items)
+    }
+
     pub fn finish(self, mut items: Vec<Value>) -> ApiResult<Json<Value>> {
         let Self { listing, total_count, filtered_count } = self;
         if listing.sorts_by_description() {

@@ -11,6 +11,7 @@ use leveret_broker::meta::{Name, QueueDef, Topology, Vhost};
 
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
+use crate::openapi::Input;
 
 /// For routes whose only parameter, if they have one, is a vhost.
 pub struct Scope {
@@ -36,6 +37,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Scope {
         Ok(Self { caller, broker, topology, vhosts })
     }
 }
+
+impl Input for Scope {}
 
 impl Scope {
     pub fn covers(&self, vhost: &str) -> bool {

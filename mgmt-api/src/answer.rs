@@ -1,0 +1,41 @@
+//! An answer that is already text, so that a long one can be made off the runtime.
+
+use std::marker::PhantomData;
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::{ApiError, ApiResult};
+use crate::openapi::{Operation, Output};
+
+/// The JSON of a `T`.
+pub struct Serialized<T>(Vec<u8>, PhantomData<fn() -> T>);
+
+impl<T> Serialized<T> {
+    pub fn new(value: &T) -> ApiResult<Self>
+    where
+        T: Serialize,
+    {
+        Self::standing_for(value)
+    }
+
+    /// For a value that has the shape of a `T`, or of some of its columns.
+    pub fn standing_for(value: &impl Serialize) -> ApiResult<Self> {
+        let json = serde_json::to_vec(value).map_err(|error| ApiError::Unavailable(error.to_string()))?;
+        Ok(Self(json, PhantomData))
+    }
+}
+
+impl<T> IntoResponse for Serialized<T> {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "application/json")], self.0).into_response()
+    }
+}
+
+impl<T: JsonSchema> Output for Serialized<T> {
+    fn describe(operation: &mut Operation) {
+        operation.answer::<T>("200", "OK");
+    }
+}
