@@ -5,6 +5,7 @@
 
 pub mod frame;
 pub mod hot;
+mod json;
 mod method;
 mod properties;
 mod raw_table;

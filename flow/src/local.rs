@@ -1,0 +1,129 @@
+//! A source and a sink in this cluster. They call the broker's operations, and use no connection.
+
+use std::collections::VecDeque;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use leveret_broker::Broker;
+use leveret_broker::engine::api::{ConsumerOptions, Credit, Settlement};
+use leveret_broker::id_set::IdList;
+use leveret_broker::message;
+use leveret_broker::ops::{Inlet, Load, Login, Publication, Published, Session};
+use leveret_broker::runtime::Client;
+use leveret_protocol::hot::Route;
+
+use crate::pump::{Message, Outcomes, Sink, Source};
+
+/// Bounds what a source holds when messages are large, whatever its prefetch.
+const WINDOW_BYTES: i64 = 16 << 20;
+
+/// Stands in for a connection. Its exclusive queues end with it.
+pub struct Local {
+    pub broker: Broker,
+    pub session: Session,
+    _owner: Client,
+}
+
+impl Local {
+    pub fn open(broker: &Broker, login: &Login, vhost: &str) -> Result<Self> {
+        let owner = broker.client();
+        Ok(Self { broker: broker.clone(), session: broker.session(login, vhost, Some(owner.id()))?, _owner: owner })
+    }
+
+    fn check_still_allowed(&self) -> Result<()> {
+        Ok(self.session.check_still_allowed(&self.broker.topology())?)
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        drop(self.session.close());
+    }
+}
+
+pub struct LocalSource {
+    inlet: Inlet,
+    local: Local,
+    queue: String,
+    /// The messages and bytes of each delivery whose credit is still out.
+    deliveries: VecDeque<(usize, usize)>,
+    acknowledged: usize,
+}
+
+impl LocalSource {
+    pub async fn open(local: Local, queue: String, prefetch: u16, options: ConsumerOptions) -> Result<Self> {
+        let mut inlet = local.session.inlet(&queue)?;
+        inlet.consume(options, Credit { messages: prefetch.into(), bytes: WINDOW_BYTES }).await?;
+        Ok(Self { inlet, local, queue, deliveries: VecDeque::new(), acknowledged: 0 })
+    }
+}
+
+#[async_trait]
+impl Source for LocalSource {
+    async fn next(&mut self) -> Result<Vec<Message>> {
+        let run = self.inlet.next().await?.run;
+        self.local.check_still_allowed()?;
+        self.local.session.queue_to_read(&self.queue)?;
+        self.deliveries.push_back((run.count as usize, run.bytes.len()));
+        let messages = run.ids().zip(message::messages(&run.bytes)).map(|(tag, message)| {
+            let (exchange, key) = Route(message.head.route).parts();
+            let [exchange, key, properties, body] =
+                [exchange, key, message.head.properties, message.body].map(|part| run.bytes.slice_ref(part));
+            Message { tag, exchange, key, properties, body }
+        });
+        Ok(messages.collect())
+    }
+
+    async fn acknowledge(&mut self, tags: &[u64]) -> Result<()> {
+        let (mut sorted, mut ids) = (tags.to_vec(), IdList::default());
+        sorted.sort_unstable();
+        sorted.into_iter().for_each(|id| ids.push(id..id + 1));
+        self.inlet.settle(Settlement::Ack, ids);
+
+        let mut credit = Credit { messages: tags.len() as i64, bytes: 0 };
+        self.acknowledged += tags.len();
+        while let Some((count, bytes)) = self.deliveries.pop_front_if(|(count, _)| *count <= self.acknowledged) {
+            self.acknowledged -= count;
+            credit.bytes += bytes as i64;
+        }
+        self.inlet.grant(credit);
+        Ok(())
+    }
+
+    async fn close(&mut self) {}
+}
+
+/// No application has seen what it holds, so that counts towards no delivery limit.
+impl Drop for LocalSource {
+    fn drop(&mut self) {
+        self.inlet.settle_all(Settlement::Unseen);
+    }
+}
+
+pub struct LocalSink(pub Local);
+
+#[async_trait]
+impl Sink for LocalSink {
+    fn send(&mut self, batch: &[Message]) -> Outcomes {
+        let Local { broker, session, .. } = &self.0;
+        let load = self.0.check_still_allowed().and_then(|()| Ok(session.load(&publications(batch)?)?));
+        let (broker, session) = (broker.clone(), session.clone());
+        Box::pin(async move { store(&broker, &session, load?).await })
+    }
+}
+
+pub fn publications(batch: &[Message]) -> Result<Vec<Publication<'_>>> {
+    fn publication(message: &Message) -> Result<Publication<'_>> {
+        let (exchange, key) = message.route()?;
+        Ok(Publication { exchange, key, properties: &message.properties, body: &message.body })
+    }
+    batch.iter().map(publication).collect()
+}
+
+/// Waits for as long as it takes: to give up and send again would only make duplicates.
+pub async fn store(broker: &Broker, session: &Session, load: Load) -> Result<Vec<Published>> {
+    broker.conditions().wait_for(|conditions| !conditions.blocks_publishers()).await.context("the node is stopping")?;
+    let mut outlet = session.outlet();
+    outlet.send(load);
+    Ok(outlet.outcomes().await?)
+}

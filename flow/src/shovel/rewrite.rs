@@ -1,0 +1,128 @@
+//! What a shovel changes in each message on its way to the destination.
+
+use std::future::ready;
+use std::time::SystemTime;
+
+use anyhow::{Context, Error, Result, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use leveret_broker::ops::Published;
+use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
+
+use super::config::{DestinationConfig, Overrides};
+use crate::pump::{Message, Outcomes, Sink};
+
+const HOPS: &str = "x-shovelled";
+const TIMESTAMP: &str = "x-shovelled-timestamp";
+
+pub struct Rewriting {
+    sink: Box<dyn Sink>,
+    is_for_queue: bool,
+    exchange: Option<Bytes>,
+    key: Option<Bytes>,
+    overrides: Overrides,
+    hop: Option<FieldTable>,
+    adds_timestamp: bool,
+}
+
+impl Rewriting {
+    /// `hop` describes the shovel, for its forward header.
+    pub fn new(sink: Box<dyn Sink>, config: &DestinationConfig, hop: FieldTable) -> Self {
+        let (exchange, key) = match &config.queue {
+            Some(queue) => (Some(String::new()), Some(queue.name.clone())),
+            None => (config.exchange.clone(), config.key.clone()),
+        };
+        Self {
+            sink,
+            is_for_queue: config.queue.is_some(),
+            exchange: exchange.map(Bytes::from),
+            key: key.map(Bytes::from),
+            overrides: config.properties.clone(),
+            hop: config.adds_forward_headers.then_some(hop),
+            adds_timestamp: config.adds_timestamp_header,
+        }
+    }
+
+    fn rewrite(&self, message: &Message) -> Result<Message> {
+        let is_unchanged = self.hop.is_none() && !self.adds_timestamp && self.overrides == Overrides::default();
+        let properties = || self.properties(&message.properties).context("cannot read a message's properties");
+        Ok(Message {
+            tag: message.tag,
+            exchange: self.exchange.as_ref().unwrap_or(&message.exchange).clone(),
+            key: self.key.as_ref().unwrap_or(&message.key).clone(),
+            properties: if is_unchanged { message.properties.clone() } else { properties()?.into() },
+            body: message.body.clone(),
+        })
+    }
+
+    fn properties(&self, old: &[u8]) -> Result<Vec<u8>> {
+        fn or<'a>(new: &'a Option<String>, old: Option<&'a [u8]>) -> Option<&'a [u8]> {
+            new.as_ref().map(String::as_bytes).or(old)
+        }
+        let (old, new) = (Properties::decode(old)?, &self.overrides);
+        let headers = self.headers(old.headers.unwrap_or_default())?;
+        let properties = Properties {
+            content_type: or(&new.content_type, old.content_type),
+            content_encoding: or(&new.content_encoding, old.content_encoding),
+            headers: if headers.is_empty() { old.headers } else { Some(RawTable(&headers)) },
+            delivery_mode: new.delivery_mode.or(old.delivery_mode),
+            priority: new.priority.or(old.priority),
+            correlation_id: or(&new.correlation_id, old.correlation_id),
+            reply_to: or(&new.reply_to, old.reply_to),
+            expiration: or(&new.expiration, old.expiration),
+            message_id: or(&new.message_id, old.message_id),
+            timestamp: new.timestamp.or(old.timestamp),
+            kind: or(&new.kind, old.kind),
+            user_id: or(&new.user_id, old.user_id),
+            app_id: or(&new.app_id, old.app_id),
+            cluster_id: or(&new.cluster_id, old.cluster_id),
+        };
+        Ok(properties.to_bytes())
+    }
+
+    /// The application's own headers stay byte for byte.
+    fn headers(&self, old: RawTable) -> Result<Vec<u8>> {
+        old.validate()?;
+        let mut added = FieldTable::new();
+        if let Some(hop) = &self.hop {
+            let mut hops = vec![FieldValue::Table(hop.clone())];
+            if let Some(FieldValue::Array(earlier)) = old.get(HOPS.as_bytes()).map(|it| it.decode()).transpose()? {
+                hops.extend(earlier);
+            }
+            added.insert(HOPS, FieldValue::Array(hops));
+        }
+        if self.adds_timestamp {
+            added.insert(TIMESTAMP, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
+        }
+        let kept = added.iter().fold(old.0.to_vec(), |kept, (name, _)| RawTable(&kept).without(name.as_bytes()));
+        Ok([kept, added.to_raw()].concat())
+    }
+}
+
+#[async_trait]
+impl Sink for Rewriting {
+    fn send(&mut self, batch: &[Message]) -> Outcomes {
+        match batch.iter().map(|message| self.rewrite(message)).collect::<Result<Vec<_>>>() {
+            Ok(batch) => self.sink.send(&batch),
+            Err(error) => Box::pin(ready(Err(error))),
+        }
+    }
+
+    fn overlaps_batches(&self) -> bool {
+        self.sink.overlaps_batches()
+    }
+
+    /// Connecting again declares the queue again.
+    fn check_retry(&self, outcome: Published) -> Result<()> {
+        ensure!(!(self.is_for_queue && outcome == Published::Unroutable), "the queue does not exist");
+        Ok(())
+    }
+
+    async fn failure(&mut self) -> Error {
+        self.sink.failure().await
+    }
+
+    async fn close(&mut self) {
+        self.sink.close().await;
+    }
+}
