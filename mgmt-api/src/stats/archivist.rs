@@ -1,0 +1,115 @@
+//! A sled store, opened only in a short-lived child process.
+//!
+//! A panic ends a node, and sled may panic, hang or allocate without bound on a damaged store or a full disk. The child
+//! takes that risk, and gives back sled's memory and threads when it ends.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+const FLAG: &str = "--history-store";
+const STORE: &str = "sled";
+const CACHE_BYTES: u64 = 1 << 20;
+/// sled's unit of disk space.
+const SEGMENT_BYTES: usize = 64 << 10;
+
+pub type Bytes = Vec<u8>;
+
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    /// Answered with all that is stored.
+    Read,
+    /// A key without a value is removed.
+    Write { from_scratch: bool, entries: Vec<(Bytes, Option<Bytes>)> },
+}
+
+/// To be called first in `main`, which must end with the code if there is one.
+pub fn run_if_archivist() -> Option<ExitCode> {
+    let mut arguments = std::env::args_os().skip(1);
+    arguments.next().filter(|first| first == FLAG)?;
+    let outcome = serve(Path::new(&arguments.next()?)).inspect_err(|error| eprintln!("{error}"));
+    Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn serve(folder: &Path) -> Result<(), Box<dyn Error>> {
+    let mut input = Vec::new();
+    io::stdin().read_to_end(&mut input)?;
+    let errand = postcard::from_bytes(&input)?;
+    if !folder.is_dir() {
+        fs::create_dir(folder)?;
+    }
+    // The child of a node that was killed may still be writing.
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    let path = folder.join(STORE);
+    if matches!(errand, Errand::Write { from_scratch: true, .. }) && path.exists() {
+        fs::remove_dir_all(&path)?;
+    }
+    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).segment_size(SEGMENT_BYTES);
+    let store = config.flush_every_ms(None).open()?;
+    let mut found = Vec::new();
+    match errand {
+        Errand::Read => {
+            for entry in store.iter() {
+                found.push(entry.map(|(key, value)| (key.to_vec(), value.to_vec()))?);
+            }
+        }
+        Errand::Write { entries, .. } => {
+            let mut batch = sled::Batch::default();
+            for (key, value) in entries {
+                match value {
+                    Some(value) => batch.insert(key, value),
+                    None => batch.remove(key),
+                }
+            }
+            store.apply_batch(batch)?;
+            store.flush()?;
+        }
+    }
+    let mut output = io::stdout();
+    output.write_all(&postcard::to_stdvec(&found)?)?;
+    Ok(output.flush()?)
+}
+
+/// `errand` is an encoded [`Errand`]. Returns the encoded list of what was read.
+pub async fn send(folder: &Path, errand: Bytes, limit: Duration) -> io::Result<Bytes> {
+    let mut command = Command::new(own_program()?);
+    command.arg(FLAG).arg(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // In a group of its own, a Ctrl-C for the node does not interrupt it.
+    command.kill_on_drop(true).process_group(0);
+    let mut child = tokio::task::spawn_blocking(move || command.spawn()).await??;
+    let exchange = async {
+        if let Some(mut input) = child.stdin.take() {
+            input.write_all(&errand).await?;
+        }
+        child.wait_with_output().await
+    };
+    let output = tokio::time::timeout(limit, exchange).await??;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let complaint: String = String::from_utf8_lossy(&output.stderr).trim().chars().take(300).collect();
+    Err(io::Error::other(format!("{complaint} ({})", output.status)))
+}
+
+/// Linux can run it even after an upgrade has replaced the file.
+fn own_program() -> io::Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { Ok(link.into()) } else { std::env::current_exe() }
+}
+
+/// The bytes in the files below it.
+pub fn size(folder: &Path) -> u64 {
+    let size_of = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(file) if file.is_dir() => size(&entry.path()),
+        other => other.map_or(0, |file| file.len()),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().map(size_of).sum()
+}
