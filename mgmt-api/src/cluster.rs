@@ -1,20 +1,53 @@
 //! `/api/cluster-name`, Leveret's own `/api/cluster-status`, and who runs or has an alarm.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::Json;
+use axum::http::StatusCode;
 use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
 use leveret_broker::meta::{Member, Topology};
-use leveret_broker::ops::Role;
-use serde_json::{Value, json};
+use leveret_broker::ops::{Definition, Role};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::caller::Caller;
+use crate::body::JsonBody;
+use crate::caller::{Administrator, Caller};
 use crate::error::ApiResult;
+use crate::openapi::Routes;
 
-pub fn routes() -> Router {
-    Router::new().route("/cluster-name", get(cluster_name)).route("/cluster-status", get(cluster_status))
+pub fn routes() -> Routes {
+    Routes::new("Nodes")
+        .get("/cluster-name", cluster_name, "The cluster's name")
+        .put("/cluster-name", set_cluster_name, "Renames the cluster")
+        .get("/cluster-status", cluster_status, "The members, their alarms, and whether this node has a majority")
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct ClusterName {
+    name: String,
+}
+
+/// In the shape of `rabbitmqctl cluster_status --formatter json`.
+#[derive(Serialize, JsonSchema)]
+struct ClusterStatus {
+    cluster_name: String,
+    disk_nodes: Vec<String>,
+    ram_nodes: Vec<String>,
+    running_nodes: Vec<String>,
+    alarms: Vec<Alarm>,
+    /// The sides of a cluster that have diverged, which Raft rules out.
+    partitions: BTreeMap<String, Vec<String>>,
+    has_majority: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Alarm {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    /// `disk` or `memory`.
+    resource: &'static str,
+    node: String,
 }
 
 /// This node and the peers that it hears from.
@@ -29,39 +62,43 @@ pub fn members_by_name(topology: &Topology) -> Vec<&Member> {
 }
 
 /// Those of the nodes that are wanted.
-pub fn alarms(broker: &Broker, is_wanted: impl Fn(NodeId) -> bool) -> Vec<Value> {
+pub fn alarms(broker: &Broker, is_wanted: impl Fn(NodeId) -> bool) -> Vec<Alarm> {
     let (topology, conditions) = (broker.topology(), broker.conditions().borrow().clone());
     let mut alarms = Vec::new();
     for member in members_by_name(&topology).into_iter().filter(|member| is_wanted(member.id)) {
         for (resource, nodes) in [("disk", &conditions.disk_alarms), ("memory", &conditions.memory_alarms)] {
             if nodes.contains(&member.id) {
-                alarms.push(json!({ "type": "resource_limit", "resource": resource, "node": member.name }));
+                alarms.push(Alarm { kind: "resource_limit", resource, node: member.name.clone() });
             }
         }
     }
     alarms
 }
 
-async fn cluster_name(caller: Caller) -> ApiResult<Json<Value>> {
-    Ok(Json(json!({ "name": caller.broker()?.topology().cluster_name() })))
+async fn cluster_name(caller: Caller) -> ApiResult<Json<ClusterName>> {
+    Ok(Json(ClusterName { name: caller.broker()?.topology().cluster_name().to_owned() }))
 }
 
-/// In the shape of `rabbitmqctl cluster_status --formatter json`.
-async fn cluster_status(caller: Caller) -> ApiResult<Json<Value>> {
+async fn set_cluster_name(
+    Administrator(caller): Administrator,
+    JsonBody(ClusterName { name }): JsonBody<ClusterName>,
+) -> ApiResult<StatusCode> {
+    caller.define(Definition::ClusterName(name)).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+async fn cluster_status(caller: Caller) -> ApiResult<Json<ClusterStatus>> {
     caller.require(Role::Monitoring)?;
     let broker = caller.broker()?;
     let (topology, up) = (broker.topology(), running_nodes(&broker));
     let members = members_by_name(&topology);
-    let running = members.iter().filter(|member| up.contains(&member.id));
     let has_majority = broker.conditions().borrow().has_majority;
-    Ok(Json(json!({
-        "cluster_name": topology.cluster_name(),
-        "disk_nodes": Vec::from_iter(members.iter().map(|member| &member.name)),
-        "ram_nodes": [],
-        "running_nodes": Vec::from_iter(running.map(|member| &member.name)),
-        "alarms": alarms(&broker, |_| true),
-        // RabbitMQ lists the sides of a cluster that have diverged, which Raft rules out.
-        "partitions": {},
-        "has_majority": has_majority,
-    })))
+    Ok(Json(ClusterStatus {
+        cluster_name: topology.cluster_name().to_owned(),
+        disk_nodes: members.iter().map(|member| member.name.clone()).collect(),
+        ram_nodes: Vec::new(),
+        running_nodes: members.iter().filter(|it| up.contains(&it.id)).map(|member| member.name.clone()).collect(),
+        alarms: alarms(&broker, |_| true),
+        partitions: BTreeMap::new(),
+        has_majority,
+    }))
 }

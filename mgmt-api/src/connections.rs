@@ -1,147 +1,193 @@
-//! `/api/connections`, of this node.
+//! `/api/connections`
 
-use std::sync::Arc;
+use std::net::IpAddr;
 use std::time::UNIX_EPOCH;
 
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::Response;
-use axum::routing::get;
-use axum::{Json, Router};
+use leveret_broker::ids::NodeId;
+use leveret_broker::meta::Name;
 use leveret_broker::ops::Role;
-use leveret_broker::registry::{ConnectionEntry, ConnectionInfo};
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use crate::answer::Serialized;
 use crate::caller::Caller;
-use crate::error::{ApiError, ApiResult};
-use crate::listing::{Listing, long_answer};
+use crate::clients::{self, Client, Close, Depth, Find, Selection, require_unless_own};
+use crate::error::ApiResult;
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::members::{Gathered, Inquiry};
+use crate::openapi::Routes;
 use crate::scope::Scope;
-use crate::tables;
+use crate::stats::{DataRates, FiguresByNode, Ranges, Subject};
+use crate::tables::{self, Object};
 
-pub fn routes() -> Router {
-    Router::new()
-        .route("/connections", get(list))
-        .route("/vhosts/{vhost}/connections", get(list))
-        .route("/connections/{name}", get(show).delete(close))
-        .route("/connections/username/{user}", get(list_of_user).delete(close_of_user))
+pub fn routes() -> Routes {
+    Routes::new("Connections")
+        .get("/connections", list, "The connections of all nodes, the oldest first")
+        .get("/vhosts/{vhost}/connections", list, "The connections to a vhost")
+        .get("/connections/{name}", show, "A connection")
+        .delete("/connections/{name}", close, "Closes a connection, with the header X-Reason as the reason")
+        .get("/connections/username/{user}", list_of_user, "The connections of a user")
+        .delete("/connections/username/{user}", close_of_user, "Closes the connections of a user")
 }
 
-/// The oldest first.
-pub fn visible(scope: &Scope) -> Vec<Arc<ConnectionEntry>> {
-    let mut connections = scope.broker.registry().connections();
-    connections.retain(|entry| scope.covers(&entry.info.vhost) && scope.caller.sees_user(&entry.info.user));
-    connections
+#[derive(Serialize, JsonSchema)]
+struct Connection {
+    name: String,
+    node: Name,
+    user: Name,
+    user_who_performed_action: Name,
+    vhost: Name,
+    state: ConnectionState,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    protocol: &'static str,
+    host: IpAddr,
+    port: u16,
+    peer_host: IpAddr,
+    peer_port: u16,
+    ssl: bool,
+    ssl_protocol: Option<String>,
+    ssl_cipher: Option<String>,
+    peer_cert_subject: Option<String>,
+    auth_mechanism: String,
+    channels: usize,
+    channel_max: u16,
+    frame_max: u32,
+    /// The heartbeat's, in seconds.
+    timeout: u16,
+    /// In milliseconds since 1970.
+    connected_at: u64,
+    client_properties: Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user_provided_name: Option<String>,
+    #[serde(flatten)]
+    data_rates: Option<DataRates>,
 }
 
-pub fn find(caller: &Caller, name: &str) -> ApiResult<Arc<ConnectionEntry>> {
-    let connection = caller.broker()?.registry().connection(name).ok_or(ApiError::NotFound)?;
-    require_unless_own(caller, &connection.info.user, Role::Monitoring)?;
-    Ok(connection)
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ConnectionState {
+    Running,
+    /// There is an alarm, and a publish would block it.
+    Blocking,
+    Blocked,
 }
 
-fn require_unless_own(caller: &Caller, user: &str, role: Role) -> ApiResult<()> {
-    if caller.login.name() == user { Ok(()) } else { caller.require(role) }
+/// How another object refers to a connection.
+#[derive(Serialize, JsonSchema)]
+pub struct ConnectionReference {
+    name: String,
+    peer_host: IpAddr,
+    peer_port: u16,
 }
 
-fn of_user(caller: &Caller, user: &str, role: Role) -> ApiResult<Vec<Arc<ConnectionEntry>>> {
-    require_unless_own(caller, user, role)?;
-    let mut connections = caller.broker()?.registry().connections();
-    connections.retain(|entry| *entry.info.user == *user);
-    Ok(connections)
+impl ConnectionReference {
+    pub fn to(client: &Client) -> Self {
+        Self { name: client.name.clone(), peer_host: client.info.peer.ip(), peer_port: client.info.peer.port() }
+    }
 }
 
-async fn list(scope: Scope, listing: Listing) -> ApiResult<Response> {
-    describe_all(&scope.caller, visible(&scope), listing).await
+async fn list(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Connection>> {
+    list_selected(&scope.caller, Selection::visible(&scope), listing, ranges).await
 }
 
-async fn list_of_user(caller: Caller, Path(user): Path<String>, listing: Listing) -> ApiResult<Response> {
-    describe_all(&caller, of_user(&caller, &user, Role::Monitoring)?, listing).await
+async fn list_of_user(
+    caller: Caller,
+    Path(user): Path<Name>,
+    listing: Listing,
+    ranges: Ranges,
+) -> Gathered<Listed<Connection>> {
+    require_unless_own(&caller, &user, Role::Monitoring)?;
+    list_selected(&caller, Selection::OfUser(user), listing, ranges).await
 }
 
-async fn show(caller: Caller, Path(name): Path<String>, listing: Listing) -> ApiResult<Json<Value>> {
-    Ok(listing.one(describe(&Here::of(&caller)?, &*find(&caller, &name)?)))
+async fn list_selected(
+    caller: &Caller,
+    selection: Selection,
+    listing: Listing,
+    ranges: Ranges,
+) -> Gathered<Listed<Connection>> {
+    let inquiry = Inquiry::of(caller)?;
+    let clients = clients::gather(&inquiry, Find(selection, Depth::Connections)).await?;
+    let (clients, rest) = off_the_runtime(|| listing.narrow(clients, |client| &client.name)).await?;
+    let figures = FiguresByNode::ask(&inquiry, clients.iter().map(subject).collect(), &ranges).await?;
+    let list = off_the_runtime(move || rest.list(clients.into_iter().map(|client| describe(client, &figures)))).await?;
+    Ok((inquiry.missing(), list))
+}
+
+async fn show(
+    caller: Caller,
+    Path(name): Path<String>,
+    listing: Listing,
+    ranges: Ranges,
+) -> ApiResult<Serialized<Connection>> {
+    let inquiry = Inquiry::of(&caller)?;
+    let client = clients::named(&caller, &inquiry, &name, Depth::Connections).await?;
+    let figures = FiguresByNode::ask(&inquiry, vec![subject(&client)], &ranges).await?;
+    off_the_runtime(move || listing.show(describe(client, &figures))).await
 }
 
 async fn close(caller: Caller, Path(name): Path<String>, headers: HeaderMap) -> ApiResult<StatusCode> {
-    let connection = find(&caller, &name)?;
-    require_unless_own(&caller, &connection.info.user, Role::Administrator)?;
-    Ok(close_all(&[connection], &headers))
+    let inquiry = Inquiry::of(&caller)?;
+    let client = clients::named(&caller, &inquiry, &name, Depth::Connections).await?;
+    require_unless_own(&caller, &client.info.user, Role::Administrator)?;
+    let closed = inquiry.ask(client.node, closing(Selection::Named(name), &headers)).await;
+    closed.map(|()| StatusCode::NO_CONTENT).ok_or_else(|| inquiry.missing().unavailable("it may still be open"))
 }
 
-async fn close_of_user(caller: Caller, Path(user): Path<String>, headers: HeaderMap) -> ApiResult<StatusCode> {
-    Ok(close_all(&of_user(&caller, &user, Role::Administrator)?, &headers))
+async fn close_of_user(caller: Caller, Path(user): Path<Name>, headers: HeaderMap) -> ApiResult<StatusCode> {
+    require_unless_own(&caller, &user, Role::Administrator)?;
+    let inquiry = Inquiry::of(&caller)?;
+    inquiry.ask_all(closing(Selection::OfUser(user), &headers)).await;
+    match inquiry.missing() {
+        missing if missing.is_empty() => Ok(StatusCode::NO_CONTENT),
+        missing => Err(missing.unavailable("only the connections on the other nodes were closed")),
+    }
 }
 
-fn close_all(connections: &[Arc<ConnectionEntry>], headers: &HeaderMap) -> StatusCode {
+fn closing(selection: Selection, headers: &HeaderMap) -> Close {
     let given = headers.get("x-reason").map(|reason| String::from_utf8_lossy(reason.as_bytes()));
-    let reason = given.as_deref().unwrap_or("Closed via management plugin");
-    connections.iter().for_each(|connection| connection.close(reason));
-    StatusCode::NO_CONTENT
+    Close { selection, reason: given.as_deref().unwrap_or("Closed via management plugin").to_owned() }
 }
 
-/// What this node's connections have in common.
-struct Here {
-    node: String,
-    has_alarm: bool,
+fn subject(client: &Client) -> (NodeId, Subject) {
+    (client.node, Subject::Connection(client.info.client))
 }
 
-impl Here {
-    fn of(caller: &Caller) -> ApiResult<Self> {
-        let has_alarm = caller.broker()?.conditions().borrow().blocks_publishers();
-        Ok(Self { node: caller.node.name(), has_alarm })
+fn describe(client: Client, figures: &FiguresByNode) -> Connection {
+    let data_rates = figures.get(subject(&client)).map(|figure| figure.data_rates());
+    let info = client.info;
+    Connection {
+        name: client.name,
+        node: client.node_name,
+        state: match (client.is_blocked, client.has_alarm) {
+            (true, _) => ConnectionState::Blocked,
+            (false, true) => ConnectionState::Blocking,
+            (false, false) => ConnectionState::Running,
+        },
+        kind: "network",
+        protocol: "AMQP 0-9-1",
+        host: info.local.ip(),
+        port: info.local.port(),
+        peer_host: info.peer.ip(),
+        peer_port: info.peer.port(),
+        ssl: info.tls.is_some(),
+        ssl_protocol: info.tls.as_ref().map(|tls| tls.protocol.clone()),
+        ssl_cipher: info.tls.as_ref().map(|tls| tls.cipher.clone()),
+        user_provided_name: info.user_provided_name().map(str::to_owned),
+        peer_cert_subject: info.tls.and_then(|tls| tls.peer_subject),
+        user_who_performed_action: info.user.clone(),
+        user: info.user,
+        vhost: info.vhost,
+        auth_mechanism: info.mechanism,
+        channels: client.channel_count,
+        channel_max: info.channel_max,
+        frame_max: info.frame_max,
+        timeout: info.heartbeat,
+        connected_at: info.connected_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
+        client_properties: tables::to_json(&info.client_properties),
+        data_rates,
     }
-}
-
-fn describe_all(
-    caller: &Caller,
-    connections: Vec<Arc<ConnectionEntry>>,
-    listing: Listing,
-) -> impl Future<Output = ApiResult<Response>> + use<> {
-    let here = Here::of(caller);
-    long_answer(move || {
-        let here = here?;
-        listing.of(connections.iter().map(|connection| describe(&here, connection)))
-    })
-}
-
-fn describe(here: &Here, connection: &ConnectionEntry) -> Value {
-    let info = &connection.info;
-    let state = match (connection.is_blocked(), here.has_alarm) {
-        (true, _) => "blocked",
-        (false, true) => "blocking",
-        (false, false) => "running",
-    };
-    let mut fields = json!({
-        "name": info.name(),
-        "node": here.node,
-        "user": info.user,
-        "vhost": info.vhost,
-        "state": state,
-        "type": "network",
-        "protocol": "AMQP 0-9-1",
-        "host": info.local.ip(),
-        "port": info.local.port(),
-        "peer_host": info.peer.ip(),
-        "peer_port": info.peer.port(),
-        "ssl": info.tls.is_some(),
-        "ssl_protocol": info.tls.as_ref().map(|tls| &tls.protocol),
-        "ssl_cipher": info.tls.as_ref().map(|tls| &tls.cipher),
-        "peer_cert_subject": info.tls.as_ref().map(|tls| &tls.peer_subject),
-        "auth_mechanism": info.mechanism,
-        "channels": connection.channel_count(),
-        "channel_max": info.channel_max,
-        "frame_max": info.frame_max,
-        "timeout": info.heartbeat,
-        "connected_at": info.connected_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
-        "client_properties": tables::to_json(&info.client_properties),
-    });
-    if let Some(name) = info.user_provided_name() {
-        fields["user_provided_name"] = name.into();
-    }
-    fields
-}
-
-/// How a channel refers to its connection.
-pub fn details(info: &ConnectionInfo) -> Value {
-    json!({ "name": info.name(), "peer_host": info.peer.ip(), "peer_port": info.peer.port() })
 }

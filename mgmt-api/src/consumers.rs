@@ -1,119 +1,166 @@
-//! `/api/consumers`, of this node's connections.
+//! `/api/consumers`
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::response::Response;
-use axum::routing::get;
-use leveret_broker::Broker;
-use leveret_broker::ids::{ConsumerId, NodeId};
-use leveret_broker::meta::QueueDef;
-use leveret_broker::registry::{ChannelInfo, ConnectionEntry, ConsumerInfo};
-use serde_json::{Value, json};
+use leveret_broker::ids::{ConsumerId, NodeId, QueueId};
+use leveret_broker::meta::{Name, QueueDef, Topology};
+use leveret_broker::registry::ConsumerInfo;
+use leveret_protocol::FieldValue;
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use crate::caller::Caller;
-use crate::error::ApiResult;
-use crate::listing::{Listing, long_answer};
+use crate::clients::{self, Client, Depth, Find, Selection};
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::members::{Gathered, Inquiry};
+use crate::openapi::Routes;
 use crate::scope::Scope;
 use crate::survey::{Report, survey};
+use crate::tables::Object;
 use crate::{channels, tables};
 
-pub fn routes() -> Router {
-    Router::new().route("/consumers", get(list)).route("/consumers/{vhost}", get(list))
+pub fn routes() -> Routes {
+    Routes::new("Consumers").get("/consumers", list, "The consumers of all nodes").get(
+        "/consumers/{vhost}",
+        list,
+        "The consumers in a vhost",
+    )
 }
 
-struct Consumer {
-    connection: Arc<ConnectionEntry>,
+#[derive(Serialize, JsonSchema)]
+pub struct Consumer {
+    pub consumer_tag: String,
+    queue: QueueReference,
+    ack_required: bool,
+    pub exclusive: bool,
+    /// 0 is no limit.
+    prefetch_count: u16,
+    /// How many milliseconds it may hold a message. 0 is no limit.
+    consumer_timeout: u64,
+    arguments: Object,
+    active: bool,
+    pub activity_status: ActivityStatus,
+    channel_details: ChannelReference,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ActivityStatus {
+    Up,
+    SingleActive,
+    Waiting,
+    /// The queue has a single active consumer, and did not say which.
+    Unknown,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct QueueReference {
+    name: Name,
+    vhost: Name,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ChannelReference {
+    name: String,
+    number: u16,
+    node: Name,
+    user: Name,
+    connection_name: String,
+    peer_host: IpAddr,
+    peer_port: u16,
+}
+
+/// A consumer that has yet to be described.
+#[derive(Clone, Copy)]
+struct Found<'a> {
+    client: &'a Client,
     channel: u16,
-    info: ConsumerInfo,
-    queue: Arc<QueueDef>,
-    /// Its `activity_status`, unless that is for a queue to say which did not answer.
-    activity: Option<&'static str>,
+    info: &'a ConsumerInfo,
+    queue: &'a Arc<QueueDef>,
 }
 
-async fn list(scope: Scope, listing: Listing) -> ApiResult<Response> {
-    let mut consumers = in_vhosts(&scope.broker, |vhost| scope.covers(vhost));
-    learn_activity(&scope.broker, &mut consumers).await;
-    let node = scope.caller.node.name();
-    long_answer(move || listing.of(consumers.iter().map(|consumer| consumer.describe(&node)))).await
+/// For each queue that has answered, its single active consumer.
+type Active = BTreeMap<QueueId, Option<(NodeId, ConsumerId)>>;
+
+async fn list(scope: Scope, listing: Listing) -> Gathered<Listed<Consumer>> {
+    let (inquiry, topology) = (Inquiry::of(&scope.caller)?, scope.topology.clone());
+    let clients = clients::gather(&inquiry, Find(Selection::visible(&scope), Depth::Consumers(None))).await?;
+    let (queues, clients) = off_the_runtime(move || Ok((queues_to_ask(&topology, &clients), clients))).await?;
+    let reports = survey(&inquiry, queues).await;
+    let list = off_the_runtime(move || listing.all(describe_all(&scope.topology, &clients, &reports))).await?;
+    Ok((inquiry.missing(), list))
 }
 
-pub fn of_queue(caller: &Caller, broker: &Broker, report: &Report) -> Vec<Value> {
-    let mut consumers = in_vhosts(broker, |vhost| *vhost == *report.queue.vhost);
-    consumers.retain(|consumer| consumer.queue.id == report.queue.id);
-    consumers.iter_mut().for_each(|consumer| consumer.learn_from(report, broker.origin().node));
-    consumers.iter().map(|consumer| consumer.describe(&caller.node.name())).collect()
+/// For a few.
+pub async fn of_clients(inquiry: &Inquiry, clients: &[Client]) -> Vec<Consumer> {
+    let topology = inquiry.broker().topology();
+    describe_all(&topology, clients, &survey(inquiry, queues_to_ask(&topology, clients)).await)
 }
 
-pub async fn of_channel(caller: &Caller, on: &Arc<ConnectionEntry>, channel: &ChannelInfo) -> ApiResult<Vec<Value>> {
-    let broker = caller.broker()?;
-    let mut consumers = on_channel(&broker, on, channel);
-    learn_activity(&broker, &mut consumers).await;
-    Ok(consumers.iter().map(|consumer| consumer.describe(&caller.node.name())).collect())
+/// `reports` are those of the queues with a single active consumer, at least.
+pub fn describe_all(topology: &Topology, clients: &[Client], reports: &[Report]) -> Vec<Consumer> {
+    let active = reports.iter().filter_map(|it| Some((it.queue.id, it.status()?.active_consumer))).collect();
+    all_of(topology, clients).map(|found| found.describe(&active)).collect()
 }
 
-fn in_vhosts(broker: &Broker, is_wanted: impl Fn(&str) -> bool) -> Vec<Consumer> {
-    let mut consumers = Vec::new();
-    for connection in broker.registry().connections().iter().filter(|connection| is_wanted(&connection.info.vhost)) {
-        consumers.extend(connection.channels().iter().flat_map(|channel| on_channel(broker, connection, channel)));
-    }
-    consumers
+fn queues_to_ask(topology: &Topology, clients: &[Client]) -> Vec<Arc<QueueDef>> {
+    let queues = all_of(topology, clients).map(|found| found.queue).filter(|queue| has_single_active(queue));
+    BTreeMap::from_iter(queues.map(|queue| (queue.id, queue.clone()))).into_values().collect()
 }
 
-fn on_channel(broker: &Broker, connection: &Arc<ConnectionEntry>, channel: &ChannelInfo) -> Vec<Consumer> {
-    let topology = broker.topology();
-    let listed = channel.consumers.iter().filter_map(|info| {
-        let queue = topology.queue(&connection.info.vhost, &info.queue).filter(|queue| !queue.is_hidden())?.clone();
-        let activity = (!queue.flag_setting("single-active-consumer")).then_some("up");
-        Some(Consumer { connection: connection.clone(), channel: channel.number, info: info.clone(), queue, activity })
-    });
-    listed.collect()
+fn has_single_active(queue: &QueueDef) -> bool {
+    queue.flag_setting("single-active-consumer")
 }
 
-/// Only queues with a single active consumer need to be asked.
-async fn learn_activity(broker: &Broker, consumers: &mut [Consumer]) {
-    let unknown = consumers.iter().filter(|consumer| consumer.activity.is_none());
-    let queues: BTreeMap<_, _> = unknown.map(|consumer| (consumer.queue.id, consumer.queue.clone())).collect();
-    let reports = survey(broker, queues.into_values().collect()).await;
-    let reports: BTreeMap<_, _> = reports.iter().map(|report| (report.queue.id, report)).collect();
-    for consumer in consumers {
-        if let Some(report) = reports.get(&consumer.queue.id) {
-            consumer.learn_from(report, broker.origin().node);
+fn all_of<'a>(topology: &'a Topology, clients: &'a [Client]) -> impl Iterator<Item = Found<'a>> {
+    let channels = clients.iter().flat_map(|client| client.channels.iter().map(move |channel| (client, channel)));
+    channels.flat_map(move |(client, channel)| {
+        channel.consumers.iter().filter_map(move |info| {
+            let queue = topology.queue(&client.info.vhost, &info.queue)?;
+            Some(Found { client, channel: channel.number, info, queue })
+        })
+    })
+}
+
+impl Found<'_> {
+    fn activity(&self, active: &Active) -> ActivityStatus {
+        let id = (self.client.node, ConsumerId { client: self.client.info.client, number: self.info.number });
+        match active.get(&self.queue.id) {
+            _ if !has_single_active(self.queue) => ActivityStatus::Up,
+            Some(active) if *active == Some(id) => ActivityStatus::SingleActive,
+            Some(_) => ActivityStatus::Waiting,
+            None => ActivityStatus::Unknown,
         }
     }
-}
 
-impl Consumer {
-    fn learn_from(&mut self, report: &Report, this_node: NodeId) {
-        let id = (this_node, ConsumerId { client: self.connection.info.client, number: self.info.number });
-        let told = report.status().map(|it| if it.active_consumer == Some(id) { "single_active" } else { "waiting" });
-        self.activity = self.activity.or(told);
+    fn timeout_millis(&self) -> Option<u64> {
+        let own = self.info.arguments.get("x-consumer-timeout").and_then(FieldValue::as_integer);
+        let set = own.or_else(|| self.queue.integer_setting("consumer-timeout")).map(i64::unsigned_abs);
+        set.or(self.client.consumer_timeout.map(|timeout| timeout.as_millis() as u64))
     }
 
-    fn describe(&self, node: &str) -> Value {
-        let connection = &self.connection.info;
-        let mut fields = json!({
-            "consumer_tag": self.info.tag,
-            "queue": { "name": self.queue.name, "vhost": self.queue.vhost },
-            "ack_required": self.info.ack_required,
-            "exclusive": self.info.exclusive,
-            "prefetch_count": self.info.prefetch,
-            "arguments": tables::to_json(&self.info.arguments),
-            "channel_details": {
-                "name": channels::name(connection, self.channel),
-                "number": self.channel,
-                "node": node,
-                "user": connection.user,
-                "connection_name": connection.name(),
-                "peer_host": connection.peer.ip(),
-                "peer_port": connection.peer.port(),
+    fn describe(&self, active: &Active) -> Consumer {
+        let (Self { client, channel, info, queue }, activity_status) = (*self, self.activity(active));
+        Consumer {
+            consumer_tag: info.tag.clone(),
+            queue: QueueReference { name: queue.name.clone(), vhost: queue.vhost.clone() },
+            ack_required: info.ack_required,
+            exclusive: info.exclusive,
+            prefetch_count: info.prefetch,
+            consumer_timeout: self.timeout_millis().unwrap_or(0),
+            arguments: tables::to_json(&info.arguments),
+            active: matches!(activity_status, ActivityStatus::Up | ActivityStatus::SingleActive),
+            activity_status,
+            channel_details: ChannelReference {
+                name: channels::name(client, channel),
+                number: channel,
+                node: client.node_name.clone(),
+                user: client.info.user.clone(),
+                connection_name: client.name.clone(),
+                peer_host: client.info.peer.ip(),
+                peer_port: client.info.peer.port(),
             },
-        });
-        if let Some(activity) = self.activity {
-            fields["active"] = (activity != "waiting").into();
-            fields["activity_status"] = activity.into();
         }
-        fields
     }
 }

@@ -15,6 +15,7 @@ use crate::caller::Caller;
 use crate::cluster;
 use crate::error::{ApiError, ApiResult};
 use crate::scope::Scope;
+use crate::members::Inquiry;
 use crate::survey::survey;
 
 /// RabbitMQ's name, which the permissions of monitoring users spell out.
@@ -93,7 +94,7 @@ async fn quorum_critical(Scope { caller, broker, topology, .. }: Scope) -> Verdi
     let this_node = broker.origin().node;
     let replicated = topology.queues().filter(|queue| queue.placement.nodes().nth(1).is_some());
     let here = replicated.filter(|queue| queue.placement.nodes().any(|node| node == this_node)).cloned().collect();
-    let mut critical = survey(&broker, here).await;
+    let mut critical = survey(&Inquiry::of(&caller)?, here).await;
     critical.retain(|report| report.status().is_none_or(|status| !has_majority_without(status, this_node)));
     let visible = critical.iter().filter(|it| topology.vhost(&it.queue.vhost).is_some_and(|vhost| caller.sees(vhost)));
     let queues: Value = visible.map(|it| json!({ "name": it.queue.name, "virtual_host": it.queue.vhost })).collect();

@@ -8,6 +8,7 @@ mod bindings;
 mod body;
 mod caller;
 mod channels;
+mod clients;
 mod cluster;
 mod connections;
 mod consumers;
@@ -16,19 +17,20 @@ mod definitions;
 mod error;
 mod exchanges;
 mod health;
+mod history;
 mod input;
 mod listing;
 mod members;
 mod messages;
+mod metrics;
 mod nodes;
 mod openapi;
 mod overview;
 mod policies;
-mod properties;
 mod queue_view;
 mod queues;
-mod rates;
 mod scope;
+mod stats;
 mod survey;
 mod tables;
 
@@ -50,14 +52,22 @@ use crate::answer::Serialized;
 use crate::caller::{Caller, Connection};
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
+pub use crate::metrics::{Exposure, serve_metrics};
 use crate::openapi::Routes;
+pub use crate::stats::{run_if_archivist, save_history, start_sampling};
 
+/// The RabbitMQ whose API and features this one follows. Tools choose what to ask for by it.
+const RABBITMQ_VERSION: &str = "3.13.7";
 /// For a request's head to arrive. It ends idle connections too.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
-static ROUTES: LazyLock<Router> =
-    LazyLock::new(|| Router::new().nest("/api", routes().into_router()).fallback(async |_: Caller| ApiError::NotFound));
+static ROUTES: LazyLock<Router> = LazyLock::new(|| {
+    Router::new()
+        .nest("/api", routes().into_router())
+        .merge(metrics::routes())
+        .merge(members::routes()).fallback(async |_: Caller| ApiError::NotFound)
+});
 
 #[derive(Clone, Copy, Debug)]
 pub enum Peer {
@@ -79,12 +89,12 @@ fn routes() -> Routes {
         .merge(definitions::routes())
         .merge(exchanges::routes())
         .merge(health::routes())
+        .merge(history::routes())
         .merge(messages::routes())
         .merge(nodes::routes())
         .merge(overview::routes())
         .merge(policies::routes())
         .merge(queues::routes())
-        .merge(members::routes())
 }
 
 async fn document(_: Caller) -> ApiResult<Serialized<Value>> {
@@ -93,7 +103,11 @@ async fn document(_: Caller) -> ApiResult<Serialized<Value>> {
 
 /// Serves HTTP/1.1 until the peer leaves.
 pub async fn serve_connection(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, node: Node, peer: Peer) {
-    let routes = TowerToHyperService::new(ROUTES.clone());
+    serve(io, ROUTES.clone(), node, peer).await;
+}
+
+async fn serve(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router, node: Node, peer: Peer) {
+    let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(Connection { node: node.clone(), peer });
         if let Some(uri) = without_trailing_slash(request.uri()) {

@@ -1,48 +1,63 @@
 //! `/api/nodes`
 
+use std::net::SocketAddr;
+use std::num::NonZero;
+
 use axum::extract::Path;
-use axum::routing::get;
-use axum::{Json, Router};
+use futures_util::future::join_all;
 use leveret_broker::Broker;
 use leveret_broker::meta::Member;
 use leveret_broker::node::Node;
 use leveret_broker::ops::Role;
-use serde::Serialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+use crate::RABBITMQ_VERSION;
+use crate::answer::Serialized;
 use crate::caller::Caller;
 use crate::cluster::{members_by_name, running_nodes};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::Listing;
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::members::{Gathered, Inquiry, Question};
+use crate::openapi::Routes;
+use crate::overview::{RATES_MODE, VERSION};
+use crate::stats::{Churn, FiguresByNode, Ranges, Subject, UsageDetails};
 
-pub fn routes() -> Router {
-    Router::new().route("/nodes", get(list)).route("/nodes/{name}", get(show))
+pub fn routes() -> Routes {
+    Routes::new("Nodes").get("/nodes", list, "The members of the cluster").get("/nodes/{name}", show, "A member")
 }
 
-#[derive(Serialize)]
-struct NodeView<'a> {
-    name: &'a str,
+#[derive(Serialize, JsonSchema)]
+struct ClusterNode {
+    name: String,
     #[serde(rename = "type")]
     kind: &'static str,
     running: bool,
+    /// Its queues are moving to the other nodes.
+    being_drained: bool,
     #[serde(flatten)]
     health: Option<Health>,
     #[serde(flatten)]
     gauges: Option<Gauges>,
+    #[serde(flatten)]
+    usage: Option<UsageDetails>,
+    #[serde(flatten)]
+    churn: Option<Churn>,
 }
 
 /// Known of every node that runs.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Health {
     mem_alarm: bool,
     disk_free_alarm: bool,
     /// The nodes that have diverged from this one, which Raft rules out.
-    partitions: [&'static str; 0],
+    partitions: Vec<String>,
+    rates_mode: &'static str,
 }
 
-/// Known only of the node that answers.
-#[derive(Serialize)]
-struct Gauges {
+/// Known of every node that answers.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Gauges {
     mem_used: u64,
     mem_limit: u64,
     disk_free: u64,
@@ -51,45 +66,99 @@ struct Gauges {
     fd_total: u64,
     /// In milliseconds.
     uptime: u64,
+    processors: Option<usize>,
     os_pid: String,
+    db_dir: String,
+    /// The RabbitMQ whose API it follows.
+    rabbitmq_version: String,
+    product_version: String,
 }
 
-async fn list(caller: Caller, listing: Listing) -> ApiResult<Json<Value>> {
-    listing.of(describe_all(&caller)?)
-}
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ReadGauges;
 
-async fn show(caller: Caller, Path(name): Path<String>, listing: Listing) -> ApiResult<Json<Value>> {
-    let found = describe_all(&caller)?.into_iter().find(|node| node["name"] == name);
-    Ok(listing.one(found.ok_or(ApiError::NotFound)?))
-}
+impl Question for ReadGauges {
+    const TOPIC: &str = "gauges";
+    type Answer = Gauges;
 
-fn describe_all(caller: &Caller) -> ApiResult<Vec<Value>> {
-    caller.require(Role::Monitoring)?;
-    let broker = caller.broker()?;
-    Ok(members_by_name(&broker.topology()).into_iter().map(|member| describe(&caller.node, &broker, member)).collect())
-}
-
-fn describe(node: &Node, broker: &Broker, member: &Member) -> Value {
-    let (running, conditions) = (running_nodes(broker).contains(&member.id), broker.conditions().borrow().clone());
-    let health = running.then(|| Health {
-        mem_alarm: conditions.memory_alarms.contains(&member.id),
-        disk_free_alarm: conditions.disk_alarms.contains(&member.id),
-        partitions: [],
-    });
-    let gauges = (member.id == broker.origin().node).then(|| gauges(node, broker));
-    json!(NodeView { name: &member.name, kind: "disc", running, health, gauges })
-}
-
-fn gauges(node: &Node, broker: &Broker) -> Gauges {
-    let (memory, (fd_used, fd_total)) = (node.memory(), node.descriptors());
-    Gauges {
-        mem_used: memory.used,
-        mem_limit: memory.limit,
-        disk_free: broker.free_disk_bytes(),
-        disk_free_limit: broker.disk_limit_bytes(),
-        fd_used,
-        fd_total,
-        uptime: node.uptime().as_millis() as u64,
-        os_pid: std::process::id().to_string(),
+    async fn answer(self, node: Node, broker: Broker) -> ApiResult<Gauges> {
+        // It reads the control group's files.
+        let processors = off_the_runtime(|| Ok(std::thread::available_parallelism().ok().map(NonZero::get))).await?;
+        let (memory, (fd_used, fd_total)) = (node.memory(), node.descriptors());
+        Ok(Gauges {
+            mem_used: memory.used,
+            mem_limit: memory.limit,
+            disk_free: broker.free_disk_bytes(),
+            disk_free_limit: broker.disk_limit_bytes(),
+            fd_used,
+            fd_total,
+            uptime: node.uptime().as_millis() as u64,
+            processors,
+            os_pid: std::process::id().to_string(),
+            db_dir: node.data_dir().display().to_string(),
+            rabbitmq_version: RABBITMQ_VERSION.to_owned(),
+            product_version: VERSION.to_owned(),
+        })
     }
+}
+
+/// Answered with each listener's protocol and address.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ListListeners;
+
+impl Question for ListListeners {
+    const TOPIC: &str = "listeners";
+    type Answer = Vec<(String, SocketAddr)>;
+
+    async fn answer(self, node: Node, _: Broker) -> ApiResult<Self::Answer> {
+        Ok(node.listeners().into_iter().map(|listener| (listener.protocol.to_owned(), listener.address)).collect())
+    }
+}
+
+async fn list(caller: Caller, listing: Listing, ranges: Ranges) -> Gathered<Listed<ClusterNode>> {
+    caller.require(Role::Monitoring)?;
+    let (inquiry, topology) = (Inquiry::of(&caller)?, caller.broker()?.topology());
+    let nodes = describe_all(&inquiry, &members_by_name(&topology), &ranges).await?;
+    Ok((inquiry.missing(), off_the_runtime(|| listing.all(nodes)).await?))
+}
+
+async fn show(
+    caller: Caller,
+    Path(name): Path<String>,
+    listing: Listing,
+    ranges: Ranges,
+) -> Gathered<Serialized<ClusterNode>> {
+    caller.require(Role::Monitoring)?;
+    let (inquiry, topology) = (Inquiry::of(&caller)?, caller.broker()?.topology());
+    let named = Vec::from_iter(topology.members().find(|member| member.name == name));
+    let node = describe_all(&inquiry, &named, &ranges).await?.pop().ok_or(ApiError::NotFound)?;
+    Ok((inquiry.missing(), off_the_runtime(move || listing.show(node)).await?))
+}
+
+async fn describe_all(inquiry: &Inquiry, members: &[&Member], ranges: &Ranges) -> ApiResult<Vec<ClusterNode>> {
+    let (gauges, figures) = tokio::join!(
+        join_all(members.iter().map(|member| inquiry.ask(member.id, ReadGauges))),
+        FiguresByNode::ask(inquiry, members.iter().map(|member| (member.id, Subject::Node)).collect(), ranges),
+    );
+    let (figures, broker) = (figures?, inquiry.broker());
+    let (running, conditions) = (running_nodes(broker), broker.conditions().borrow().clone());
+    let describe = |(member, gauges): (&&Member, _)| {
+        let (running, figure) = (running.contains(&member.id), figures.get((member.id, Subject::Node)));
+        ClusterNode {
+            name: member.name.clone(),
+            kind: "disc",
+            running,
+            being_drained: member.is_leaving,
+            health: running.then(|| Health {
+                mem_alarm: conditions.memory_alarms.contains(&member.id),
+                disk_free_alarm: conditions.disk_alarms.contains(&member.id),
+                partitions: Vec::new(),
+                rates_mode: RATES_MODE,
+            }),
+            gauges,
+            usage: figure.as_ref().map(|figure| figure.usage()),
+            churn: figure.map(|figure| figure.churn()),
+        }
+    };
+    Ok(members.iter().zip(gauges).map(describe).collect())
 }

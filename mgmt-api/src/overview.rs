@@ -1,73 +1,224 @@
 //! `/api/overview` and `/api/whoami`.
 
-use axum::routing::get;
-use axum::{Json, Router};
+use std::net::IpAddr;
+
+use axum::Json;
 use leveret_broker::engine::api::QueueStatus;
-use leveret_broker::meta::ExchangeKind;
+use leveret_broker::meta::{ExchangeKind, Topology};
 use leveret_broker::ops::Role;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
+use crate::RABBITMQ_VERSION;
+use crate::answer::Serialized;
 use crate::caller::Caller;
-use crate::connections;
-use crate::error::ApiResult;
-use crate::listing::Listing;
-use crate::rates::MessageStats;
+use crate::clients::{Count, Selection};
+use crate::listing::{Listing, off_the_runtime};
+use crate::members::{Gathered, Inquiry, MissingNodes};
+use crate::nodes::ListListeners;
+use crate::openapi::Routes;
 use crate::scope::Scope;
+use crate::stats::{Churn, Figures, LengthDetails, MessageStats, RETENTION, Ranges, Retention, Subject};
 use crate::survey::{Report, messages, survey};
+use crate::tables::Object;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// RabbitMQ's name for rates by object, but not by pair of objects.
+pub const RATES_MODE: &str = "basic";
 
-pub fn routes() -> Router {
-    Router::new().route("/overview", get(overview)).route("/whoami", get(whoami))
+pub fn routes() -> Routes {
+    Routes::new("Overview").get("/overview", overview, "Versions, listeners, and totals of what the user may see").get(
+        "/whoami",
+        whoami,
+        "The user who asks",
+    )
 }
 
-/// The totals cover what the caller may see.
-async fn overview(scope: Scope, listing: Listing) -> ApiResult<Json<Value>> {
-    let reports = survey(&scope.broker, scope.queues()).await;
-    let total = |count: fn(&QueueStatus) -> u64| reports.iter().filter_map(Report::status).map(count).sum::<u64>();
-    let stats = reports.iter().flat_map(|report| &report.answer).map(|(_, stats)| *stats);
-    // Each vhost has a default exchange too.
-    let exchanges: usize = scope.vhosts().map(|vhost| vhost.exchanges().count() + 1).sum();
-    let exchange_types = ExchangeKind::ALL.map(|kind| json!({ "name": kind.name(), "enabled": true }));
-    let (connections, node) = (connections::visible(&scope), &scope.caller.node);
-    let mut fields = json!({
-        "product_name": "Leveret",
-        "product_version": VERSION,
-        "management_version": VERSION,
-        "rabbitmq_version": VERSION,
-        "cluster_name": scope.topology.cluster_name(),
-        "node": node.name(),
-        "exchange_types": exchange_types,
-        "object_totals": {
-            "connections": connections.len(),
-            "channels": connections.iter().map(|connection| connection.channel_count()).sum::<usize>(),
-            "queues": reports.len(),
-            "exchanges": exchanges,
-            "consumers": total(|status| status.consumers.into()),
-        },
-        "queue_totals": {
-            "messages": total(messages),
-            "messages_ready": total(|status| status.ready),
-            "messages_unacknowledged": total(|status| status.unacknowledged),
-            "messages_delayed": total(|status| status.delayed),
-        },
-        "message_stats": stats.fold(MessageStats::default(), MessageStats::plus).to_json(),
-    });
-    if scope.caller.login.has_role(Role::Monitoring) {
-        let listeners = node.listeners().into_iter().map(|listener| {
-            let (address, port) = (listener.address.ip(), listener.address.port());
-            json!({ "node": node.name(), "protocol": listener.protocol, "ip_address": address, "port": port })
+#[derive(Serialize, JsonSchema)]
+struct Overview {
+    product_name: &'static str,
+    product_version: &'static str,
+    management_version: &'static str,
+    /// The RabbitMQ whose API this one follows.
+    rabbitmq_version: &'static str,
+    cluster_name: String,
+    /// The global parameter of that name.
+    cluster_tags: Object,
+    /// The one that answers.
+    node: String,
+    rates_mode: &'static str,
+    sample_retention_policies: Retention,
+    exchange_types: Vec<ExchangeType>,
+    default_queue_type: &'static str,
+    object_totals: ObjectTotals,
+    queue_totals: Possibly<QueueTotals>,
+    message_stats: Possibly<MessageStats>,
+    #[serde(flatten)]
+    for_monitoring: Option<ForMonitoring>,
+    #[serde(skip_serializing_if = "MissingNodes::is_empty")]
+    missing_nodes: MissingNodes,
+    /// How many queues did not answer. Their messages and consumers are not in the totals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uncounted_queues: Option<usize>,
+}
+
+/// An empty object if there is nothing to say.
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Possibly<T> {
+    #[serde(flatten)]
+    fields: Option<T>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ExchangeType {
+    name: &'static str,
+    enabled: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ObjectTotals {
+    connections: usize,
+    channels: usize,
+    queues: usize,
+    exchanges: usize,
+    /// Left out if none of the queues answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consumers: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct QueueTotals {
+    messages: u64,
+    messages_ready: u64,
+    messages_unacknowledged: u64,
+    messages_delayed: u64,
+    #[serde(flatten)]
+    lengths: LengthDetails,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ForMonitoring {
+    churn_rates: Churn,
+    listeners: Vec<Listener>,
+    contexts: Vec<WebContext>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listener {
+    node: String,
+    protocol: String,
+    ip_address: IpAddr,
+    port: u16,
+    tls: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct WebContext {
+    node: String,
+    description: &'static str,
+    path: &'static str,
+    ip: IpAddr,
+    port: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct CurrentUser {
+    name: String,
+    tags: Vec<String>,
+    /// There is no other kind.
+    is_internal_user: bool,
+}
+
+async fn overview(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Serialized<Overview>> {
+    let (inquiry, is_monitor) = (Inquiry::of(&scope.caller)?, scope.caller.login.has_role(Role::Monitoring));
+    let (queues, scope) = off_the_runtime(move || Ok((scope.queues(), scope))).await?;
+    let subjects = if is_monitor { vec![Subject::Node] } else { scope.vhosts().map(Subject::vhost).collect() };
+    let (reports, figures, clients, listeners) = tokio::join!(
+        survey(&inquiry, queues),
+        Figures::of_cluster(&inquiry, subjects, &ranges),
+        inquiry.ask_all(Count(Selection::visible(&scope))),
+        async { if is_monitor { Some(listeners(&inquiry).await) } else { None } },
+    );
+    let (figures, missing_nodes) = (figures?, inquiry.missing());
+    off_the_runtime(move || {
+        let (figure, statuses) = (figures.sum(), Vec::from_iter(reports.iter().filter_map(Report::status)));
+        let total = |count: fn(&QueueStatus) -> u64| statuses.iter().copied().map(count).sum();
+        let is_counted = reports.is_empty() || !statuses.is_empty();
+        let queue_totals = is_counted.then(|| QueueTotals {
+            messages: total(messages),
+            messages_ready: total(|status| status.ready),
+            messages_unacknowledged: total(|status| status.unacknowledged),
+            messages_delayed: total(|status| status.delayed),
+            lengths: figure.lengths(),
         });
-        fields["listeners"] = listeners.collect();
-        let contexts = node.listeners().into_iter().filter(|listener| listener.protocol == "http").map(|listener| {
-            let port = listener.address.port().to_string();
-            json!({ "node": node.name(), "description": "Leveret Management", "path": "/", "port": port })
-        });
-        fields["contexts"] = contexts.collect();
+        let overview = Overview {
+            product_name: "Leveret",
+            product_version: VERSION,
+            management_version: VERSION,
+            rabbitmq_version: RABBITMQ_VERSION,
+            cluster_name: scope.topology.cluster_name().to_owned(),
+            cluster_tags: cluster_tags(&scope.topology).unwrap_or_default(),
+            node: scope.caller.node.name(),
+            rates_mode: RATES_MODE,
+            sample_retention_policies: RETENTION,
+            exchange_types: ExchangeKind::ALL.map(|kind| ExchangeType { name: kind.name(), enabled: true }).into(),
+            default_queue_type: scope.broker.house_rules().default_queue_type.name(),
+            object_totals: ObjectTotals {
+                connections: clients.iter().map(|(_, counted)| counted.connections).sum(),
+                channels: clients.iter().map(|(_, counted)| counted.channels).sum(),
+                queues: reports.len(),
+                // Each vhost has a default exchange too.
+                exchanges: scope.vhosts().map(|vhost| vhost.exchanges().count() + 1).sum(),
+                consumers: is_counted.then(|| total(|status| status.consumers.into())),
+            },
+            queue_totals: Possibly { fields: queue_totals },
+            message_stats: Possibly { fields: figure.message_stats() },
+            for_monitoring: listeners.map(|listeners| ForMonitoring {
+                churn_rates: figure.churn(),
+                contexts: listeners.iter().filter_map(Listener::web_context).collect(),
+                listeners,
+            }),
+            missing_nodes: missing_nodes.clone(),
+            uncounted_queues: Some(reports.len() - statuses.len()).filter(|count| *count > 0),
+        };
+        Ok((missing_nodes, listing.show(overview)?))
+    })
+    .await
+}
+
+fn cluster_tags(topology: &Topology) -> Option<Object> {
+    serde_json::from_str(&topology.global_parameters().find(|it| &*it.name == "cluster_tags")?.value).ok()
+}
+
+async fn listeners(inquiry: &Inquiry) -> Vec<Listener> {
+    let (topology, mut all) = (inquiry.broker().topology(), Vec::new());
+    for (node, listeners) in inquiry.ask_all(ListListeners).await {
+        let Some(member) = topology.member(node) else { continue };
+        all.extend(listeners.into_iter().map(|(protocol, address)| Listener {
+            node: member.name.clone(),
+            tls: protocol == "clustering" || protocol.starts_with("https") || protocol.ends_with("/ssl"),
+            protocol,
+            ip_address: address.ip(),
+            port: address.port(),
+        }));
     }
-    Ok(listing.one(fields))
+    all
 }
 
-async fn whoami(caller: Caller) -> Json<Value> {
-    Json(json!({ "name": caller.login.name(), "tags": caller.login.tags() }))
+impl Listener {
+    fn web_context(&self) -> Option<WebContext> {
+        matches!(&*self.protocol, "http" | "https").then(|| WebContext {
+            node: self.node.clone(),
+            description: "Leveret Management",
+            path: "/",
+            ip: self.ip_address,
+            port: self.port.to_string(),
+        })
+    }
+}
+
+async fn whoami(caller: Caller) -> Json<CurrentUser> {
+    let tags = caller.login.tags().iter().map(ToString::to_string).collect();
+    Json(CurrentUser { name: caller.login.name().to_owned(), tags, is_internal_user: true })
 }

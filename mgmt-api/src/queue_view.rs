@@ -1,124 +1,179 @@
 //! A queue as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use leveret_broker::Broker;
 use leveret_broker::engine::api::QueueStatus;
 use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Mirroring, QueueDef, Topology};
+use leveret_broker::meta::{Mirroring, Name, QueueDef};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::cluster::running_nodes;
-use crate::rates::MessageStats;
-use crate::survey::{Report, messages};
+use crate::stats::{Figure, Figures, LengthDetails, QueueStats, Subject};
+use crate::survey::{Report, is_majority, messages};
 use crate::tables::{self, Object};
 
-#[derive(Serialize)]
-struct QueueView<'a> {
-    name: &'a str,
-    vhost: &'a str,
+#[derive(Serialize, JsonSchema)]
+pub struct Queue {
+    name: Name,
+    vhost: Name,
     #[serde(rename = "type")]
     kind: &'static str,
     durable: bool,
     auto_delete: bool,
     exclusive: bool,
     arguments: Object,
-    policy: Option<&'a str>,
-    operator_policy: Option<&'a str>,
+    policy: Option<Name>,
+    operator_policy: Option<Name>,
     effective_policy_definition: Object,
-    state: &'static str,
+    state: QueueState,
     /// The leader. Left out when it is one of several and unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    node: Option<&'a str>,
-    members: Vec<&'a str>,
-    online: Vec<&'a str>,
+    node: Option<Name>,
+    /// The nodes whose copies count towards a majority.
+    members: Vec<Name>,
+    online: Vec<Name>,
     #[serde(flatten)]
-    answer: Option<Answer<'a>>,
+    counts: Option<Counts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_stats: Option<QueueStats>,
+}
+
+/// Only a running queue has counts.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum QueueState {
+    Running,
+    /// None of its nodes can be reached.
+    Down,
+    /// Too few of them can.
+    Minority,
+    /// Enough of them can, but no leader answered.
+    Unresponsive,
 }
 
 /// What only the leader knows.
-#[derive(Serialize)]
-struct Answer<'a> {
-    leader: Option<&'a str>,
+#[derive(Serialize, JsonSchema)]
+struct Counts {
+    leader: Option<Name>,
+    /// The ready, unacknowledged and delayed ones.
     messages: u64,
     messages_ready: u64,
     messages_unacknowledged: u64,
+    /// Waiting for their delay or their retry.
     messages_delayed: u64,
+    /// Dead letters that their targets have yet to confirm.
     messages_dlx: u64,
+    /// The size of the bodies.
     message_bytes: u64,
-    message_stats: Object,
+    /// By reason, since the queue was declared.
     messages_dropped: BTreeMap<&'static str, u64>,
     consumers: u32,
     #[serde(flatten)]
-    mirrors: Option<Mirrors<'a>>,
+    lengths: Option<LengthDetails>,
+    #[serde(flatten)]
+    mirrors: Option<Mirrors>,
 }
 
 /// Under the names that RabbitMQ 3 gives them.
-#[derive(Serialize)]
-struct Mirrors<'a> {
-    slave_nodes: Vec<&'a str>,
-    synchronised_slave_nodes: Vec<&'a str>,
+#[derive(Serialize, JsonSchema)]
+struct Mirrors {
+    slave_nodes: Vec<Name>,
+    synchronised_slave_nodes: Vec<Name>,
 }
 
-pub struct Cluster {
-    topology: Arc<Topology>,
+/// Of a running queue that has a Raft group.
+#[derive(Serialize, JsonSchema)]
+pub struct Replication {
+    term: u64,
+    /// How many committed log entries each other replica lacks.
+    replica_lag: BTreeMap<Name, u64>,
+}
+
+/// The counts that can be sorted by before a queue is described. A queue without them comes first.
+pub fn sort_key(field: &str) -> Option<fn(&Report) -> u64> {
+    fn rank(report: &Report, count: fn(&QueueStatus) -> u64) -> u64 {
+        report.status().map_or(0, |status| count(status) + 1)
+    }
+    Some(match field {
+        "messages" => |report| rank(report, messages),
+        "messages_ready" => |report| rank(report, |status| status.ready),
+        "messages_unacknowledged" => |report| rank(report, |status| status.unacknowledged),
+        "messages_delayed" => |report| rank(report, |status| status.delayed),
+        "message_bytes" => |report| rank(report, |status| status.message_bytes),
+        "consumers" => |report| rank(report, |status| status.consumers.into()),
+        _ => return None,
+    })
+}
+
+/// What the queues of one answer have in common.
+pub struct Describer {
+    names: BTreeMap<NodeId, Name>,
     running: BTreeSet<NodeId>,
+    figures: Option<Figures>,
 }
 
-impl Cluster {
-    pub fn of(broker: &Broker) -> Self {
-        Self { topology: broker.topology(), running: running_nodes(broker) }
+impl Describer {
+    pub fn new(broker: &Broker, figures: Option<Figures>) -> Self {
+        let names = broker.topology().members().map(|member| (member.id, Name::from(&*member.name))).collect();
+        Self { names, running: running_nodes(broker), figures }
     }
 
-    pub fn describe(&self, report: &Report) -> Value {
+    pub fn describe(&self, report: &Report) -> Queue {
         let queue = &report.queue;
         let placed = || queue.placement.nodes();
         let (members, online) = match report.status() {
             Some(status) => (self.names(status.members.iter().copied()), self.names(status.online.iter().copied())),
             None => (self.names(placed()), self.names(placed().filter(|node| self.running.contains(node)))),
         };
-        let answer = report.answer.as_ref().map(|(status, stats)| self.answer(queue, status, *stats));
-        let state = match (&answer, online.len()) {
-            (Some(_), _) => "running",
-            (None, 0) => "down",
-            (None, online) if 2 * online <= members.len() => "minority",
-            (None, _) => "unresponsive",
-        };
-        let only_member = || (members.len() == 1).then(|| members[0]);
-        json!(QueueView {
-            name: &queue.name,
-            vhost: &queue.vhost,
+        let figure = self.figures.as_ref().map(|figures| figures.get(&Subject::Queue(queue.id)));
+        let counts = report.status().map(|status| self.counts(queue, status, figure.as_ref()));
+        let only_member = || (members.len() == 1).then(|| members[0].clone());
+        Queue {
+            name: queue.name.clone(),
+            vhost: queue.vhost.clone(),
             kind: queue.kind.name(),
             durable: queue.durable,
             auto_delete: queue.auto_delete,
             exclusive: queue.owner.is_some(),
             arguments: tables::to_json(&queue.arguments),
-            policy: queue.policy.as_ref().map(|policy| &*policy.name),
-            operator_policy: queue.operator_policy.as_ref().map(|policy| &*policy.name),
+            policy: queue.policy.as_ref().map(|policy| policy.name.clone()),
+            operator_policy: queue.operator_policy.as_ref().map(|policy| policy.name.clone()),
             effective_policy_definition: tables::to_json(&queue.effective_definition()),
-            state,
-            node: answer.as_ref().map_or_else(only_member, |answer| answer.leader),
+            state: match (&counts, online.len()) {
+                (Some(_), _) => QueueState::Running,
+                (None, 0) => QueueState::Down,
+                (None, online) if is_majority(online, members.len()) => QueueState::Unresponsive,
+                (None, _) => QueueState::Minority,
+            },
+            node: counts.as_ref().map_or_else(only_member, |counts| counts.leader.clone()),
             members,
             online,
-            answer,
-        })
+            counts,
+            message_stats: figure.and_then(|figure| figure.queue_stats()),
+        }
     }
 
-    fn answer(&self, queue: &QueueDef, status: &QueueStatus, stats: MessageStats) -> Answer<'_> {
+    pub fn replication(&self, report: &Report) -> Option<Replication> {
+        let status = report.status().filter(|_| report.queue.placement.replicas.is_some())?;
+        let named = status.lag.iter().filter_map(|(node, lag)| Some((self.names.get(node)?.clone(), *lag)));
+        Some(Replication { term: status.term, replica_lag: named.collect() })
+    }
+
+    fn counts(&self, queue: &QueueDef, status: &QueueStatus, figure: Option<&Figure>) -> Counts {
         let followers = |nodes: &[NodeId]| self.names(nodes.iter().copied().filter(|node| *node != status.leader));
-        Answer {
-            leader: self.name(status.leader),
+        Counts {
+            leader: self.names.get(&status.leader).cloned(),
             messages: messages(status),
             messages_ready: status.ready,
             messages_unacknowledged: status.unacknowledged,
             messages_delayed: status.delayed,
             messages_dlx: status.dead_letters_pending,
             message_bytes: status.message_bytes,
-            message_stats: stats.to_json(),
             messages_dropped: status.dropped.iter().map(|(reason, count)| (reason.name(), *count)).collect(),
             consumers: status.consumers,
+            lengths: figure.map(Figure::lengths),
             mirrors: Mirroring::of_classic(queue).map(|_| Mirrors {
                 slave_nodes: followers(&status.online),
                 synchronised_slave_nodes: followers(&status.synchronised),
@@ -126,12 +181,8 @@ impl Cluster {
         }
     }
 
-    fn name(&self, node: NodeId) -> Option<&str> {
-        self.topology.member(node).map(|member| &*member.name)
-    }
-
-    fn names(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<&str> {
-        let mut names: Vec<_> = nodes.filter_map(|node| self.name(node)).collect();
+    fn names(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<Name> {
+        let mut names: Vec<_> = nodes.filter_map(|node| self.names.get(&node).cloned()).collect();
         names.sort_unstable();
         names
     }

@@ -1,47 +1,89 @@
-//! Asking queues how they are. Counts are live: each request asks the queues' leaders.
+//! How the queues are just now. Each node tells of those that it leads, which wakes none of them.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use foldhash::HashMap;
 use leveret_broker::Broker;
-use leveret_broker::engine::api::{Query, QueryKind, QueueError, QueueStatus};
+use leveret_broker::engine::api::QueueStatus;
+use leveret_broker::ids::QueueId;
 use leveret_broker::meta::QueueDef;
-use tokio::time::{Instant, timeout_at};
+use leveret_broker::node::Node;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
-use crate::rates::MessageStats;
+use crate::error::ApiResult;
+use crate::members::{Inquiry, Question};
 
-/// A queue that takes longer is shown without counts, so that one frozen node does not hide the others.
-const ANSWER_TIME: Duration = Duration::from_millis(900);
+/// How long a queue that has its majority is given to find a leader, and how often it is asked meanwhile.
+const ELECTION_TIME: Duration = Duration::from_millis(200);
+const PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Report {
     pub queue: Arc<QueueDef>,
-    /// `None` if no leader answered.
-    pub answer: Option<(QueueStatus, MessageStats)>,
+    status: Option<QueueStatus>,
 }
 
 impl Report {
+    /// `None` if no leader answered.
     pub fn status(&self) -> Option<&QueueStatus> {
-        self.answer.as_ref().map(|(status, _)| status)
+        self.status.as_ref()
     }
 }
 
-/// Asks all the queues at once. Those that were deleted meanwhile are left out.
-pub async fn survey(broker: &Broker, queues: Vec<Arc<QueueDef>>) -> Vec<Report> {
-    let (deadline, topology) = (Instant::now() + ANSWER_TIME, broker.topology());
-    let ask = async |queue: Arc<QueueDef>| {
-        let asking = broker.query(Query { queue: queue.id, client: None, kind: QueryKind::Status });
-        let answer = match timeout_at(deadline, asking).await {
-            Ok(Err(QueueError::Gone)) => return None,
-            Ok(Ok(status)) => {
-                let stats = MessageStats::measure(broker.origin(), &topology, queue.id, &status);
-                Some((status, stats))
-            }
-            _ => None,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Census(Vec<QueueId>);
+
+impl Question for Census {
+    const TOPIC: &str = "queues";
+    type Answer = Vec<(QueueId, QueueStatus)>;
+
+    async fn answer(self, _: Node, broker: Broker) -> ApiResult<Self::Answer> {
+        Ok(broker.census_of(self.0).await)
+    }
+}
+
+/// In the order given. Those that were deleted meanwhile are left out.
+pub async fn survey(inquiry: &Inquiry, queues: Vec<Arc<QueueDef>>) -> Vec<Report> {
+    let deadline = Instant::now() + ELECTION_TIME;
+    let mut reports: Vec<_> = queues.into_iter().map(|queue| Report { queue, status: None }).collect();
+    let mut wanted: Vec<_> = reports.iter().map(|report| report.queue.id).collect();
+    while !wanted.is_empty() {
+        let mut claims = best_claims(inquiry.ask_all(Census(wanted)).await.into_iter().flat_map(|(_, led)| led));
+        let (topology, present) = (inquiry.broker().topology(), inquiry.present());
+        reports.retain_mut(|report| {
+            report.status = report.status.take().or_else(|| claims.remove(&report.queue.id));
+            report.status.is_some() || !topology.was_deleted(report.queue.id)
+        });
+        let has_quorum = |queue: &QueueDef| {
+            let nodes = queue.placement.nodes();
+            is_majority(nodes.clone().filter(|node| present.contains(node)).count(), nodes.count())
         };
-        Some(Report { queue, answer })
-    };
-    join_all(queues.into_iter().map(ask)).await.into_iter().flatten().collect()
+        wanted =
+            reports.iter().filter(|it| it.status.is_none() && has_quorum(&it.queue)).map(|it| it.queue.id).collect();
+        if wanted.is_empty() || Instant::now() >= deadline {
+            break;
+        }
+        sleep(PAUSE).await;
+    }
+    reports
+}
+
+/// A leader that has lost its majority or been replaced may not have noticed, and its counts are old.
+fn best_claims(claims: impl Iterator<Item = (QueueId, QueueStatus)>) -> HashMap<QueueId, QueueStatus> {
+    let mut best = HashMap::<_, QueueStatus>::default();
+    for (queue, status) in claims.filter(|(_, status)| is_majority(status.online.len(), status.members.len())) {
+        match best.entry(queue) {
+            Entry::Occupied(other) if other.get().term >= status.term => {}
+            entry => drop(entry.insert_entry(status)),
+        }
+    }
+    best
+}
+
+pub fn is_majority(some: usize, all: usize) -> bool {
+    2 * some > all
 }
 
 /// All that a queue has yet to deliver, or to hear back about.

@@ -42,7 +42,8 @@ impl Operation {
         Ok(Some(match method {
             Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments } => {
                 let name = if passive && queue.is_empty() { last_queue.to_owned() } else { owned(queue) };
-                let declaration = QueueDeclaration { name, passive, durable, exclusive, auto_delete, arguments };
+                let declaration =
+                    QueueDeclaration { name, passive, durable, exclusive, auto_delete, arguments, home: None };
                 (Self::DeclareQueue(declaration), no_wait)
             }
             Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {

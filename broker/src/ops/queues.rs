@@ -7,6 +7,7 @@ use leveret_protocol::{FieldTable, FieldValue, ReplyCode};
 
 use super::{Session, check_name, check_table, generated_name, settings};
 use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
+use crate::ids::Origin;
 use crate::meta::{
     Applied, Change, Mirroring, Name, NewQueue, Owner, QueueDef, QueueKind, REPLY_QUEUE_PREFIX, RESERVED_PREFIX,
     Resource, Right, Topology,
@@ -26,6 +27,8 @@ pub struct QueueDeclaration {
     pub exclusive: bool,
     pub auto_delete: bool,
     pub arguments: FieldTable,
+    /// Where a new queue starts, if not on this node. An exclusive one stays with its connection.
+    pub home: Option<Origin>,
 }
 
 impl Session {
@@ -164,7 +167,7 @@ pub(super) fn validate(
     asker: Option<Owner>,
     declaration: QueueDeclaration,
 ) -> Result<NewQueue, Error> {
-    let QueueDeclaration { name, durable, exclusive, auto_delete, mut arguments, .. } = declaration;
+    let QueueDeclaration { name, durable, exclusive, auto_delete, mut arguments, home, .. } = declaration;
     check_name("a queue's name", &name)?;
     check_table("the table of arguments", &arguments)?;
     if name.starts_with(RESERVED_PREFIX) {
@@ -195,8 +198,8 @@ pub(super) fn validate(
     let needs_connection = || Error::precondition_failed(format!("only a connection can own exclusive {resource}"));
     let owner = exclusive.then(|| asker.ok_or_else(needs_connection)).transpose()?;
     // An exclusive queue ends with its connection, so it cannot be durable, whatever was asked.
-    let (durable, home) = (durable && !exclusive, broker.origin());
-    let reachable = broker.conditions().borrow().peers_up.iter().copied().collect();
+    let (durable, home) = (durable && !exclusive, home.filter(|_| !exclusive).unwrap_or(broker.origin()));
+    let reachable = broker.conditions().borrow().peers_up.iter().copied().chain([broker.origin().node]).collect();
     let (vhost, name) = (vhost.clone(), name.into());
     Ok(NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home, reachable })
 }

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use leveret_protocol::FieldTable;
+use serde::{Deserialize, Serialize};
 
 use super::{ConnectionEntry, Counter, Registration, Registry, lock};
 use crate::meta::Name;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ChannelInfo {
     pub number: u16,
     /// Tells it from every other channel of this run of the node.
@@ -24,7 +25,7 @@ pub struct ChannelInfo {
     pub consumers: Vec<ConsumerInfo>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ConsumerInfo {
     /// With its connection's `client`, what the engine knows it by.
     pub number: u64,

@@ -13,6 +13,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 use leveret_protocol::{FieldTable, FieldValue};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use self::activity::Unread;
@@ -23,7 +24,7 @@ use crate::ids::ClientId;
 use crate::meta::Name;
 
 /// What is settled by the end of the handshake.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ConnectionInfo {
     pub client: ClientId,
     pub user: Name,
@@ -40,7 +41,7 @@ pub struct ConnectionInfo {
     pub connected_at: SystemTime,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TlsInfo {
     pub protocol: String,
     pub cipher: String,

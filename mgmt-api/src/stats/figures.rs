@@ -1,7 +1,9 @@
 //! Reading the books of one node or of all, and adding them up.
 
 use foldhash::HashMap;
+use futures_util::future::join_all;
 use leveret_broker::Broker;
+use leveret_broker::ids::NodeId;
 use leveret_broker::node::Node;
 use serde::{Deserialize, Serialize};
 
@@ -70,10 +72,6 @@ impl ShareWanted {
         };
         self.subjects.into_iter().filter_map(lines).collect()
     }
-
-    async fn of(self, node: &Node) -> ApiResult<Share> {
-        with_keeper(node, |keeper| self.read(&keeper.book)).await.ok_or_else(|| ApiError::NotServing(node.name()))
-    }
 }
 
 impl Question for ShareWanted {
@@ -81,7 +79,7 @@ impl Question for ShareWanted {
     type Answer = Share;
 
     async fn answer(self, node: Node, _: Broker) -> ApiResult<Share> {
-        self.of(&node).await
+        with_keeper(&node, |keeper| self.read(&keeper.book)).await.ok_or_else(|| ApiError::NotServing(node.name()))
     }
 }
 
@@ -98,11 +96,6 @@ pub struct Figure<'a> {
 }
 
 impl Figures {
-    pub async fn of_this_node(node: &Node, subjects: Vec<Subject>, ranges: &Ranges) -> ApiResult<Self> {
-        ranges.check_size(subjects.len())?;
-        Ok(Self { lines: ShareWanted { subjects, ranges: ranges.clone() }.of(node).await?, ranges: ranges.clone() })
-    }
-
     pub async fn of_cluster(inquiry: &Inquiry, subjects: Vec<Subject>, ranges: &Ranges) -> ApiResult<Self> {
         ranges.check_size(subjects.len())?;
         let shares = inquiry.ask_all(ShareWanted { subjects: subjects.clone(), ranges: ranges.clone() }).await;
@@ -121,5 +114,26 @@ impl Figures {
 
     pub fn sum(&self) -> Figure<'_> {
         Figure { lines: self.lines.values().flatten().collect(), ranges: &self.ranges }
+    }
+}
+
+/// For subjects that each belong to one node: connections, channels, and the nodes themselves.
+pub struct FiguresByNode(HashMap<NodeId, Figures>);
+
+impl FiguresByNode {
+    pub async fn ask(inquiry: &Inquiry, subjects: Vec<(NodeId, Subject)>, ranges: &Ranges) -> ApiResult<Self> {
+        ranges.check_size(subjects.len())?;
+        let mut by_node = HashMap::<_, Vec<_>>::default();
+        subjects.into_iter().for_each(|(node, subject)| by_node.entry(node).or_default().push(subject));
+        let ask = async |(node, subjects)| {
+            let lines = inquiry.ask(node, ShareWanted { subjects, ranges: ranges.clone() }).await?;
+            Some((node, Figures { lines, ranges: ranges.clone() }))
+        };
+        Ok(Self(join_all(by_node.into_iter().map(ask)).await.into_iter().flatten().collect()))
+    }
+
+    /// `None` if the node did not answer.
+    pub fn get(&self, (node, subject): (NodeId, Subject)) -> Option<Figure<'_>> {
+        Some(self.0.get(&node)?.get(&subject))
     }
 }

@@ -16,7 +16,7 @@ mod subject;
 mod totals;
 
 pub use self::archivist::run_if_archivist;
-pub use self::figures::{Figure, Figures, ShareWanted};
+pub use self::figures::{Figure, Figures, FiguresByNode, ShareWanted};
 pub use self::ranges::Ranges;
 pub use self::sampler::{save_history, start_sampling};
 pub use self::shapes::{
