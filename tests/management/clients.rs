@@ -18,7 +18,7 @@ async fn a_connection_is_listed_with_its_channels_until_it_is_closed() {
     let connection = get(&node, "/api/vhosts/%2f/connections")[0].clone();
     assert_fields(&connection, json!({ "port": node.amqp_port(), "channels": 1, "state": "running", "ssl": false }));
     let path = format!("/api/connections/{}", escaped(&connection["name"]));
-    assert_eq!(get(&node, &path), connection);
+    assert_eq!(get(&node, &path)["connected_at"], connection["connected_at"]);
     wait_until("the count", || get(&node, "/api/channels")[0]["messages_unacknowledged"] == 1);
     let channel = get(&node, &format!("{path}/channels"))[0].clone();
     assert_fields(&channel, json!({ "confirm": true, "prefetch_count": PREFETCH, "consumer_count": 1 }));

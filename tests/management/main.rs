@@ -2,9 +2,12 @@
 
 mod access;
 mod api;
+mod browsing;
 mod clients;
 mod ctl;
 mod health;
+mod live_cluster;
+mod live_queues;
 mod messages;
 mod resources;
 #[path = "../support/mod.rs"]
