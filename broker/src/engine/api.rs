@@ -192,7 +192,6 @@ pub struct QueueStatus {
     pub dead_letters_pending: u64,
     /// The bodies of all of these. It is 0 for a client's query. In a partly consumed segment file it is reckoned pro rata.
     pub message_bytes: u64,
-    pub traffic: Traffic,
     /// Since the queue was declared. A dead letter counts under the reason for which it left.
     pub dropped: BTreeMap<Reason, u64>,
     pub consumers: u32,
@@ -209,16 +208,6 @@ pub struct QueueStatus {
     pub synchronised: Vec<NodeId>,
     /// How many committed log entries each other replica lacks, also one that does not vote yet.
     pub lag: Vec<(NodeId, u64)>,
-}
-
-/// Messages counted since the present leader took over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Traffic {
-    pub published: u64,
-    pub delivered: u64,
-    pub redelivered: u64,
-    /// Those of consumers with automatic acknowledgement too.
-    pub acknowledged: u64,
 }
 
 /// Why a message left a queue, or never entered it, without being acknowledged.

@@ -94,7 +94,6 @@ impl Leader {
     fn settle(&mut self, session: Session, how: Settlement, ids: IdList, now: Millis, due: Millis) {
         match how {
             Settlement::Ack => {
-                self.traffic.acknowledged += ids.count();
                 self.forget(&ids);
                 self.agenda.add(Command::Remove(ids.clone()), due);
             }
@@ -158,7 +157,6 @@ impl Leader {
             delayed: self.dispatcher.delayed().count(),
             dead_letters_pending: contents.machine.outbox.values().map(IdSet::count).sum(),
             message_bytes: 0,
-            traffic: self.traffic,
             dropped: contents.machine.dropped.clone(),
             consumers: self.dispatcher.consumers.count() as u32,
             active_consumer: self.dispatcher.consumers.active(),

@@ -55,8 +55,6 @@ impl Leader {
             if queue.log.is_replicated() {
                 self.marks.on_delivered(run.end(), &queue.contents.machine);
             }
-            self.traffic.delivered += u64::from(run.count);
-            self.traffic.redelivered += if offer.redelivered { u64::from(run.count) } else { 0 };
             let delivery = Delivery { run, redelivered: offer.redelivered };
             match offer.taker {
                 Taker::Consumer((node, consumer)) => {

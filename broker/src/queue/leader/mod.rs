@@ -28,7 +28,7 @@ use super::mark::Marks;
 use super::note::{Answer, Ask, Note};
 use super::rules::Rules;
 use crate::engine::Context;
-use crate::engine::api::{Browse, Traffic};
+use crate::engine::api::Browse;
 use crate::ids::{NodeId, Origin, QueueId};
 use crate::meta::Change;
 
@@ -84,7 +84,6 @@ pub struct Leader {
     agenda: Agenda,
     /// Answers, each with the point of the log that must be safe first.
     promised: VecDeque<(u64, Session, Answer)>,
-    traffic: Traffic,
     has_had_consumer: bool,
     is_use_logged: bool,
     /// When it was last used as `x-expires` counts that, and whether it had consumers at its last run.
@@ -117,7 +116,6 @@ impl Leader {
             marks: Marks::default(),
             agenda: Agenda::default(),
             promised: VecDeque::new(),
-            traffic: Traffic::default(),
             has_had_consumer: machine.is_used,
             is_use_logged: machine.is_used,
             used_at: now,
@@ -248,7 +246,6 @@ impl Leader {
         for news in contents.news.drain(..) {
             match news {
                 News::Arrived { ids, span, is_repeat } => {
-                    self.traffic.published += u64::from(span.count);
                     if is_repeat {
                         self.dispatcher.flag(ids.clone());
                     }
