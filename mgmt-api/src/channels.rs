@@ -18,13 +18,13 @@ use crate::error::{ApiError, ApiResult};
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
-use crate::scope::Scope;
+use crate::scope::{Scope, Watched};
 use crate::stats::{FiguresByNode, MessageStats, Ranges, Subject};
 
 pub fn routes() -> Routes {
     Routes::new("Channels")
         .get("/channels", list, "The channels of all nodes")
-        .get("/vhosts/{vhost}/channels", list, "The channels in a vhost")
+        .get("/vhosts/{vhost}/channels", list_in_vhost, "The channels in a vhost")
         .get("/connections/{name}/channels", list_of_connection, "The channels of a connection")
         .get("/channels/{name}", show, "A channel, with its consumers")
 }
@@ -76,7 +76,11 @@ fn split_name(name: &str) -> Option<(&str, u16)> {
     Some((connection, number.parse().ok()?))
 }
 
-async fn list(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Channel>> {
+async fn list(Watched(scope): Watched, listing: Listing, ranges: Ranges) -> Gathered<Listed<Channel>> {
+    list_in_vhost(scope, listing, ranges).await
+}
+
+async fn list_in_vhost(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Channel>> {
     let inquiry = Inquiry::of(&scope.caller)?;
     let clients = clients::gather(&inquiry, Find(Selection::visible(&scope), Depth::Channels)).await?;
     let list = list_of(&inquiry, clients, listing, ranges).await?;

@@ -18,14 +18,14 @@ use crate::error::ApiResult;
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
-use crate::scope::Scope;
+use crate::scope::{Scope, Watched};
 use crate::stats::{DataRates, FiguresByNode, Ranges, Subject};
 use crate::tables::{self, Object};
 
 pub fn routes() -> Routes {
     Routes::new("Connections")
         .get("/connections", list, "The connections of all nodes, the oldest first")
-        .get("/vhosts/{vhost}/connections", list, "The connections to a vhost")
+        .get("/vhosts/{vhost}/connections", list_in_vhost, "The connections to a vhost")
         .get("/connections/{name}", show, "A connection")
         .delete("/connections/{name}", close, "Closes a connection, with the header X-Reason as the reason")
         .get("/connections/username/{user}", list_of_user, "The connections of a user")
@@ -89,7 +89,11 @@ impl ConnectionReference {
     }
 }
 
-async fn list(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Connection>> {
+async fn list(Watched(scope): Watched, listing: Listing, ranges: Ranges) -> Gathered<Listed<Connection>> {
+    list_in_vhost(scope, listing, ranges).await
+}
+
+async fn list_in_vhost(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Connection>> {
     list_selected(&scope.caller, Selection::visible(&scope), listing, ranges).await
 }
 

@@ -15,7 +15,7 @@ use crate::clients::{self, Client, Depth, Find, Selection};
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
-use crate::scope::Scope;
+use crate::scope::Watched;
 use crate::survey::{Report, survey};
 use crate::tables::Object;
 use crate::{channels, tables};
@@ -83,7 +83,7 @@ struct Found<'a> {
 /// For each queue that has answered, its single active consumer.
 type Active = BTreeMap<QueueId, Option<(NodeId, ConsumerId)>>;
 
-async fn list(scope: Scope, listing: Listing) -> Gathered<Listed<Consumer>> {
+async fn list(Watched(scope): Watched, listing: Listing) -> Gathered<Listed<Consumer>> {
     let (inquiry, topology) = (Inquiry::of(&scope.caller)?, scope.topology.clone());
     let clients = clients::gather(&inquiry, Find(Selection::visible(&scope), Depth::Consumers(None))).await?;
     let (queues, clients) = off_the_runtime(move || Ok((queues_to_ask(&topology, &clients), clients))).await?;

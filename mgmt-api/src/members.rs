@@ -46,6 +46,8 @@ pub trait Question: Clone + Serialize + DeserializeOwned + Send + Sync + 'static
 pub fn routes() -> Router {
     let questions = [
         route::<Census>(),
+        route::<crate::shovels::RestartWanted>(),
+        route::<crate::shovels::StatusWanted>(),
         route::<Close>(),
         route::<Count>(),
         route::<Find>(),

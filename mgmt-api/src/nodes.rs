@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 use std::num::NonZero;
+use std::path::PathBuf;
 
 use axum::extract::Path;
 use futures_util::future::join_all;
 use leveret_broker::Broker;
 use leveret_broker::meta::Member;
-use leveret_broker::node::Node;
+use leveret_broker::node::{Facts, Node};
 use leveret_broker::ops::Role;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,9 @@ pub struct Gauges {
     processors: Option<usize>,
     os_pid: String,
     db_dir: String,
+    config_files: Vec<String>,
+    /// Empty if it logs to standard error only.
+    log_files: Vec<String>,
     /// The RabbitMQ whose API it follows.
     rabbitmq_version: String,
     product_version: String,
@@ -85,6 +89,8 @@ impl Question for ReadGauges {
         // It reads the control group's files.
         let processors = off_the_runtime(|| Ok(std::thread::available_parallelism().ok().map(NonZero::get))).await?;
         let (memory, (fd_used, fd_total)) = (node.memory(), node.descriptors());
+        let Facts { config_files, log_files, .. } = node.process().facts();
+        let shown = |paths: Vec<PathBuf>| paths.iter().map(|path| path.display().to_string()).collect();
         Ok(Gauges {
             mem_used: memory.used,
             mem_limit: memory.limit,
@@ -96,6 +102,8 @@ impl Question for ReadGauges {
             processors,
             os_pid: std::process::id().to_string(),
             db_dir: node.data_dir().display().to_string(),
+            config_files: shown(config_files),
+            log_files: shown(log_files),
             rabbitmq_version: RABBITMQ_VERSION.to_owned(),
             product_version: VERSION.to_owned(),
         })

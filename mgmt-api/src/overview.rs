@@ -1,6 +1,7 @@
 //! `/api/overview` and `/api/whoami`.
 
 use std::net::IpAddr;
+use std::num::NonZero;
 
 use axum::Json;
 use leveret_broker::engine::api::QueueStatus;
@@ -17,8 +18,8 @@ use crate::listing::{Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry, MissingNodes};
 use crate::nodes::ListListeners;
 use crate::openapi::Routes;
-use crate::scope::Scope;
-use crate::stats::{Churn, Figures, LengthDetails, MessageStats, RETENTION, Ranges, Retention, Subject};
+use crate::scope::Watched;
+use crate::stats::{Churn, Figure, Figures, LengthDetails, MessageStats, RETENTION, Ranges, Retention, Subject};
 use crate::survey::{Report, messages, survey};
 use crate::tables::Object;
 
@@ -59,7 +60,7 @@ struct Overview {
     missing_nodes: MissingNodes,
     /// How many queues did not answer. Their messages and consumers are not in the totals.
     #[serde(skip_serializing_if = "Option::is_none")]
-    uncounted_queues: Option<usize>,
+    uncounted_queues: Option<NonZero<usize>>,
 }
 
 /// An empty object if there is nothing to say.
@@ -88,13 +89,28 @@ struct ObjectTotals {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct QueueTotals {
+pub struct QueueTotals {
     messages: u64,
     messages_ready: u64,
     messages_unacknowledged: u64,
     messages_delayed: u64,
     #[serde(flatten)]
     lengths: LengthDetails,
+}
+
+impl QueueTotals {
+    /// `None` if there are queues, and none of them answered.
+    pub fn of(reports: &[Report], figure: &Figure) -> Option<Self> {
+        let statuses = || reports.iter().filter_map(Report::status);
+        let total = |count: fn(&QueueStatus) -> u64| statuses().map(count).sum();
+        (reports.is_empty() || statuses().next().is_some()).then(|| Self {
+            messages: total(messages),
+            messages_ready: total(|status| status.ready),
+            messages_unacknowledged: total(|status| status.unacknowledged),
+            messages_delayed: total(|status| status.delayed),
+            lengths: figure.lengths(),
+        })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -130,7 +146,7 @@ struct CurrentUser {
     is_internal_user: bool,
 }
 
-async fn overview(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Serialized<Overview>> {
+async fn overview(Watched(scope): Watched, listing: Listing, ranges: Ranges) -> Gathered<Serialized<Overview>> {
     let (inquiry, is_monitor) = (Inquiry::of(&scope.caller)?, scope.caller.login.has_role(Role::Monitoring));
     let (queues, scope) = off_the_runtime(move || Ok((scope.queues(), scope))).await?;
     let subjects = if is_monitor { vec![Subject::Node] } else { scope.vhosts().map(Subject::vhost).collect() };
@@ -142,16 +158,8 @@ async fn overview(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Se
     );
     let (figures, missing_nodes) = (figures?, inquiry.missing());
     off_the_runtime(move || {
-        let (figure, statuses) = (figures.sum(), Vec::from_iter(reports.iter().filter_map(Report::status)));
-        let total = |count: fn(&QueueStatus) -> u64| statuses.iter().copied().map(count).sum();
-        let is_counted = reports.is_empty() || !statuses.is_empty();
-        let queue_totals = is_counted.then(|| QueueTotals {
-            messages: total(messages),
-            messages_ready: total(|status| status.ready),
-            messages_unacknowledged: total(|status| status.unacknowledged),
-            messages_delayed: total(|status| status.delayed),
-            lengths: figure.lengths(),
-        });
+        let (figure, statuses) = (figures.sum(), || reports.iter().filter_map(Report::status));
+        let queue_totals = QueueTotals::of(&reports, &figure);
         let overview = Overview {
             product_name: "Leveret",
             product_version: VERSION,
@@ -170,7 +178,7 @@ async fn overview(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Se
                 queues: reports.len(),
                 // Each vhost has a default exchange too.
                 exchanges: scope.vhosts().map(|vhost| vhost.exchanges().count() + 1).sum(),
-                consumers: is_counted.then(|| total(|status| status.consumers.into())),
+                consumers: queue_totals.is_some().then(|| statuses().map(|it| u64::from(it.consumers)).sum()),
             },
             queue_totals: Possibly { fields: queue_totals },
             message_stats: Possibly { fields: figure.message_stats() },
@@ -180,7 +188,7 @@ async fn overview(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Se
                 listeners,
             }),
             missing_nodes: missing_nodes.clone(),
-            uncounted_queues: Some(reports.len() - statuses.len()).filter(|count| *count > 0),
+            uncounted_queues: NonZero::new(reports.len() - statuses().count()),
         };
         Ok((missing_nodes, listing.show(overview)?))
     })

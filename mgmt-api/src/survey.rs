@@ -90,3 +90,28 @@ pub fn is_majority(some: usize, all: usize) -> bool {
 pub fn messages(status: &QueueStatus) -> u64 {
     status.ready + status.unacknowledged + status.delayed
 }
+
+#[cfg(test)]
+mod tests {
+    use leveret_broker::ids::NodeId;
+
+    use super::*;
+
+    fn claim(term: u64, online: u32) -> (QueueId, QueueStatus) {
+        let nodes = |count| Vec::from_iter((1..=count).map(NodeId));
+        let status = serde_json::json!({
+            "ready": 0, "unacknowledged": 0, "delayed": 0, "dead_letters_pending": 0, "message_bytes": 0, "dropped": {},
+            "consumers": 0, "leader": 1, "term": term, "members": nodes(3), "online": nodes(online),
+            "synchronised": [], "lag": [],
+        });
+        (QueueId(1), serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn the_newest_leader_with_a_majority_is_believed() {
+        for (claims, expected) in [([(4, 3), (5, 2)], Some(5)), ([(5, 2), (4, 3)], Some(5)), ([(4, 1), (3, 1)], None)] {
+            let best = best_claims(claims.into_iter().map(|(term, online)| claim(term, online)));
+            assert_eq!(best.get(&QueueId(1)).map(|status| status.term), expected);
+        }
+    }
+}

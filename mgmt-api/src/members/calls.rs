@@ -105,3 +105,23 @@ fn idle() -> MutexGuard<'static, Vec<(Callee, SendRequest<Body>)>> {
     idle.retain(|(_, sender)| !sender.is_closed());
     idle
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ApiError;
+
+    #[tokio::test]
+    async fn slow_work_is_waited_for_and_silence_or_failure_is_not() {
+        let slow = with_signs_of_life(async {
+            tokio::time::sleep(LONGEST_SILENCE + SIGN_INTERVAL).await;
+            Ok(vec![WORKING, DONE])
+        });
+        let silent = Body::from_stream(stream::pending::<io::Result<Bytes>>());
+        let failing = with_signs_of_life(async { Err(ApiError::NotFound) });
+        let (slow, silent, failing) = tokio::join!(read_answer(slow), read_answer(silent), read_answer(failing));
+        assert_eq!(slow.unwrap()[..], [WORKING, DONE]);
+        assert_eq!(silent.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        assert!(failing.is_err());
+    }
+}
