@@ -4,11 +4,15 @@ use std::marker::PhantomData;
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{ApiError, ApiResult};
 use crate::openapi::{Operation, Output};
+
+/// For a user's text in a header or a path: all but what RFC 3986 leaves unreserved.
+pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 /// The JSON of a `T`.
 pub struct Serialized<T>(Vec<u8>, PhantomData<fn() -> T>);
@@ -19,6 +23,11 @@ impl<T> Serialized<T> {
         T: Serialize,
     {
         Self::standing_for(value)
+    }
+
+    #[cfg(test)]
+    pub fn parsed(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.0).unwrap()
     }
 
     /// For a value that has the shape of a `T`, or of some of its columns.

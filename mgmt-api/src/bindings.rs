@@ -1,42 +1,74 @@
 //! `/api/bindings`, and the bindings of one queue or exchange.
 
+mod key;
+
 use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use leveret_broker::meta::{Binding, BindingDef, Destination, QueueDef, Target, Topology, Vhost};
-use leveret_protocol::FieldTable;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use leveret_broker::meta::{self, BindingDef, Destination, Name, QueueDef, Target, Topology, Vhost};
+use leveret_protocol::{FieldTable, ReplyCode};
+use percent_encoding::utf8_percent_encode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+use self::key::{answers_to, properties_key};
+use crate::answer::{ESCAPED, Serialized};
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
+use crate::exchanges::real_name;
 use crate::input::Table;
-use crate::listing::{Listing, long_answer};
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::openapi::{Operation, Output, Routes};
 use crate::scope::Scope;
-use crate::{exchanges, queues, tables};
+use crate::tables::{self, Object};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
-
-pub fn routes() -> Router {
-    Router::new()
-        .route("/bindings", get(list))
-        .route("/bindings/{vhost}", get(list))
-        .route("/bindings/{vhost}/e/{source}/{kind}/{destination}", get(list_between).post(bind))
-        .route("/bindings/{vhost}/e/{source}/{kind}/{destination}/{properties_key}", get(show).delete(unbind))
-        .route("/queues/{vhost}/{name}/bindings", get(list_to_queue))
-        .route("/exchanges/{vhost}/{name}/bindings/source", get(list_from_exchange))
-        .route("/exchanges/{vhost}/{name}/bindings/destination", get(list_to_exchange))
+pub fn routes() -> Routes {
+    let between = "/bindings/{vhost}/e/{source}/{kind}/{destination}";
+    let one = &format!("{between}/{{properties_key}}");
+    Routes::new("Bindings")
+        .get("/bindings", list, "The bindings, with those of the default exchange")
+        .get("/bindings/{vhost}", list, "The bindings of a vhost")
+        .get(between, list_between, "The bindings to a queue (`kind` is `q`) or an exchange (`e`) from an exchange")
+        .post(between, bind, "Binds a queue (`kind` is `q`) or an exchange (`e`) to an exchange")
+        .get(one, show, "A binding")
+        .delete(one, unbind, "Deletes a binding")
+        .get("/queues/{vhost}/{name}/bindings", list_to_queue, "The bindings to a queue")
+        .get("/exchanges/{vhost}/{name}/bindings/source", list_from_exchange, "The bindings from an exchange")
+        .get("/exchanges/{vhost}/{name}/bindings/destination", list_to_exchange, "The bindings to an exchange")
 }
+
+#[derive(Serialize, JsonSchema)]
+struct Binding {
+    vhost: Name,
+    /// Names it among the bindings between the same two ends.
+    properties_key: String,
+    #[serde(flatten)]
+    definition: BindingDefinition,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct BindingDefinition {
+    source: String,
+    destination: String,
+    destination_type: DestinationType,
+    routing_key: String,
+    arguments: Object,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DestinationType {
+    Queue,
+    Exchange,
+}
+
+/// With its path, relative to the request's.
+struct Bound(String);
 
 #[derive(Deserialize)]
 struct Ends {
-    vhost: String,
+    vhost: Name,
     source: String,
     /// `q` or `e`.
     kind: String,
@@ -45,7 +77,7 @@ struct Ends {
     properties_key: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct BindingBody {
     routing_key: String,
@@ -54,103 +86,126 @@ struct BindingBody {
 
 impl Ends {
     fn source(&self) -> &str {
-        exchanges::real_name(&self.source)
+        real_name(&self.source)
     }
 
     fn destination(&self) -> ApiResult<Destination> {
         match &*self.kind {
             "q" => Ok(Destination::Queue(self.destination.clone())),
-            "e" => Ok(Destination::Exchange(exchanges::real_name(&self.destination).into())),
+            "e" => Ok(Destination::Exchange(real_name(&self.destination).into())),
             _ => Err(ApiError::NotFound),
         }
     }
 
     /// None if either end is missing.
-    fn bindings(&self, caller: &Caller) -> ApiResult<Vec<Binding>> {
+    fn bindings(&self, caller: &Caller) -> ApiResult<Vec<meta::Binding>> {
         let topology = caller.broker()?.topology();
         let vhost = caller.vhost(&topology, &self.vhost)?;
         let mut bindings = match self.destination()? {
-            Destination::Queue(name) => {
-                topology.queue(&vhost.name, &name).map(|queue| to_queue(&topology, vhost, queue)).unwrap_or_default()
-            }
+            Destination::Queue(name) => to_queue(&topology, vhost, &name),
             Destination::Exchange(name) => to(&topology, vhost, Target::Exchange(name.into())),
         };
         bindings.retain(|binding| binding.source == self.source());
         Ok(bindings)
     }
 
-    fn chosen_binding(&self, caller: &Caller) -> ApiResult<Binding> {
+    fn chosen_binding(&self, caller: &Caller) -> ApiResult<meta::Binding> {
         let mut bindings = self.bindings(caller)?.into_iter();
         bindings.find(|binding| answers_to(binding, &self.properties_key)).ok_or(ApiError::NotFound)
     }
 }
 
-async fn list(scope: Scope, listing: Listing) -> ApiResult<Response> {
-    long_answer(move || {
-        let implicit = scope.queues().into_iter().map(|queue| describe(&queue.vhost, &implicit(&queue)));
-        let explicit = scope.vhosts().flat_map(|vhost| described(&vhost.name, all(&scope.topology, vhost)));
-        listing.of(implicit.chain(explicit))
+impl BindingDefinition {
+    pub fn of(meta::Binding { source, destination, key, arguments }: meta::Binding) -> Self {
+        let (destination, destination_type) = match destination {
+            Destination::Queue(name) => (name, DestinationType::Queue),
+            Destination::Exchange(name) => (name, DestinationType::Exchange),
+        };
+        Self { source, destination, destination_type, routing_key: key, arguments: tables::to_json(&arguments) }
+    }
+}
+
+impl IntoResponse for Bound {
+    fn into_response(self) -> Response {
+        (StatusCode::CREATED, [(header::LOCATION, self.0)]).into_response()
+    }
+}
+
+impl Output for Bound {
+    fn describe(operation: &mut Operation) {
+        operation.empty_answer("201", "Bound. The header Location has the binding's path, relative to this one");
+    }
+}
+
+async fn list(scope: Scope, listing: Listing) -> ApiResult<Listed<Binding>> {
+    off_the_runtime(move || {
+        let implicit = scope.queues().into_iter().map(|queue| describe(&queue.vhost, implicit(&queue)));
+        let explicit = scope.vhosts().flat_map(|vhost| all(&scope.topology, vhost).map(|it| describe(&vhost.name, it)));
+        listing.all(implicit.chain(explicit))
     })
     .await
 }
 
-async fn list_between(caller: Caller, Path(ends): Path<Ends>, listing: Listing) -> ApiResult<Response> {
-    long_answer(move || listing.of(described(&ends.vhost, ends.bindings(&caller)?))).await
+async fn list_between(caller: Caller, Path(ends): Path<Ends>, listing: Listing) -> ApiResult<Listed<Binding>> {
+    off_the_runtime(move || listing.all(ends.bindings(&caller)?.into_iter().map(|it| describe(&ends.vhost, it)))).await
 }
 
-async fn list_to_queue(caller: Caller, Path(path): Path<(String, String)>, listing: Listing) -> ApiResult<Response> {
-    list_of_one(caller, path, listing, |topology, vhost, name| {
-        Ok(to_queue(topology, vhost, queues::find(topology, &vhost.name, name)?))
-    })
-    .await
+async fn list_to_queue(caller: Caller, Path(path): Path<(Name, Name)>, listing: Listing) -> ApiResult<Listed<Binding>> {
+    list_of_one(caller, path, listing, to_queue).await
 }
 
-async fn list_to_exchange(caller: Caller, Path(path): Path<(String, String)>, listing: Listing) -> ApiResult<Response> {
+async fn list_to_exchange(
+    caller: Caller,
+    Path(path): Path<(Name, Name)>,
+    listing: Listing,
+) -> ApiResult<Listed<Binding>> {
     list_of_one(caller, path, listing, |topology, vhost, name| {
-        Ok(to(topology, vhost, Target::Exchange(exchanges::find(vhost, name)?.name.clone())))
+        to(topology, vhost, Target::Exchange(real_name(name).into()))
     })
     .await
 }
 
 async fn list_from_exchange(
     caller: Caller,
-    Path(path): Path<(String, String)>,
+    Path(path): Path<(Name, Name)>,
     listing: Listing,
-) -> ApiResult<Response> {
-    list_of_one(caller, path, listing, |topology, vhost, name| {
-        let source = &exchanges::find(vhost, name)?.name;
-        Ok(if source.is_empty() {
-            let queues = topology.queues().filter(|queue| queue.vhost == vhost.name && !queue.is_hidden());
-            queues.map(|queue| implicit(queue)).collect()
-        } else {
-            vhost.bindings_from(source).filter_map(|binding| named(topology, binding)).collect()
-        })
+) -> ApiResult<Listed<Binding>> {
+    list_of_one(caller, path, listing, |topology, vhost, name| match real_name(name) {
+        "" => topology.queues().filter(|it| it.vhost == vhost.name && !it.is_hidden()).map(|it| implicit(it)).collect(),
+        source => vhost.bindings_from(&source.into()).filter_map(|binding| named(topology, binding)).collect(),
     })
     .await
 }
 
+/// As in RabbitMQ, what does not exist has no bindings.
 async fn list_of_one(
     caller: Caller,
-    (vhost, name): (String, String),
+    (vhost, name): (Name, Name),
     listing: Listing,
-    bindings: fn(&Topology, &Vhost, &str) -> ApiResult<Vec<Binding>>,
-) -> ApiResult<Response> {
+    bindings: fn(&Topology, &Vhost, &str) -> Vec<meta::Binding>,
+) -> ApiResult<Listed<Binding>> {
     let topology = caller.broker()?.topology();
-    long_answer(move || listing.of(described(&vhost, bindings(&topology, caller.vhost(&topology, &vhost)?, &name)?)))
-        .await
+    off_the_runtime(move || {
+        let found = bindings(&topology, caller.vhost(&topology, &vhost)?, &name);
+        listing.all(found.into_iter().map(|binding| describe(&vhost, binding)))
+    })
+    .await
 }
 
-async fn show(caller: Caller, Path(ends): Path<Ends>, listing: Listing) -> ApiResult<Json<Value>> {
-    Ok(listing.one(describe(&ends.vhost, &ends.chosen_binding(&caller)?)))
+async fn show(caller: Caller, Path(ends): Path<Ends>, listing: Listing) -> ApiResult<Serialized<Binding>> {
+    listing.show(describe(&ends.vhost, ends.chosen_binding(&caller)?))
 }
 
-async fn bind(caller: Caller, Path(ends): Path<Ends>, JsonBody(body): JsonBody<BindingBody>) -> ApiResult<Response> {
+async fn bind(caller: Caller, Path(ends): Path<Ends>, JsonBody(body): JsonBody<BindingBody>) -> ApiResult<Bound> {
     let (key, arguments) = (body.routing_key, body.arguments.0.sorted());
-    let binding = Binding { source: ends.source().into(), destination: ends.destination()?, key, arguments };
-    caller.session(&ends.vhost)?.bind(binding.clone()).await?;
+    let binding = meta::Binding { source: ends.source().into(), destination: ends.destination()?, key, arguments };
     let escape = |text| utf8_percent_encode(text, ESCAPED);
     let location = format!("{}/{}", escape(&ends.destination), escape(&properties_key(&binding)));
-    Ok((StatusCode::CREATED, [(header::LOCATION, location)]).into_response())
+    match caller.session(&ends.vhost)?.bind(binding).await {
+        Ok(()) => Ok(Bound(location)),
+        Err(error) if error.code == ReplyCode::NotFound => Err(ApiError::Missing(error.text)),
+        Err(error) => Err(error.into()),
+    }
 }
 
 async fn unbind(caller: Caller, Path(ends): Path<Ends>) -> ApiResult<StatusCode> {
@@ -160,95 +215,37 @@ async fn unbind(caller: Caller, Path(ends): Path<Ends>) -> ApiResult<StatusCode>
 }
 
 /// Without those of the default exchange.
-pub fn all(topology: &Topology, vhost: &Vhost) -> Vec<Binding> {
-    vhost.bindings().filter_map(|binding| named(topology, binding)).collect()
+pub fn all(topology: &Topology, vhost: &Vhost) -> impl Iterator<Item = meta::Binding> {
+    vhost.bindings().filter_map(|binding| named(topology, binding))
 }
 
-fn to(topology: &Topology, vhost: &Vhost, target: Target) -> Vec<Binding> {
+fn to(topology: &Topology, vhost: &Vhost, target: Target) -> Vec<meta::Binding> {
     vhost.bindings_to(target).iter().filter_map(|binding| named(topology, binding)).collect()
 }
 
-fn to_queue(topology: &Topology, vhost: &Vhost, queue: &QueueDef) -> Vec<Binding> {
+fn to_queue(topology: &Topology, vhost: &Vhost, name: &str) -> Vec<meta::Binding> {
+    let Some(queue) = topology.queue(&vhost.name, name).filter(|queue| !queue.is_hidden()) else { return Vec::new() };
     [implicit(queue)].into_iter().chain(to(topology, vhost, Target::Queue(queue.id))).collect()
 }
 
 /// From the default exchange.
-fn implicit(queue: &QueueDef) -> Binding {
+fn implicit(queue: &QueueDef) -> meta::Binding {
     let (destination, key) = (Destination::Queue(queue.name.to_string()), queue.name.to_string());
-    Binding { source: String::new(), destination, key, arguments: FieldTable::new() }
+    meta::Binding { source: String::new(), destination, key, arguments: FieldTable::new() }
 }
 
-fn named(topology: &Topology, BindingDef { source, target, key, arguments }: &BindingDef) -> Option<Binding> {
+fn named(topology: &Topology, BindingDef { source, target, key, arguments }: &BindingDef) -> Option<meta::Binding> {
     let destination = match target {
         Target::Queue(id) => Destination::Queue(topology.queue_by_id(*id)?.name.to_string()),
         Target::Exchange(name) => Destination::Exchange(name.to_string()),
     };
-    Some(Binding { source: source.to_string(), destination, key: key.to_string(), arguments: arguments.clone() })
+    Some(meta::Binding { source: source.to_string(), destination, key: key.to_string(), arguments: arguments.clone() })
 }
 
-fn described(vhost: &str, bindings: Vec<Binding>) -> impl Iterator<Item = Value> {
-    bindings.into_iter().map(|binding| describe(vhost, &binding))
-}
-
-pub fn describe(vhost: &str, binding: &Binding) -> Value {
-    let (destination, kind) = match &binding.destination {
-        Destination::Queue(name) => (name, "queue"),
-        Destination::Exchange(name) => (name, "exchange"),
-    };
-    json!({
-        "source": binding.source,
-        "vhost": vhost,
-        "destination": destination,
-        "destination_type": kind,
-        "routing_key": binding.key,
-        "arguments": tables::to_json(&binding.arguments),
-        "properties_key": properties_key(binding),
-    })
-}
-
-/// Tells apart the bindings between two ends: the escaped key, and after a `~` a digest of any arguments.
-fn properties_key(binding: &Binding) -> String {
-    let key = utf8_percent_encode(&binding.key, ESCAPED).to_string().replace("%20", "+");
-    match digest(&binding.arguments) {
-        digest if digest.is_empty() && !key.is_empty() => key,
-        digest => format!("{key}~{digest}"),
-    }
-}
-
-/// Clients also pass a routing key as it is, which works where unescaping leaves it alone.
-fn answers_to(binding: &Binding, properties_key: &str) -> bool {
-    let (key, given_digest) = properties_key.split_once('~').unwrap_or((properties_key, ""));
-    percent_decode_str(&key.replace('+', " ")).eq(binding.key.bytes()) && given_digest == digest(&binding.arguments)
-}
-
-/// Bindings that differ only in the width of a number are the same binding, so they get the same digest.
-fn digest(arguments: &FieldTable) -> String {
-    if arguments.is_empty() {
-        return String::new();
-    }
-    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(Value::from(tables::to_json(arguments)).to_string())[..9])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_properties_key_names_one_binding() {
-        let binding = |key: &str, arguments| Binding {
-            source: "e".into(),
-            destination: Destination::Queue("q".into()),
-            key: key.into(),
-            arguments,
-        };
-        let tables = [FieldTable::new(), FieldTable::new().with("n", 1), FieldTable::new().with("n", "1")];
-        let keys = ["", "~", "a b", "a+b", "a%20b", "a.#", "é/"];
-        let all: Vec<_> = keys.iter().flat_map(|key| tables.clone().map(|table| binding(key, table))).collect();
-        for one in &all {
-            assert!(all.iter().filter(|other| answers_to(other, &properties_key(one))).eq([one]), "{one:?}");
-        }
-        let plain = keys.map(|key| properties_key(&binding(key, FieldTable::new())));
-        assert_eq!(plain, ["~", "%7E", "a+b", "a%2Bb", "a%2520b", "a.%23", "%C3%A9%2F"]);
-        assert_eq!(digest(&tables[1]), digest(&FieldTable::new().with("n", 1i64)));
+fn describe(vhost: &Name, binding: meta::Binding) -> Binding {
+    Binding {
+        vhost: vhost.clone(),
+        properties_key: properties_key(&binding),
+        definition: BindingDefinition::of(binding),
     }
 }

@@ -1,10 +1,9 @@
 //! Who makes a request. Every handler takes a [`Caller`], so none runs without a login and a management tag.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use leveret_broker::Broker;
@@ -13,6 +12,7 @@ use leveret_broker::node::Node;
 use leveret_broker::ops::{Definition, Login, Removal, Role, Session};
 
 use crate::Peer;
+use crate::browsers::{is_from_another_site, is_local};
 use crate::error::{ApiError, ApiResult};
 use crate::openapi::Input;
 
@@ -41,7 +41,13 @@ impl Caller {
         Ok(self.login.require(role)?)
     }
 
+    /// Whether it may look at the queues, exchanges, bindings and policies there.
     pub fn sees(&self, vhost: &Vhost) -> bool {
+        self.login.has_role(Role::Administrator) || self.login.may_enter(vhost)
+    }
+
+    /// Whether it may look at the vhost's totals, limits and clients.
+    pub fn watches(&self, vhost: &Vhost) -> bool {
         self.login.has_role(Role::Monitoring) || self.login.may_enter(vhost)
     }
 
@@ -71,6 +77,10 @@ impl Caller {
         Ok(if is_new { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
     }
 
+    pub async fn revise(&self, removals: Vec<Removal>, definitions: Vec<Definition>) -> ApiResult<()> {
+        Ok(self.broker()?.revise(&self.login, removals, definitions).await?)
+    }
+
     pub async fn remove(&self, removal: Removal) -> ApiResult<StatusCode> {
         let existed = self.broker()?.remove(&self.login, removal).await?;
         if existed { Ok(StatusCode::NO_CONTENT) } else { Err(ApiError::NotFound) }
@@ -80,7 +90,7 @@ impl Caller {
 impl Input for Caller {}
 impl Input for Administrator {}
 
-fn kept_out() -> ApiError {
+pub fn kept_out() -> ApiError {
     ApiError::NotAuthorized("User not authorised to access virtual host".into())
 }
 
@@ -98,6 +108,9 @@ impl<S: Sync> FromRequestParts<S> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let Connection { node, peer } = parts.extensions.get().cloned().expect("serve_connection attaches it");
+        if !parts.method.is_safe() && is_from_another_site(&parts.headers) {
+            return Err(ApiError::CrossSite);
+        }
         let login = match peer {
             Peer::Cookie => Login::cookie_holder(),
             Peer::Http(address) => log_in(&node, address, &parts.headers)?,
@@ -124,38 +137,4 @@ fn basic_credentials(headers: &HeaderMap) -> Option<String> {
     let (scheme, encoded) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let decoded = BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     String::from_utf8(decoded).ok()
-}
-
-/// The address alone is not enough: a web page can point its own host name at 127.0.0.1 and have a local browser log
-/// in with the well-known password. A browser always names the host, so a request without one is not from a page.
-fn is_local(address: SocketAddr, headers: &HeaderMap) -> bool {
-    let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
-    let names_loopback = |authority: Authority| {
-        let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_loopback)
-    };
-    is_loopback(address.ip())
-        && headers.get(header::HOST).is_none_or(|host| Authority::try_from(host.as_bytes()).is_ok_and(names_loopback))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_request_is_local_when_both_its_peer_and_its_host_name_are() {
-        for (peer, host, expected) in [
-            ("127.0.0.1:9", "localhost:15672", true),
-            ("127.0.0.1:9", "127.0.0.1", true),
-            ("[::1]:9", "[::1]:15672", true),
-            ("[::ffff:127.0.0.1]:9", "LOCALHOST", true),
-            ("127.0.0.1:9", "localhost.example:15672", false),
-            ("127.0.0.1:9", "127.0.0.1.example", false),
-            ("127.0.0.1:9", "", false),
-            ("192.0.2.1:9", "localhost", false),
-        ] {
-            let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
-            assert_eq!(is_local(peer.parse().unwrap(), &headers), expected, "{peer} asks for {host}");
-        }
-    }
 }

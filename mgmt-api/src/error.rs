@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use leveret_protocol::ReplyCode;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,9 +17,13 @@ pub enum ApiError {
     NoCredentials,
     LoginRefused,
     NotAuthorized(String),
+    CrossSite,
     NotFound,
+    /// What a write refers to.
+    Missing(String),
     /// Only for writes: a read in a missing vhost is a plain [`Self::NotFound`].
     VhostNotFound,
+    Protected(String),
     BodyTooSlow,
     BodyTooLarge(usize),
     /// The app on this node is stopped, or has yet to hear from its cluster.
@@ -45,18 +49,36 @@ impl From<leveret_broker::Error> for ApiError {
     }
 }
 
-impl IntoResponse for ApiError {
-    fn into_response(self) -> Response {
-        let (status, error, reason) = match self {
+impl ApiError {
+    /// Changes the reason of a bad request.
+    pub fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::BadRequest(reason) => Self::BadRequest(reword(reason)),
+            other => other,
+        }
+    }
+
+    /// In the words that RabbitMQ has for a bad policy or parameter.
+    pub fn of_validation(self) -> Self {
+        self.reworded(|reason| format!("Validation failed\n\n{reason}\n"))
+    }
+
+    pub fn into_reason(self) -> String {
+        self.into_parts().2
+    }
+
+    fn into_parts(self) -> (StatusCode, &'static str, String) {
+        match self {
             Self::BadRequest(reason) => (StatusCode::BAD_REQUEST, "bad_request", reason),
             Self::BadPage(error, reason) => (StatusCode::BAD_REQUEST, error, reason),
-            Self::NoCredentials => {
-                let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management""#)];
-                return (StatusCode::UNAUTHORIZED, challenge).into_response();
-            }
             // RabbitMQ spells the two differently.
-            Self::LoginRefused => (StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized".into()),
+            Self::NoCredentials | Self::LoginRefused => {
+                (StatusCode::UNAUTHORIZED, "not_authorized", "Not_Authorized".into())
+            }
             Self::NotAuthorized(reason) => (StatusCode::UNAUTHORIZED, "not_authorised", reason),
+            Self::CrossSite => (StatusCode::FORBIDDEN, "forbidden", "a page of another site may change nothing".into()),
+            Self::Missing(reason) => (StatusCode::NOT_FOUND, "not_found", reason),
+            Self::Protected(reason) => (StatusCode::PRECONDITION_FAILED, "precondition_failed", reason),
             Self::NotFound => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".into()),
             Self::VhostNotFound => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".into()),
             Self::BodyTooSlow => (StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time".into()),
@@ -71,7 +93,15 @@ impl IntoResponse for ApiError {
                 (StatusCode::SERVICE_UNAVAILABLE, "app_not_running", reason)
             }
             Self::Unavailable(reason) => (StatusCode::SERVICE_UNAVAILABLE, "unavailable", reason),
-        };
-        (status, Json(Failure { error, reason })).into_response()
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let challenge = (header::WWW_AUTHENTICATE, r#"Basic realm="Leveret Management""#);
+        let challenge = matches!(self, Self::NoCredentials).then_some(challenge);
+        let (status, error, reason) = self.into_parts();
+        (status, AppendHeaders(challenge), Json(Failure { error, reason })).into_response()
     }
 }

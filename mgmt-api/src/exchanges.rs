@@ -15,8 +15,10 @@ use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters, Table};
 use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::scope::{Scope, put_status};
+use crate::stats::{ExchangeStats, Figures, Ranges, Subject};
 use crate::tables::{self, Object};
 
 pub fn routes() -> Routes {
@@ -30,17 +32,25 @@ pub fn routes() -> Routes {
 
 #[derive(Serialize, JsonSchema)]
 struct Exchange {
-    name: Name,
     vhost: Name,
+    #[serde(flatten)]
+    definition: ExchangeDefinition,
+    /// The policy that applies to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_stats: Option<ExchangeStats>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ExchangeDefinition {
+    name: Name,
     #[serde(rename = "type")]
     kind: &'static str,
     durable: bool,
     auto_delete: bool,
     internal: bool,
     arguments: Object,
-    /// The policy that applies to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    policy: Option<Name>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -52,6 +62,19 @@ pub struct ExchangeBody {
     auto_delete: Flag,
     internal: Flag,
     arguments: Table,
+}
+
+impl ExchangeDefinition {
+    pub fn of(exchange: &ExchangeDef) -> Self {
+        Self {
+            name: exchange.name.clone(),
+            kind: exchange.kind.name(),
+            durable: exchange.durable,
+            auto_delete: exchange.auto_delete,
+            internal: exchange.internal,
+            arguments: tables::to_json(&exchange.arguments),
+        }
+    }
 }
 
 impl ExchangeBody {
@@ -91,25 +114,31 @@ fn default_exchange() -> Arc<ExchangeDef> {
     Arc::new(ExchangeDef { name, kind, durable: true, auto_delete: false, internal: false, arguments })
 }
 
-async fn list(scope: Scope, listing: Listing) -> ApiResult<Listed<Exchange>> {
-    off_the_runtime(move || {
+async fn list(scope: Scope, listing: Listing, ranges: Ranges) -> Gathered<Listed<Exchange>> {
+    let inquiry = Inquiry::of(&scope.caller)?;
+    let narrowing = off_the_runtime(move || {
         let all = scope.vhosts().flat_map(|vhost| {
             let declared = vhost.exchanges().map(|exchange| exchange.def.clone());
-            [default_exchange()].into_iter().chain(declared).map(|exchange| describe(vhost, &exchange))
+            [default_exchange()].into_iter().chain(declared).map(move |exchange| (vhost, exchange))
         });
-        listing.all(all)
-    })
-    .await
+        let (chosen, rest) = listing.narrow(all.collect(), |(_, exchange)| &exchange.name)?;
+        Ok((chosen.iter().map(|(vhost, exchange)| describe(vhost, exchange)).collect(), rest))
+    });
+    let (exchanges, rest) = narrowing.await?;
+    let exchanges = with_stats(&inquiry, exchanges, &ranges).await?;
+    Ok((inquiry.missing(), off_the_runtime(move || rest.list(exchanges)).await?))
 }
 
 async fn show(
     caller: Caller,
     Path((vhost, name)): Path<(String, String)>,
     listing: Listing,
-) -> ApiResult<Serialized<Exchange>> {
-    let topology = caller.broker()?.topology();
+    ranges: Ranges,
+) -> Gathered<Serialized<Exchange>> {
+    let (inquiry, topology) = (Inquiry::of(&caller)?, caller.broker()?.topology());
     let vhost = caller.vhost(&topology, &vhost)?;
-    listing.show(describe(vhost, &*find(vhost, &name)?))
+    let mut described = with_stats(&inquiry, vec![describe(vhost, &*find(vhost, &name)?)], &ranges).await?;
+    Ok((inquiry.missing(), listing.show(described.next().ok_or(ApiError::NotFound)?)?))
 }
 
 async fn declare(
@@ -134,16 +163,23 @@ async fn delete(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn describe(vhost: &Vhost, exchange: &ExchangeDef) -> Exchange {
+fn describe(vhost: &Vhost, exchange: &ExchangeDef) -> (Subject, Exchange) {
     let policy = vhost.policy_for_exchange(&exchange.name).filter(|_| !exchange.name.is_empty());
-    Exchange {
-        name: exchange.name.clone(),
-        vhost: vhost.name.clone(),
-        kind: exchange.kind.name(),
-        durable: exchange.durable,
-        auto_delete: exchange.auto_delete,
-        internal: exchange.internal,
-        arguments: tables::to_json(&exchange.arguments),
-        policy: policy.map(|policy| policy.name.clone()),
-    }
+    let (definition, policy) = (ExchangeDefinition::of(exchange), policy.map(|policy| policy.name.clone()));
+    (
+        Subject::exchange(vhost, &exchange.name),
+        Exchange { vhost: vhost.name.clone(), definition, policy, message_stats: None },
+    )
+}
+
+async fn with_stats(
+    inquiry: &Inquiry,
+    exchanges: Vec<(Subject, Exchange)>,
+    ranges: &Ranges,
+) -> ApiResult<impl Iterator<Item = Exchange> + use<>> {
+    let subjects = exchanges.iter().map(|(subject, _)| subject.clone()).collect();
+    let figures = Figures::of_cluster(inquiry, subjects, ranges).await?;
+    Ok(exchanges
+        .into_iter()
+        .map(move |(subject, rest)| Exchange { message_stats: figures.get(&subject).exchange_stats(), ..rest }))
 }

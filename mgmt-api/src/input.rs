@@ -80,3 +80,21 @@ pub fn object(value: Value) -> Result<tables::Object, &'static str> {
         _ => Err("expected an object"),
     }
 }
+
+/// For a part of a body whose type depends on another part.
+pub fn convert<T: DeserializeOwned>(what: &str, value: Value) -> ApiResult<T> {
+    T::deserialize(pairs_as_objects(value)).map_err(|error| ApiError::BadRequest(format!("{what}: {error}")))
+}
+
+/// `rabbitmqctl export_definitions` writes some objects as Erlang has them: lists of `[name, value]`.
+fn pairs_as_objects(value: Value) -> Value {
+    fn pair(item: &Value) -> Option<(&str, Value)> {
+        let [Value::String(name), value] = &item.as_array()?[..] else { return None };
+        Some((name, pairs_as_objects(value.clone())))
+    }
+    match value {
+        Value::Array(ref items) => items.iter().map(pair).collect::<Option<Value>>().unwrap_or(value),
+        Value::Object(fields) => fields.into_iter().map(|(name, value)| (name, pairs_as_objects(value))).collect(),
+        other => other,
+    }
+}

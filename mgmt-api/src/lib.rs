@@ -2,10 +2,12 @@
 //!
 //! The same routes serve the HTTP port and `leveretctl`, which comes in through the cluster port.
 
+mod about;
 mod access;
 mod answer;
 mod bindings;
 mod body;
+mod browsers;
 mod caller;
 mod channels;
 mod clients;
@@ -16,6 +18,7 @@ mod control;
 mod definitions;
 mod error;
 mod exchanges;
+mod global_parameters;
 mod health;
 mod history;
 mod input;
@@ -23,50 +26,43 @@ mod listing;
 mod members;
 mod messages;
 mod metrics;
+mod migration;
 mod nodes;
 mod openapi;
 mod overview;
+mod parameters;
 mod policies;
 mod queue_view;
 mod queues;
 mod scope;
+mod server;
+mod shovels;
 mod stats;
 mod survey;
 mod tables;
 
 use std::net::SocketAddr;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use axum::Router;
-use axum::http::{Request, Uri};
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use leveret_broker::node::Node;
-use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::answer::Serialized;
-use crate::caller::{Caller, Connection};
-use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
+pub use crate::definitions::import_definitions;
+use crate::error::ApiError;
 pub use crate::metrics::{Exposure, serve_metrics};
 use crate::openapi::Routes;
 pub use crate::stats::{run_if_archivist, save_history, start_sampling};
 
 /// The RabbitMQ whose API and features this one follows. Tools choose what to ask for by it.
 const RABBITMQ_VERSION: &str = "3.13.7";
-/// For a request's head to arrive. It ends idle connections too.
-const HEAD_TIME: Duration = Duration::from_secs(10);
-const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 static ROUTES: LazyLock<Router> = LazyLock::new(|| {
     Router::new()
         .nest("/api", routes().into_router())
         .merge(metrics::routes())
-        .merge(members::routes()).fallback(async |_: Caller| ApiError::NotFound)
+        .merge(members::routes())
+        .fallback(async || ApiError::NotFound)
 });
 
 #[derive(Clone, Copy, Debug)]
@@ -77,8 +73,7 @@ pub enum Peer {
 }
 
 fn routes() -> Routes {
-    Routes::new("Overview")
-        .get("/openapi.json", document, "This document")
+    about::routes()
         .merge(access::routes())
         .merge(bindings::routes())
         .merge(channels::routes())
@@ -88,42 +83,20 @@ fn routes() -> Routes {
         .merge(control::routes())
         .merge(definitions::routes())
         .merge(exchanges::routes())
+        .merge(global_parameters::routes())
         .merge(health::routes())
         .merge(history::routes())
         .merge(messages::routes())
+        .merge(migration::routes())
         .merge(nodes::routes())
         .merge(overview::routes())
+        .merge(parameters::routes())
         .merge(policies::routes())
         .merge(queues::routes())
-}
-
-async fn document(_: Caller) -> ApiResult<Serialized<Value>> {
-    off_the_runtime(|| Serialized::new(&routes().document())).await
+        .merge(shovels::routes())
 }
 
 /// Serves HTTP/1.1 until the peer leaves.
 pub async fn serve_connection(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, node: Node, peer: Peer) {
-    serve(io, ROUTES.clone(), node, peer).await;
-}
-
-async fn serve(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router, node: Node, peer: Peer) {
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: Request<_>| {
-        request.extensions_mut().insert(Connection { node: node.clone(), peer });
-        if let Some(uri) = without_trailing_slash(request.uri()) {
-            *request.uri_mut() = uri;
-        }
-        routes.call(request)
-    });
-    let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);
-    if let Err(error) = server.serve_connection(TokioIo::new(io), service).await {
-        tracing::debug!(?peer, %error, "an HTTP connection ended badly");
-    }
-}
-
-/// RabbitMQ takes `/api/queues/` for `/api/queues`, and clients rely on it.
-fn without_trailing_slash(uri: &Uri) -> Option<Uri> {
-    let path = uri.path().strip_suffix('/').filter(|path| !path.is_empty())?;
-    uri.query().map_or_else(|| path.parse(), |query| format!("{path}?{query}").parse()).ok()
+    server::serve(io, ROUTES.clone(), node, peer).await;
 }

@@ -2,10 +2,8 @@
 
 use std::cmp::Ordering;
 
-use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use fancy_regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,22 +24,30 @@ const BACKTRACK_LIMIT: usize = 10_000;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Wishes {
+    /// From 1. With it, a list comes as an object with `items` and counts.
     page: Option<usize>,
+    /// 100 by default, and 500 at most.
     page_size: Option<usize>,
+    /// Keeps the items of a list whose name contains this, in any case.
     name: String,
-    use_regex: Flag,
+    /// Takes `name` as a regular expression.
+    #[schemars(with = "bool")]
+    use_regex: String,
+    /// The field to order a list by, with dots for a field within another.
     sort: String,
     sort_reverse: Flag,
+    /// The fields to keep, with commas between them. All others are left out, even those that the schema requires.
     columns: String,
 }
 
 pub struct Listing {
     page: Option<Page>,
-    filter: Filter,
-    /// A field, with dots for those within others. Empty keeps the order given.
+    filter: Option<Filter>,
+    /// Empty keeps the order given.
     sort: String,
     is_reversed: bool,
-    columns: String,
+    /// Empty keeps all.
+    columns: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,18 +68,12 @@ pub struct Narrowed {
     listing: Listing,
     total_count: usize,
     filtered_count: usize,
-}
-
-impl<S: Sync> FromRequestParts<S> for Listing {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        Self::new(Parameters::from_request_parts(parts, state).await?.0)
-    }
+    is_paged: bool,
 }
 
 pub type Listed<T> = Serialized<List<T>>;
 
+/// A page if `page` was given, and else all the items.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(rename = "{T}List")]
@@ -90,6 +90,14 @@ pub enum List<T> {
     },
 }
 
+impl<S: Sync> FromRequestParts<S> for Listing {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        Self::new(Parameters::from_request_parts(parts, state).await?.0)
+    }
+}
+
 impl Input for Listing {
     fn describe(operation: &mut Operation) {
         operation.query::<Wishes>();
@@ -97,68 +105,99 @@ impl Input for Listing {
 }
 
 impl Listing {
-    pub fn all<T: Serialize>(self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
-        Serialized::standing_for(&self.of(items.into_iter().map(|item| json!(item)))?.0)
-    }
-
-    pub fn show<T: Serialize>(&self, item: T) -> ApiResult<Serialized<T>> {
-        Serialized::standing_for(&self.with_chosen_columns(json!(item)))
-    }
-
     fn new(Wishes { page, page_size, name, use_regex, sort, sort_reverse, columns }: Wishes) -> ApiResult<Self> {
-        let refuse = |reason| Err(ApiError::BadRequest(reason));
         if [&name, &sort, &columns].iter().any(|text| text.len() > MAX_PARAMETER_BYTES) {
-            return refuse(format!("name, sort and columns may each take {MAX_PARAMETER_BYTES} bytes"));
+            return Err(ApiError::BadRequest(format!(
+                "name, sort and columns may each take {MAX_PARAMETER_BYTES} bytes"
+            )));
         }
         let page = page.map(|number| Page { number, size: page_size.unwrap_or(DEFAULT_PAGE_SIZE) });
         if page.is_some_and(|page| page.number == 0 || !(1..=MAX_PAGE_SIZE).contains(&page.size)) {
             let reason = format!("page counts from 1, and page_size is from 1 to {MAX_PAGE_SIZE}");
             return Err(ApiError::BadPage("invalid_pagination_parameters", reason));
         }
-        let filter = if use_regex.0 {
-            match RegexBuilder::new(&name).case_insensitive(true).backtrack_limit(BACKTRACK_LIMIT).build() {
-                Ok(regex) => Filter::Matches(regex),
-                Err(error) => return refuse(format!("name is not a regular expression: {error}")),
-            }
-        } else {
-            Filter::Contains(name.to_lowercase())
+        let filter = match use_regex.eq_ignore_ascii_case("true") {
+            _ if name.is_empty() => None,
+            true => Some(Filter::Matches(name_pattern(&name)?)),
+            false => Some(Filter::Contains(name.to_lowercase())),
         };
+        let columns = columns.split(',').map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect();
         Ok(Self { page, filter, sort, is_reversed: sort_reverse.0, columns })
     }
 
-    pub fn of(self, items: impl IntoIterator<Item = Value>) -> ApiResult<Json<Value>> {
-        let (items, rest) = self.narrow(Vec::from_iter(items), |item| item["name"].as_str().unwrap_or_default())?;
-        rest.finish(items)
+    /// For items that cost little to describe.
+    pub fn all<T: Serialize>(self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
+        let needs_names = self.filter.is_some() || self.sort == "name";
+        let name = |item: &T| if needs_names { json!(item)["name"].take() } else { Value::Null };
+        let named = items.into_iter().map(|item| (name(&item), item)).collect();
+        let (named, rest) = self.narrow(named, |(name, _)| name.as_str().unwrap_or_default())?;
+        rest.list(named.into_iter().map(|(_, item)| item))
     }
 
     /// A single object, to which only the columns apply.
-    pub fn one(&self, item: Value) -> Json<Value> {
-        Json(self.with_chosen_columns(item))
+    pub fn show<T: Serialize>(&self, item: T) -> ApiResult<Serialized<T>> {
+        Serialized::standing_for(&self.columns_of(item))
     }
 
     /// Does all that can be done by names alone, so that items which will not be shown need not be described.
     pub fn narrow<T>(self, mut items: Vec<T>, name: fn(&T) -> &str) -> ApiResult<(Vec<T>, Narrowed)> {
         let total_count = items.len();
-        items.retain(|item| self.filter.admits(name(item)));
-        let filtered_count = items.len();
-        if self.sort == "name" {
-            items.sort_by(|a, b| name(a).cmp(name(b)));
+        if let Some(filter) = &self.filter {
+            items.retain(|item| filter.admits(name(item)));
         }
-        if !self.sorts_by_description() {
-            items = self.page_of(items)?;
+        let mut rest = Narrowed { total_count, filtered_count: items.len(), is_paged: false, listing: self };
+        match &*rest.listing.sort {
+            "" => {}
+            "name" => items.sort_by(|a, b| name(a).cmp(name(b))),
+            _ => return Ok((items, rest)),
         }
-        Ok((items, Narrowed { listing: self, total_count, filtered_count }))
+        Ok((rest.page_of(items)?, rest))
     }
 
-    fn sorts_by_description(&self) -> bool {
-        !matches!(&*self.sort, "" | "name")
+    fn columns_of<T>(&self, item: T) -> Columns<'_, T> {
+        Columns { item, chosen: &self.columns }
+    }
+}
+
+impl Narrowed {
+    /// Sorts and pages items that have yet to be described, if `key` knows the field that is sorted by.
+    pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<fn(&T) -> u64>) -> ApiResult<Vec<T>> {
+        let Some(key) = key(&self.listing.sort).filter(|_| !self.is_paged) else { return Ok(items) };
+        items.sort_by_key(key);
+        self.page_of(items)
     }
 
-    fn page_of<T>(&self, mut ascending: Vec<T>) -> ApiResult<Vec<T>> {
-        if self.is_reversed {
+    pub fn list<T: Serialize>(mut self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
+        let items = if self.is_paged { Vec::from_iter(items) } else { self.page_of(self.sorted(items))? };
+        let items: Vec<_> = items.into_iter().map(|item| self.listing.columns_of(item)).collect();
+        Serialized::standing_for(&match self.listing.page {
+            None => List::Whole(items),
+            Some(Page { number, size }) => List::Page {
+                filtered_count: self.filtered_count,
+                item_count: items.len(),
+                items,
+                page: number,
+                page_count: self.filtered_count.div_ceil(size),
+                page_size: size,
+                total_count: self.total_count,
+            },
+        })
+    }
+
+    fn sorted<T: Serialize>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let pointer = format!("/{}", self.listing.sort.replace('.', "/"));
+        let key = |item: &T| json!(item).pointer_mut(&pointer).map(Value::take).unwrap_or_default();
+        let mut keyed: Vec<_> = items.into_iter().map(|item| (key(&item), Box::new(item))).collect();
+        keyed.sort_by(|(a, _), (b, _)| compare(a, b));
+        keyed.into_iter().map(|(_, item)| *item).collect()
+    }
+
+    fn page_of<T>(&mut self, mut ascending: Vec<T>) -> ApiResult<Vec<T>> {
+        self.is_paged = true;
+        if self.listing.is_reversed {
             ascending.reverse();
         }
-        let Some(Page { number, size }) = self.page else { return Ok(ascending) };
+        let Some(Page { number, size }) = self.listing.page else { return Ok(ascending) };
         let start = (number - 1).saturating_mul(size);
         if start >= ascending.len() && number > 1 {
             let reason = format!("Page out of range, page: {number} page size: {size}, len: {}", ascending.len());
@@ -166,54 +205,34 @@ impl Listing {
         }
         Ok(ascending.into_iter().skip(start).take(size).collect())
     }
-
-    fn with_chosen_columns(&self, item: Value) -> Value {
-        match item {
-            Value::Object(fields) if !self.columns.is_empty() => pick(fields, &Vec::from_iter(self.columns.split(','))),
-            whole => whole,
-        }
-    }
-}
-
-impl Narrowed {
-    pub fn list<T: Serialize>(self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
-        Serialized::standing_for(&self.finish(items.into_iter().map(|item| json!(item)).collect())?.0)
-    }
-
-    /// Sorts and pages items that have yet to be described, if `key` knows the field that is sorted by.
-    pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<fn(&T) -> u64>) -> ApiResult<Vec<T>> {
-        let Some(key) = key(&self.listing.sort) else { return Ok(items) };
-        items.sort_by_key(key);
-        self.listing.sort.clear();
-        self.listing.page_of(items)
-    }
-
-    pub fn finish(self, mut items: Vec<Value>) -> ApiResult<Json<Value>> {
-        let Self { listing, total_count, filtered_count } = self;
-        if listing.sorts_by_description() {
-            let path: Vec<_> = listing.sort.split('.').collect();
-            items.sort_by(|a, b| compare(field(a, &path), field(b, &path)));
-            items = listing.page_of(items)?;
-        }
-        let items: Vec<_> = items.into_iter().map(|item| listing.with_chosen_columns(item)).collect();
-        let Some(page) = listing.page else { return Ok(Json(items.into())) };
-        Ok(Json(json!({
-            "filtered_count": filtered_count,
-            "item_count": items.len(),
-            "items": items,
-            "page": page.number,
-            "page_count": filtered_count.div_ceil(page.size),
-            "page_size": page.size,
-            "total_count": total_count,
-        })))
-    }
 }
 
 impl Filter {
     fn admits(&self, name: &str) -> bool {
         match self {
-            Self::Contains(part) => part.is_empty() || name.to_lowercase().contains(part),
+            Self::Contains(part) => name.to_lowercase().contains(part),
             Self::Matches(regex) => regex.is_match(name).unwrap_or(false),
+        }
+    }
+}
+
+/// It does not mind the case.
+pub fn name_pattern(text: &str) -> ApiResult<Regex> {
+    let built = RegexBuilder::new(text).case_insensitive(true).backtrack_limit(BACKTRACK_LIMIT).build();
+    built.map_err(|error| ApiError::BadRequest(format!("the name's pattern is not a regular expression: {error}")))
+}
+
+/// An item becomes a tree only if columns are chosen, and only while it is written.
+struct Columns<'a, T> {
+    item: T,
+    chosen: &'a [String],
+}
+
+impl<T: Serialize> Serialize for Columns<'_, T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match (!self.chosen.is_empty()).then(|| json!(self.item)) {
+            Some(Value::Object(fields)) => pick(fields, self.chosen).serialize(serializer),
+            _ => self.item.serialize(serializer),
         }
     }
 }
@@ -223,22 +242,13 @@ pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> ApiResult
     tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::Unavailable(error.to_string()))?
 }
 
-/// Builds and serialises an answer that may be long.
-pub async fn long_answer(build: impl FnOnce() -> ApiResult<Json<Value>> + Send + 'static) -> ApiResult<Response> {
-    off_the_runtime(|| build().map(IntoResponse::into_response)).await
-}
-
-fn field<'v>(item: &'v Value, path: &[&str]) -> Option<&'v Value> {
-    path.iter().try_fold(item, |value, name| value.get(name))
-}
-
 /// Items that lack the field come first.
-fn compare(a: Option<&Value>, b: Option<&Value>) -> Ordering {
-    fn key(value: Option<&Value>) -> (u8, f64, &str) {
+fn compare(a: &Value, b: &Value) -> Ordering {
+    fn key(value: &Value) -> (u8, f64, &str) {
         match value {
-            Some(Value::Bool(flag)) => (1, u8::from(*flag).into(), ""),
-            Some(Value::Number(number)) => (2, number.as_f64().unwrap_or_default(), ""),
-            Some(Value::String(text)) => (3, 0.0, text),
+            Value::Bool(flag) => (1, u8::from(*flag).into(), ""),
+            Value::Number(number) => (2, number.as_f64().unwrap_or_default(), ""),
+            Value::String(text) => (3, 0.0, text),
             _ => (0, 0.0, ""),
         }
     }
@@ -246,16 +256,17 @@ fn compare(a: Option<&Value>, b: Option<&Value>) -> Ordering {
     a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(b.2))
 }
 
-fn pick(fields: Object, columns: &[&str]) -> Value {
+fn pick(fields: Object, columns: &[String]) -> Object {
     let chosen = fields.into_iter().filter_map(|(name, value)| {
-        if columns.contains(&&*name) {
+        if columns.contains(&name) {
             return Some((name, value));
         }
         let Value::Object(inner) = value else { return None };
-        let within: Vec<_> = columns.iter().filter_map(|it| it.strip_prefix(&name)?.strip_prefix('.')).collect();
-        (!within.is_empty()).then(|| (name, pick(inner, &within)))
+        let within = columns.iter().filter_map(|it| it.strip_prefix(&name)?.strip_prefix('.'));
+        let within: Vec<_> = within.map(Into::into).collect();
+        (!within.is_empty()).then(|| (name, pick(inner, &within).into()))
     });
-    Value::Object(chosen.collect())
+    chosen.collect()
 }
 
 #[cfg(test)]
@@ -271,7 +282,7 @@ mod tests {
             json!({ "name": "c", "stats": { "count": 9, "other": 0 } }),
         ];
         let Query(wishes) = Query::try_from_uri(&format!("/?{query}").parse().unwrap()).ok()?;
-        Some(Listing::new(wishes).ok()?.of(items).ok()?.0)
+        Some(Listing::new(wishes).ok()?.all(items).ok()?.parsed())
     }
 
     #[test]

@@ -2,58 +2,99 @@
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Extension, Json, Router};
-use leveret_broker::meta::{ApplyTo, Name, Policy, Tier, Vhost};
+use axum::{Extension, Json};
+use leveret_broker::meta::{self, ApplyTo, Name, Tier, Vhost};
 use leveret_broker::ops::{Definition, Removal, Role};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::Table;
-use crate::listing::Listing;
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::openapi::Routes;
 use crate::scope::Scope;
-use crate::tables;
+use crate::tables::{self, Object};
 
-pub fn routes() -> Router {
-    let routes = |collection: &str, tier: Tier| {
-        Router::new()
-            .route(&format!("/{collection}"), get(list))
-            .route(&format!("/{collection}/{{vhost}}"), get(list))
-            .route(&format!("/{collection}/{{vhost}}/{{name}}"), get(show).put(set).delete(clear))
-            .route_layer(Extension(tier))
+pub fn routes() -> Routes {
+    let routes = |tag, all: &str, tier: Tier| {
+        let one = format!("{all}/{{vhost}}/{{name}}");
+        Routes::new(tag)
+            .get(all, list, "The policies")
+            .get(&format!("{all}/{{vhost}}"), list, "The policies of a vhost")
+            .get(&one, show, "A policy")
+            .put(&one, set, "Sets a policy, which applies at once")
+            .delete(&one, clear, "Clears a policy")
+            .with(tier)
     };
-    routes("policies", Tier::User).merge(routes("operator-policies", Tier::Operator))
+    routes("Policies", "/policies", Tier::User).merge(routes("Operator policies", "/operator-policies", Tier::Operator))
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, JsonSchema)]
+struct Policy {
+    vhost: Name,
+    #[serde(flatten)]
+    definition: PolicyDefinition,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PolicyDefinition {
+    pub name: Name,
+    #[serde(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Terms {
+    pattern: String,
+    #[schemars(with = "String")]
+    apply_to: ApplyTo,
+    definition: Object,
+    priority: i64,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct PolicyBody {
+    /// A regular expression for names.
     pattern: String,
     definition: Table,
+    /// `all`, `queues`, `classic_queues`, `quorum_queues`, `streams` or `exchanges`.
+    #[schemars(with = "Option<String>")]
     apply_to: Option<ApplyTo>,
     priority: Option<i64>,
+}
+
+impl PolicyDefinition {
+    pub fn of(policy: &meta::Policy) -> Self {
+        let (pattern, definition) = (policy.pattern.clone(), tables::to_json(&policy.definition));
+        let terms = Terms { pattern, apply_to: policy.apply_to, definition, priority: policy.priority };
+        Self { name: policy.name.clone(), terms }
+    }
 }
 
 impl PolicyBody {
     pub fn named(self, vhost: Name, tier: Tier, name: Name) -> Definition {
         let (apply_to, priority) = (self.apply_to.unwrap_or_default(), self.priority.unwrap_or_default());
-        let policy = Policy { name, pattern: self.pattern, apply_to, definition: self.definition.0, priority };
+        let policy = meta::Policy { name, pattern: self.pattern, apply_to, definition: self.definition.0, priority };
         Definition::Policy { vhost, tier, policy }
     }
 }
 
-async fn list(scope: Scope, Extension(tier): Extension<Tier>, listing: Listing) -> ApiResult<Json<Value>> {
-    listing.of(scope.vhosts().flat_map(|vhost| describe_all(vhost, tier)))
+async fn list(scope: Scope, Extension(tier): Extension<Tier>, listing: Listing) -> ApiResult<Listed<Policy>> {
+    off_the_runtime(move || {
+        listing.all(scope.vhosts().flat_map(|vhost| vhost.policies(tier).map(|it| describe(vhost, it))))
+    })
+    .await
 }
 
 async fn show(
     caller: Caller,
     Extension(tier): Extension<Tier>,
     Path((vhost, name)): Path<(Name, Name)>,
-) -> ApiResult<Json<Value>> {
+) -> ApiResult<Json<Policy>> {
     caller.require(if tier == Tier::User { Role::Policymaker } else { Role::Administrator })?;
     let topology = caller.broker()?.topology();
     let vhost = caller.vhost(&topology, &vhost)?;
@@ -67,10 +108,7 @@ async fn set(
     JsonBody(body): JsonBody<PolicyBody>,
 ) -> ApiResult<StatusCode> {
     caller.expect_vhost(&vhost)?;
-    caller.define(body.named(vhost, tier, name)).await.map_err(|error| match error {
-        ApiError::BadRequest(reason) => ApiError::BadRequest(format!("Validation failed\n\n{reason}\n")),
-        other => other,
-    })
+    caller.define(body.named(vhost, tier, name)).await.map_err(ApiError::of_validation)
 }
 
 async fn clear(
@@ -82,17 +120,6 @@ async fn clear(
     caller.remove(Removal::Policy { vhost, tier, name }).await
 }
 
-pub fn describe_all(vhost: &Vhost, tier: Tier) -> impl Iterator<Item = Value> {
-    vhost.policies(tier).map(|policy| describe(vhost, policy))
-}
-
-fn describe(vhost: &Vhost, policy: &Policy) -> Value {
-    json!({
-        "vhost": vhost.name,
-        "name": policy.name,
-        "pattern": policy.pattern,
-        "apply-to": policy.apply_to,
-        "definition": tables::to_json(&policy.definition),
-        "priority": policy.priority,
-    })
+fn describe(vhost: &Vhost, policy: &meta::Policy) -> Policy {
+    Policy { vhost: vhost.name.clone(), definition: PolicyDefinition::of(policy) }
 }

@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use leveret_broker::Broker;
 use leveret_broker::meta::{Name, QueueDef, Topology, Vhost};
 
-use crate::caller::Caller;
+use crate::caller::{Caller, kept_out};
 use crate::error::{ApiError, ApiResult};
 use crate::openapi::Input;
 
@@ -21,26 +21,43 @@ pub struct Scope {
     vhosts: BTreeSet<Name>,
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Scope {
+/// For what the tag `monitoring` shows of every vhost.
+pub struct Watched(pub Scope);
+
+impl<S: Sync> FromRequestParts<S> for Scope {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        let caller = Caller::from_request_parts(parts, state).await?;
-        let named = Option::<Path<String>>::from_request_parts(parts, state).await;
-        let named = named.map_err(|rejection| ApiError::BadRequest(rejection.body_text()))?;
-        let broker = caller.broker()?;
-        let topology = broker.topology();
-        let vhosts = match named {
-            Some(Path(name)) => [caller.vhost(&topology, &name)?.name.clone()].into(),
-            None => topology.vhosts().filter(|vhost| caller.sees(vhost)).map(|vhost| vhost.name.clone()).collect(),
-        };
-        Ok(Self { caller, broker, topology, vhosts })
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        Self::of(parts, Caller::sees).await
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Watched {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        Scope::of(parts, Caller::watches).await.map(Self)
     }
 }
 
 impl Input for Scope {}
+impl Input for Watched {}
 
 impl Scope {
+    async fn of(parts: &mut Parts, is_open: fn(&Caller, &Vhost) -> bool) -> ApiResult<Self> {
+        let caller = Caller::from_request_parts(parts, &()).await?;
+        let named = Option::<Path<String>>::from_request_parts(parts, &()).await;
+        let named = named.map_err(|rejection| ApiError::BadRequest(rejection.body_text()))?;
+        let broker = caller.broker()?;
+        let topology = broker.topology();
+        let name_if_open = |vhost: &Vhost| is_open(&caller, vhost).then(|| vhost.name.clone());
+        let vhosts = match named {
+            Some(Path(name)) => [name_if_open(topology.existing_vhost(&name)?).ok_or_else(kept_out)?].into(),
+            None => topology.vhosts().filter_map(name_if_open).collect(),
+        };
+        Ok(Self { caller, broker, topology, vhosts })
+    }
+
     pub fn covers(&self, vhost: &str) -> bool {
         self.vhosts.contains(vhost)
     }

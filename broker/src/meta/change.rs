@@ -237,7 +237,7 @@ impl Topology {
             Change::SetPolicy { vhost, policy } => self.existing_vhost(vhost)?.judge_set_policy(Tier::User, policy),
             Change::ClearPolicy { vhost, name } => self.existing_vhost(vhost)?.judge_clear_policy(Tier::User, name),
             Change::NodeLost { origin } => unchanged_if(!self.has_exclusive_queues(*origin)),
-            Change::DeleteVhost { name } => unchanged_if(self.vhost(name).is_none()),
+            Change::DeleteVhost { name } => self.judge_delete_vhost(name),
             Change::DeleteUser { name } => unchanged_if(self.user(name).is_none()),
             Change::SetPermission { vhost, user, permission } => self.judge_set_permission(vhost, user, permission),
             Change::ClearPermission { vhost, user } => unchanged_if(self.existing_vhost(vhost)?.grant(user).is_none()),

@@ -176,6 +176,7 @@ impl Topology {
             Change::PutVhost(update) => Deed::new(Changed, Kind::Vhost, Some(&update.name), &update.name)
                 .with_some("description", update.description.as_deref())
                 .with_some("tags", update.tags.as_ref().map(|tags| tags.join(",")).as_deref())
+                .with_some("protected_from_deletion", update.is_protected)
                 .with_some("default_queue_type", update.default_queue_type.map(|kind| kind.name())),
             Change::DeleteVhost { name } => Deed::new(Deleted, Kind::Vhost, Some(name), name),
             Change::PutUser(update) => Deed::new(Changed, Kind::User, None, &update.name)

@@ -11,6 +11,7 @@ use super::policies::Matcher;
 use super::{
     Applied, BindingDef, BytesMap, Exchange, Grant, Limits, Name, QueueKind, Target, TopicPermission, Topology, Touched,
 };
+use crate::Error;
 use crate::ids::QueueId;
 
 #[derive(Clone, Default)]
@@ -40,6 +41,8 @@ pub struct VhostDetails {
     pub description: Name,
     pub tags: Arc<[String]>,
     pub default_queue_type: QueueKind,
+    /// From deletion.
+    pub is_protected: bool,
     pub limits: Limits,
     /// Tells the vhost from a deleted one of the same name.
     pub incarnation: u64,
@@ -58,6 +61,7 @@ pub struct VhostUpdate {
     pub description: Option<Name>,
     pub tags: Option<Arc<[String]>>,
     pub default_queue_type: Option<QueueKind>,
+    pub is_protected: Option<bool>,
 }
 
 impl VhostDetails {
@@ -66,6 +70,7 @@ impl VhostDetails {
             description: update.description.unwrap_or(self.description),
             tags: update.tags.unwrap_or(self.tags),
             default_queue_type: update.default_queue_type.unwrap_or(self.default_queue_type),
+            is_protected: update.is_protected.unwrap_or(self.is_protected),
             ..self
         }
     }
@@ -114,6 +119,14 @@ impl Topology {
         let mut vhost = self.vhost(&update.name).cloned().unwrap_or_else(new);
         vhost.details = vhost.details.updated(update);
         Applied::replacing(self.vhosts.insert(vhost.name.clone(), Arc::new(vhost)))
+    }
+
+    pub(super) fn judge_delete_vhost(&self, name: &str) -> Verdict {
+        if self.vhost(name).is_some_and(|vhost| vhost.details.is_protected) {
+            let text = format!("Refusing to delete virtual host '{name}' because it is protected from deletion");
+            return Err(Error::precondition_failed(text));
+        }
+        unchanged_if(self.vhost(name).is_none())
     }
 
     pub(super) fn delete_vhost(&mut self, name: &Name, touched: &mut Touched) {

@@ -46,24 +46,58 @@ pub enum Removal {
 impl Broker {
     /// True if it was new. It applies at once, to existing queues and open connections too.
     pub async fn define(&self, login: &Login, definition: Definition) -> Result<bool, Error> {
-        let topology = self.topology();
-        let policy_in = match &definition {
-            Definition::Policy { vhost, tier: Tier::User, .. } | Definition::Parameter { vhost, .. } => Some(&**vhost),
-            _ => None,
-        };
-        authorize(login, &topology, policy_in)?;
-        let Some(change) = definition.validate(self, &topology)? else { return Ok(false) };
+        let Some(change) = self.prepare(login, definition)? else { return Ok(false) };
         Ok(self.administer(login, change).await? == Applied::Created)
     }
 
     /// False if there was no such thing.
     pub async fn remove(&self, login: &Login, removal: Removal) -> Result<bool, Error> {
-        let policy_in = match &removal {
-            Removal::Policy { vhost, tier: Tier::User, .. } | Removal::Parameter { vhost, .. } => Some(&**vhost),
-            _ => None,
-        };
-        authorize(login, &self.topology(), policy_in)?;
-        let change = match removal {
+        Ok(self.administer(login, self.prepare_removal(login, removal)?).await? != Applied::Unchanged)
+    }
+
+    /// Makes the removals and then the definitions, all or none. Each has its own entry in the history.
+    pub async fn revise(
+        &self,
+        login: &Login,
+        removals: Vec<Removal>,
+        definitions: Vec<Definition>,
+    ) -> Result<(), Error> {
+        let removals = removals.into_iter().map(|removal| self.prepare_removal(login, removal));
+        let definitions = definitions.into_iter().filter_map(|it| self.prepare(login, it).transpose());
+        let changes = removals.chain(definitions).collect::<Result<Vec<_>, _>>()?;
+        match &changes[..] {
+            [] => {}
+            [only] => drop(self.administer(login, only.clone()).await?),
+            several => {
+                self.commit(Change::Together(several.iter().map(|it| self.signed(login, it.clone())).collect()))
+                    .await?;
+                several.iter().for_each(|change| self.report(login, change));
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&self, login: &Login, definition: Definition) -> Result<Option<Change>, Error> {
+        let topology = self.topology();
+        match &definition {
+            Definition::Policy { vhost, tier: Tier::User, .. } | Definition::Parameter { vhost, .. } => {
+                authorize_policymaker(login, &topology, vhost)
+            }
+            Definition::GlobalParameter(_) => login.require(Role::Policymaker),
+            _ => login.require(Role::Administrator),
+        }?;
+        definition.validate(self, &topology)
+    }
+
+    fn prepare_removal(&self, login: &Login, removal: Removal) -> Result<Change, Error> {
+        match &removal {
+            Removal::Policy { vhost, tier: Tier::User, .. } | Removal::Parameter { vhost, .. } => {
+                authorize_policymaker(login, &self.topology(), vhost)
+            }
+            Removal::GlobalParameter(_) => login.require(Role::Policymaker),
+            _ => login.require(Role::Administrator),
+        }?;
+        Ok(match removal {
             Removal::Vhost(name) => Change::DeleteVhost { name },
             Removal::User(name) => Change::DeleteUser { name },
             Removal::Permission { vhost, user } => Change::ClearPermission { vhost, user },
@@ -77,8 +111,7 @@ impl Broker {
                 Change::ClearParameter { vhost: Some(vhost), component, name }
             }
             Removal::GlobalParameter(name) => Change::ClearParameter { vhost: None, component: Name::default(), name },
-        };
-        Ok(self.administer(login, change).await? != Applied::Unchanged)
+        })
     }
 
     /// Defines all of them in order, or none.
@@ -105,16 +138,20 @@ impl Broker {
     async fn administer(&self, login: &Login, change: Change) -> Outcome {
         let applied = self.judge_and_change(login, change.clone()).await?;
         if applied != Applied::Unchanged {
-            match &change {
-                Change::Together(changes) => {
-                    tracing::info!(by = ?login.name(), count = changes.len(), "imported definitions")
-                }
-                // A password's hash prints as dots.
-                _ => tracing::info!(by = ?login.name(), ?change, "changed a definition"),
-            }
-            self.warn_of_policies(&change);
+            self.report(login, &change);
         }
         Ok(applied)
+    }
+
+    fn report(&self, login: &Login, change: &Change) {
+        match change {
+            Change::Together(changes) => {
+                tracing::info!(by = ?login.name(), count = changes.len(), "imported definitions")
+            }
+            // A password's hash prints as dots.
+            _ => tracing::info!(by = ?login.name(), ?change, "changed a definition"),
+        }
+        self.warn_of_policies(change);
     }
 
     fn warn_of_policies(&self, change: &Change) {
@@ -129,13 +166,10 @@ impl Broker {
     }
 }
 
-/// A policymaker may change the policies and parameters of a vhost that it can enter. All else is for administrators.
-fn authorize(login: &Login, topology: &Topology, policy_in: Option<&str>) -> Result<(), Error> {
-    let Some(vhost) = policy_in.filter(|_| !login.has_role(Role::Administrator)) else {
-        return login.require(Role::Administrator);
-    };
+/// A policymaker may change the policies and parameters of a vhost that it can enter.
+fn authorize_policymaker(login: &Login, topology: &Topology, vhost: &str) -> Result<(), Error> {
     login.require(Role::Policymaker)?;
-    match login.may_enter(topology.existing_vhost(vhost)?) {
+    match login.has_role(Role::Administrator) || login.may_enter(topology.existing_vhost(vhost)?) {
         true => Ok(()),
         false => Err(Error::access_refused("User not authorised to access object")),
     }
@@ -143,13 +177,16 @@ fn authorize(login: &Login, topology: &Topology, policy_in: Option<&str>) -> Res
 
 impl Definition {
     /// `None` for what RabbitMQ's import passes by: a queue or an exchange that exists, or that only a broker makes.
-    fn validate(self, broker: &Broker, topology: &Topology) -> Result<Option<Change>, Error> {
+    pub(super) fn validate(self, broker: &Broker, topology: &Topology) -> Result<Option<Change>, Error> {
         let is_brokers = |name: &str| name.is_empty() || name.starts_with(RESERVED_PREFIX);
         Ok(Some(match self {
             Self::ClusterName(name) => {
                 check_title("the cluster's name", &name).map(|()| Change::SetClusterName { name })?
             }
-            Self::Vhost(update) => {
+            Self::Vhost(mut update) => {
+                if topology.vhost(&update.name).is_none() {
+                    update.default_queue_type.get_or_insert(broker.house_rules().default_queue_type);
+                }
                 check_title("a vhost's name", &update.name)?;
                 check_size("the description", update.description.as_deref().map_or(0, str::len), MAX_TEXT_BYTES)?;
                 check_tags(update.tags.as_deref())?;

@@ -17,6 +17,7 @@ mod queues;
 mod replies;
 mod rights;
 mod settings;
+mod transfer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -34,6 +35,8 @@ pub use self::outlet::{Load, Outlet, Publication, Published};
 pub(crate) use self::publishing::{Admitted, Handling, Routes, malformed_header};
 pub use self::queues::QueueDeclaration;
 pub(crate) use self::replies::DIRECT_REPLY_TO;
+pub use self::settings::is_policy_key;
+pub use self::transfer::{Rehearsal, Room};
 use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
@@ -87,9 +90,12 @@ impl Broker {
         {
             return Ok(answer);
         }
+        self.commit(self.signed(login, change)).await
+    }
+
+    fn signed(&self, login: &Login, change: Change) -> Change {
         let at = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let signed = self.topology().sign(change, || Signature { by: login.name().into(), at: at() });
-        self.commit(signed).await
+        self.topology().sign(change, || Signature { by: login.name().into(), at: at() })
     }
 
     /// Returns once this node's topology has every change that has been answered anywhere.

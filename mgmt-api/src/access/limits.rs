@@ -1,49 +1,74 @@
 //! `/api/vhost-limits` and `/api/user-limits`.
 
+use std::collections::BTreeMap;
+
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::routing::{get, put};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use leveret_broker::meta::{Limit, Limited, Limits, Name, User};
 use leveret_broker::ops::{Definition, Removal, Role};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
-use crate::error::{ApiError, ApiResult};
-use crate::scope::Scope;
+use crate::error::ApiResult;
+use crate::input;
+use crate::openapi::Routes;
+use crate::scope::Watched;
 
 /// Says what the name in a path is the name of.
 type Holder = fn(Name) -> Limited;
 
-pub fn routes() -> Router {
-    let one = |holder: Holder| put(set).delete(clear).route_layer(Extension(holder));
-    Router::new()
-        .route("/vhost-limits", get(of_vhosts))
-        .route("/vhost-limits/{name}", get(of_vhosts))
-        .route("/vhost-limits/{name}/{limit}", one(Limited::Vhost))
-        .route("/user-limits", get(of_users))
-        .route("/user-limits/{name}", get(of_user))
-        .route("/user-limits/{name}/{limit}", one(Limited::User))
+pub type LimitValues = BTreeMap<&'static str, i64>;
+
+pub fn routes() -> Routes {
+    let one = |path, holder: Holder| {
+        Routes::new("Limits").put(path, set, "Sets a limit").delete(path, clear, "Clears a limit").with(holder)
+    };
+    Routes::new("Limits")
+        .get("/vhost-limits", of_vhosts, "The limits of all vhosts")
+        .get("/vhost-limits/{vhost}", of_vhosts, "The limits of a vhost")
+        .get("/user-limits", of_users, "The limits of all users")
+        .get("/user-limits/{user}", of_user, "The limits of a user")
+        .merge(one("/vhost-limits/{vhost}/{limit}", Limited::Vhost))
+        .merge(one("/user-limits/{user}/{limit}", Limited::User))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct LimitBody {
+    /// A negative value limits nothing.
     value: i64,
 }
 
-async fn of_vhosts(scope: Scope) -> Json<Value> {
-    Json(scope.vhosts().filter_map(|vhost| describe("vhost", &vhost.name, &vhost.details.limits)).collect())
+#[derive(Serialize, JsonSchema)]
+struct VhostLimits {
+    vhost: Name,
+    /// `max-connections` and `max-queues`.
+    value: LimitValues,
 }
 
-async fn of_users(Administrator(caller): Administrator) -> ApiResult<Json<Value>> {
-    Ok(Json(caller.broker()?.topology().users().filter_map(|user| describe_user(user)).collect()))
+#[derive(Serialize, JsonSchema)]
+struct UserLimits {
+    user: Name,
+    /// `max-connections` and `max-channels`.
+    value: LimitValues,
 }
 
-async fn of_user(caller: Caller, Path(name): Path<Name>) -> ApiResult<Json<Value>> {
-    if caller.login.name() != &*name {
-        caller.require(Role::Administrator)?;
+async fn of_vhosts(Watched(scope): Watched) -> Json<Vec<VhostLimits>> {
+    let all = scope.vhosts().map(|it| VhostLimits { vhost: it.name.clone(), value: values(&it.details.limits) });
+    Json(all.filter(|limits| !limits.value.is_empty()).collect())
+}
+
+async fn of_users(caller: Caller) -> ApiResult<Json<Vec<UserLimits>>> {
+    let topology = caller.broker()?.topology();
+    Ok(Json(topology.users().filter(|user| caller.sees_user(&user.name)).filter_map(|it| describe_user(it)).collect()))
+}
+
+async fn of_user(caller: Caller, Path(name): Path<Name>) -> ApiResult<Json<Vec<UserLimits>>> {
+    if !caller.sees_user(&name) {
+        caller.require(Role::Monitoring)?;
     }
     Ok(Json(describe_user(caller.broker()?.topology().existing_user(&name)?).into_iter().collect()))
 }
@@ -54,7 +79,11 @@ async fn set(
     Path((name, limit)): Path<(Name, String)>,
     JsonBody(LimitBody { value }): JsonBody<LimitBody>,
 ) -> ApiResult<StatusCode> {
-    caller.define(Definition::Limit { of: holder(name), limit: named(limit)?, value }).await
+    let of = holder(name);
+    if let Limited::Vhost(vhost) = &of {
+        caller.expect_vhost(vhost)?;
+    }
+    caller.define(Definition::Limit { of, limit: named(limit)?, value }).await
 }
 
 async fn clear(
@@ -67,13 +96,19 @@ async fn clear(
 }
 
 fn named(limit: String) -> ApiResult<Limit> {
-    Limit::deserialize(Value::from(limit)).map_err(|error| ApiError::BadRequest(error.to_string()))
+    input::convert("limit", limit.into())
 }
 
-fn describe_user(user: &User) -> Option<Value> {
-    describe("user", &user.name, &user.limits)
+fn describe_user(user: &User) -> Option<UserLimits> {
+    Some(UserLimits { user: user.name.clone(), value: values(&user.limits) }).filter(|it| !it.value.is_empty())
 }
 
-fn describe(kind: &str, name: &str, Limits(limits): &Limits) -> Option<Value> {
-    (!limits.is_empty()).then(|| json!({ kind: name, "value": limits }))
+pub fn values(Limits(limits): &Limits) -> LimitValues {
+    limits.iter().map(|(limit, value)| (limit.name(), *value)).collect()
+}
+
+/// From an object of limits, or from null.
+pub fn definitions(of: Limited, limits: Value) -> ApiResult<Vec<Definition>> {
+    let Limits(limits) = input::convert::<Option<_>>("limits", limits)?.unwrap_or_default();
+    Ok(limits.into_iter().map(|(limit, value)| Definition::Limit { of: of.clone(), limit, value }).collect())
 }

@@ -5,14 +5,16 @@ pub mod permissions;
 pub mod users;
 pub mod vhosts;
 
-use axum::Router;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub fn routes() -> Router {
-    limits::routes().merge(permissions::routes()).merge(users::routes()).merge(vhosts::routes())
+use crate::openapi::Routes;
+
+pub fn routes() -> Routes {
+    vhosts::routes().merge(users::routes()).merge(permissions::routes()).merge(limits::routes())
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a list of tags, or one string with commas between them")]
 enum Tags {
     List(Vec<String>),

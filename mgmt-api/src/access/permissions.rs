@@ -1,36 +1,105 @@
 //! `/api/permissions` and `/api/topic-permissions`, and those of one vhost or one user.
 
+use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::routing::{delete, get};
-use axum::{Extension, Json, Router};
 use leveret_broker::meta::{Name, Permission, TopicPermission, Vhost};
 use leveret_broker::ops::{Definition, Removal};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::Listing;
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::openapi::Routes;
 
-/// Describes a vhost's permissions of one kind.
-type Describe = fn(&Vhost) -> Vec<Value>;
+pub fn routes() -> Routes {
+    Routes::new("Permissions")
+        .get("/permissions/{vhost}/{user}", show, "A user's permissions in a vhost")
+        .delete("/permissions/{vhost}/{user}", clear, "Takes a user's permissions in a vhost away")
+        .get("/topic-permissions/{vhost}/{user}", show_topics, "A user's topic permissions in a vhost")
+        .delete("/topic-permissions/{vhost}/{user}", clear_topics, "Clears a user's topic permissions in a vhost")
+        .delete("/topic-permissions/{vhost}/{user}/{exchange}", clear_topics, "Clears those for one exchange")
+        .merge(routes_of::<Permissions>("permissions"))
+        .merge(routes_of::<TopicPermissions>("topic-permissions"))
+}
 
-pub fn routes() -> Router {
-    let lists = |collection: &str, describe: Describe| {
-        Router::new()
-            .route(&format!("/{collection}"), get(list))
-            .route(&format!("/vhosts/{{name}}/{collection}"), get(list_in_vhost))
-            .route(&format!("/users/{{name}}/{collection}"), get(list_of_user))
-            .route_layer(Extension(describe))
-    };
-    Router::new()
-        .route("/permissions/{vhost}/{user}", get(show).put(set).delete(clear))
-        .route("/topic-permissions/{vhost}/{user}", get(show_topics).put(set_topic).delete(clear_topics))
-        .route("/topic-permissions/{vhost}/{user}/{exchange}", delete(clear_topics))
-        .merge(lists("permissions", describe_all))
-        .merge(lists("topic-permissions", describe_topics))
+fn routes_of<K: Kind>(collection: &str) -> Routes {
+    Routes::new("Permissions")
+        .get(&format!("/{collection}"), list::<K>, "Those of all users in all vhosts")
+        .get(&format!("/vhosts/{{vhost}}/{collection}"), list_in_vhost::<K>, "Those of all users in a vhost")
+        .get(&format!("/users/{{user}}/{collection}"), list_of_user::<K>, "Those of a user in all vhosts")
+        .put(&format!("/{collection}/{{vhost}}/{{user}}"), set::<K>, "Sets those of a user in a vhost")
+}
+
+/// Regular expressions for the names of queues and exchanges. An empty one allows nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Permissions {
+    configure: String,
+    write: String,
+    read: String,
+}
+
+/// Regular expressions for the keys that a user may publish and bind with on one topic exchange.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TopicPermissions {
+    exchange: Name,
+    write: String,
+    read: String,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Granted{K}")]
+pub struct Granted<K> {
+    user: Name,
+    vhost: Name,
+    #[serde(flatten)]
+    patterns: K,
+}
+
+pub trait Kind: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    fn by_user(vhost: &Vhost) -> impl Iterator<Item = (Name, Self)>;
+    fn granted(self, vhost: Name, user: Name) -> Definition;
+}
+
+impl Kind for Permissions {
+    fn by_user(vhost: &Vhost) -> impl Iterator<Item = (Name, Self)> {
+        vhost.permissions().map(|(user, permission)| {
+            let Permission { configure, write, read } = permission.clone();
+            (user.clone(), Self { configure, write, read })
+        })
+    }
+
+    fn granted(self, vhost: Name, user: Name) -> Definition {
+        let Self { configure, write, read } = self;
+        Definition::Permission { vhost, user, permission: Permission { configure, write, read } }
+    }
+}
+
+impl Kind for TopicPermissions {
+    fn by_user(vhost: &Vhost) -> impl Iterator<Item = (Name, Self)> {
+        vhost.topic_permissions().map(|(user, permission)| {
+            let TopicPermission { exchange, write, read } = permission.clone();
+            (user.clone(), Self { exchange, write, read })
+        })
+    }
+
+    fn granted(self, vhost: Name, user: Name) -> Definition {
+        let Self { exchange, write, read } = self;
+        Definition::TopicPermission { vhost, user, permission: TopicPermission { exchange, write, read } }
+    }
+}
+
+impl<K: Kind> Granted<K> {
+    pub fn all(vhost: &Vhost) -> impl Iterator<Item = Self> {
+        K::by_user(vhost).map(|(user, patterns)| Self { user, vhost: vhost.name.clone(), patterns })
+    }
+
+    pub fn into_definition(self) -> Definition {
+        self.patterns.granted(self.vhost, self.user)
+    }
 }
 
 #[derive(Deserialize)]
@@ -40,73 +109,60 @@ struct Subject {
     exchange: Option<Name>,
 }
 
-async fn list(
-    Administrator(caller): Administrator,
-    Extension(describe): Extension<Describe>,
-    listing: Listing,
-) -> ApiResult<Json<Value>> {
-    listing.of(caller.broker()?.topology().vhosts().flat_map(describe))
+async fn list<K: Kind>(Administrator(caller): Administrator, listing: Listing) -> ApiResult<Listed<Granted<K>>> {
+    let topology = caller.broker()?.topology();
+    off_the_runtime(move || listing.all(topology.vhosts().flat_map(Granted::all))).await
 }
 
-async fn list_in_vhost(
+async fn list_in_vhost<K: Kind>(
     Administrator(caller): Administrator,
-    Extension(describe): Extension<Describe>,
     Path(vhost): Path<Name>,
     listing: Listing,
-) -> ApiResult<Json<Value>> {
-    listing.of(describe(caller.broker()?.topology().existing_vhost(&vhost)?))
+) -> ApiResult<Listed<Granted<K>>> {
+    let topology = caller.broker()?.topology();
+    off_the_runtime(move || listing.all(Granted::all(topology.existing_vhost(&vhost)?))).await
 }
 
-async fn list_of_user(
+async fn list_of_user<K: Kind>(
     Administrator(caller): Administrator,
-    Extension(describe): Extension<Describe>,
     Path(user): Path<Name>,
     listing: Listing,
-) -> ApiResult<Json<Value>> {
+) -> ApiResult<Listed<Granted<K>>> {
     let topology = caller.broker()?.topology();
     topology.existing_user(&user)?;
-    listing.of(topology.vhosts().flat_map(describe).filter(|permission| permission["user"] == *user))
+    off_the_runtime(move || listing.all(topology.vhosts().flat_map(Granted::all).filter(|it| it.user == user))).await
 }
 
-async fn show(Administrator(caller): Administrator, Path(subject): Path<Subject>) -> ApiResult<Json<Value>> {
-    Ok(Json(find(&caller, &subject, describe_all)?.swap_remove(0)))
+async fn show(
+    Administrator(caller): Administrator,
+    Path(subject): Path<Subject>,
+) -> ApiResult<Json<Granted<Permissions>>> {
+    Ok(Json(find(&caller, &subject)?.swap_remove(0)))
 }
 
 async fn show_topics(
     Administrator(caller): Administrator,
     Path(subject): Path<Subject>,
-) -> ApiResult<Json<Vec<Value>>> {
-    find(&caller, &subject, describe_topics).map(Json)
+) -> ApiResult<Json<Vec<Granted<TopicPermissions>>>> {
+    find(&caller, &subject).map(Json)
 }
 
 /// At least one.
-fn find(caller: &Caller, subject: &Subject, describe: Describe) -> ApiResult<Vec<Value>> {
-    let mut found = describe(caller.broker()?.topology().existing_vhost(&subject.vhost)?);
-    found.retain(|permission| permission["user"] == *subject.user);
-    if found.is_empty() { Err(ApiError::NotFound) } else { Ok(found) }
+fn find<K: Kind>(caller: &Caller, subject: &Subject) -> ApiResult<Vec<Granted<K>>> {
+    let topology = caller.broker()?.topology();
+    let found = Granted::all(topology.existing_vhost(&subject.vhost)?).filter(|granted| granted.user == subject.user);
+    Some(Vec::from_iter(found)).filter(|found| !found.is_empty()).ok_or(ApiError::NotFound)
 }
 
-async fn set(
+async fn set<K: Kind>(
     Administrator(caller): Administrator,
     Path(Subject { vhost, user, .. }): Path<Subject>,
-    JsonBody(permission): JsonBody<Permission>,
+    JsonBody(patterns): JsonBody<K>,
 ) -> ApiResult<StatusCode> {
-    caller.define(Definition::Permission { vhost, user, permission }).await.map_err(without_subject)
-}
-
-async fn set_topic(
-    Administrator(caller): Administrator,
-    Path(Subject { vhost, user, .. }): Path<Subject>,
-    JsonBody(permission): JsonBody<TopicPermission>,
-) -> ApiResult<StatusCode> {
-    caller.define(Definition::TopicPermission { vhost, user, permission }).await.map_err(without_subject)
-}
-
-fn without_subject(error: ApiError) -> ApiError {
-    match error {
+    caller.define(patterns.granted(vhost, user)).await.map_err(|error| match error {
         ApiError::NotFound => ApiError::BadRequest("vhost_or_user_not_found".into()),
         other => other,
-    }
+    })
 }
 
 async fn clear(Administrator(caller): Administrator, Path(subject): Path<Subject>) -> ApiResult<StatusCode> {
@@ -116,18 +172,4 @@ async fn clear(Administrator(caller): Administrator, Path(subject): Path<Subject
 async fn clear_topics(Administrator(caller): Administrator, Path(subject): Path<Subject>) -> ApiResult<StatusCode> {
     let Subject { vhost, user, exchange } = subject;
     caller.remove(Removal::TopicPermissions { vhost, user, exchange }).await
-}
-
-pub fn describe_all(vhost: &Vhost) -> Vec<Value> {
-    let described = vhost.permissions().map(|(user, Permission { configure, write, read })| {
-        json!({ "user": user, "vhost": vhost.name, "configure": configure, "write": write, "read": read })
-    });
-    described.collect()
-}
-
-pub fn describe_topics(vhost: &Vhost) -> Vec<Value> {
-    let described = vhost.topic_permissions().map(|(user, TopicPermission { exchange, write, read })| {
-        json!({ "user": user, "vhost": vhost.name, "exchange": exchange, "write": write, "read": read })
-    });
-    described.collect()
 }

@@ -1,44 +1,106 @@
 //! The topology as a document of definitions.
 
-use leveret_broker::meta::{Destination, ExchangeDef, QueueDef, RESERVED_PREFIX, Tier, Topology, Vhost};
-use serde_json::{Value, json};
+use leveret_broker::meta::{Destination, Name, QueueDef, RESERVED_PREFIX, Tier, Topology, Vhost};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::{OPERATOR_POLICY, VHOST_LIMITS};
-use crate::access::{permissions, users, vhosts};
+use crate::RABBITMQ_VERSION;
+use crate::access::permissions::{Granted, Permissions, TopicPermissions};
+use crate::access::users::{self, User};
+use crate::access::vhosts::VhostDefinition;
+use crate::bindings::{self, BindingDefinition};
+use crate::exchanges::ExchangeDefinition;
+use crate::global_parameters::GlobalParameter;
+use crate::parameters::{self, ParameterDefinition};
+use crate::policies::PolicyDefinition;
 use crate::tables::{self, Object};
-use crate::{bindings, policies};
 
-pub fn of_cluster(topology: &Topology) -> Value {
-    let of_each = |describe: fn(&Vhost) -> Vec<Value>| Value::from_iter(topology.vhosts().flat_map(describe));
-    let mut document = contents(topology, &Vec::from_iter(topology.vhosts()), topology.queues().map(|it| &**it));
-    document["users"] = topology.users().map(|user| users::describe(user)).collect();
-    document["vhosts"] = topology.vhosts().map(vhosts::describe).collect();
-    document["permissions"] = of_each(permissions::describe_all);
-    document["topic_permissions"] = of_each(permissions::describe_topics);
-    document["global_parameters"] = json!([{ "name": "cluster_name", "value": topology.cluster_name() }]);
-    document
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Definitions {
+    rabbit_version: &'static str,
+    rabbitmq_version: &'static str,
+    product_name: &'static str,
+    product_version: &'static str,
+    #[serde(flatten)]
+    cluster_wide: Option<ClusterWide>,
+    parameters: Vec<Placed<ParameterDefinition>>,
+    policies: Vec<Placed<PolicyDefinition>>,
+    queues: Vec<Placed<QueueDefinition>>,
+    exchanges: Vec<Placed<ExchangeDefinition>>,
+    bindings: Vec<Placed<BindingDefinition>>,
 }
 
-/// It does not name the vhost, so that it can be imported into another.
-pub fn of_vhost(topology: &Topology, vhost: &Vhost) -> Value {
-    let queues = topology.queues().filter(|queue| queue.vhost == vhost.name);
-    let mut document = contents(topology, &[vhost], queues.map(|it| &**it));
-    let sections = document.as_object_mut().into_iter().flat_map(Object::values_mut).filter_map(Value::as_array_mut);
-    sections.flatten().filter_map(Value::as_object_mut).for_each(|item| drop(item.shift_remove("vhost")));
-    document
+#[derive(Serialize, JsonSchema)]
+struct ClusterWide {
+    users: Vec<User>,
+    vhosts: Vec<VhostDefinition>,
+    permissions: Vec<Granted<Permissions>>,
+    topic_permissions: Vec<Granted<TopicPermissions>>,
+    global_parameters: Vec<GlobalParameter>,
 }
 
-fn contents<'t>(topology: &Topology, vhosts: &[&Vhost], queues: impl Iterator<Item = &'t QueueDef>) -> Value {
-    let of_each = |describe: &dyn Fn(&Vhost) -> Vec<Value>| Value::from_iter(vhosts.iter().flat_map(|it| describe(it)));
-    let mut queues: Vec<_> = queues.filter(|queue| is_portable(queue)).collect();
-    queues.sort_unstable_by_key(|queue| (&queue.vhost, &queue.name));
-    let mut document = json!({ "product_name": "Leveret", "product_version": env!("CARGO_PKG_VERSION") });
-    document["parameters"] = of_each(&parameters);
-    document["policies"] = of_each(&|vhost| policies::describe_all(vhost, Tier::User).collect());
-    document["queues"] = queues.into_iter().map(describe_queue).collect();
-    document["exchanges"] = of_each(&exchanges);
-    document["bindings"] = of_each(&|vhost| portable_bindings(topology, vhost));
-    document
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Exported{T}")]
+struct Placed<T> {
+    /// The definitions of one vhost do not name it, so that they can be imported into another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vhost: Option<Name>,
+    #[serde(flatten)]
+    item: T,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct QueueDefinition {
+    name: Name,
+    durable: bool,
+    auto_delete: bool,
+    /// Always with `x-queue-type`, which must not depend on the default of the vhost that it is imported into.
+    arguments: Object,
+}
+
+impl Definitions {
+    pub fn of_cluster(topology: &Topology) -> Self {
+        let cluster_wide = ClusterWide {
+            users: topology.users().map(|user| users::describe(user)).collect(),
+            vhosts: topology.vhosts().map(VhostDefinition::of).collect(),
+            permissions: topology.vhosts().flat_map(Granted::all).collect(),
+            topic_permissions: topology.vhosts().flat_map(Granted::all).collect(),
+            global_parameters: GlobalParameter::all(topology).collect(),
+        };
+        Self { cluster_wide: Some(cluster_wide), ..Self::of(topology, None) }
+    }
+
+    /// What is in one vhost, or in all.
+    pub fn of(topology: &Topology, only: Option<&Vhost>) -> Self {
+        let mut document = Self {
+            rabbit_version: RABBITMQ_VERSION,
+            rabbitmq_version: RABBITMQ_VERSION,
+            product_name: "Leveret",
+            product_version: env!("CARGO_PKG_VERSION"),
+            ..Self::default()
+        };
+        let label = |vhost: &Name| only.is_none().then(|| vhost.clone());
+        let is_wanted = |vhost: &Name| only.is_none_or(|only| only.name == *vhost);
+        for vhost in topology.vhosts().filter(|vhost| is_wanted(&vhost.name)) {
+            let label = label(&vhost.name);
+            let policies = vhost.policies(Tier::User).map(|policy| PolicyDefinition::of(policy));
+            let exchanges = vhost.exchanges().map(|it| &*it.def).filter(|it| !it.name.starts_with(RESERVED_PREFIX));
+            document.parameters.extend(placed(&label, parameters::definitions(vhost)));
+            document.policies.extend(placed(&label, policies));
+            document.exchanges.extend(placed(&label, exchanges.map(ExchangeDefinition::of)));
+            document.bindings.extend(placed(&label, portable_bindings(topology, vhost)));
+        }
+        let mut queues: Vec<_> = topology.queues().filter(|it| is_wanted(&it.vhost) && is_portable(it)).collect();
+        queues.sort_unstable_by_key(|queue| (&queue.vhost, &queue.name));
+        document
+            .queues
+            .extend(queues.into_iter().map(|it| Placed { vhost: label(&it.vhost), item: describe_queue(it) }));
+        document
+    }
+}
+
+fn placed<T>(vhost: &Option<Name>, items: impl Iterator<Item = T>) -> impl Iterator<Item = Placed<T>> {
+    items.map(|item| Placed { vhost: vhost.clone(), item })
 }
 
 /// Exclusive and server-named queues belong to one run of one client.
@@ -46,48 +108,15 @@ fn is_portable(queue: &QueueDef) -> bool {
     queue.owner.is_none() && !queue.name.starts_with(RESERVED_PREFIX)
 }
 
-/// With its type, which must not depend on the default of the vhost that it is imported into.
-fn describe_queue(queue: &QueueDef) -> Value {
-    let QueueDef { name, vhost, durable, auto_delete, .. } = queue;
+fn describe_queue(queue: &QueueDef) -> QueueDefinition {
     let arguments = tables::to_json(&queue.arguments.clone().with("x-queue-type", queue.kind.name()));
-    json!({ "name": name, "vhost": vhost, "durable": durable, "auto_delete": auto_delete, "arguments": arguments })
+    QueueDefinition { name: queue.name.clone(), durable: queue.durable, auto_delete: queue.auto_delete, arguments }
 }
 
-fn exchanges(vhost: &Vhost) -> Vec<Value> {
-    let declared = vhost.exchanges().map(|exchange| &*exchange.def).filter(|it| !it.name.starts_with(RESERVED_PREFIX));
-    let described = declared.map(|ExchangeDef { name, kind, durable, auto_delete, internal, arguments }| {
-        json!({
-            "name": name,
-            "vhost": vhost.name,
-            "type": kind.name(),
-            "durable": durable,
-            "auto_delete": auto_delete,
-            "internal": internal,
-            "arguments": tables::to_json(arguments),
-        })
-    });
-    described.collect()
-}
-
-fn portable_bindings(topology: &Topology, vhost: &Vhost) -> Vec<Value> {
-    let portable = bindings::all(topology, vhost).into_iter().filter(|binding| match &binding.destination {
+fn portable_bindings(topology: &Topology, vhost: &Vhost) -> impl Iterator<Item = BindingDefinition> {
+    let portable = bindings::all(topology, vhost).filter(|binding| match &binding.destination {
         Destination::Queue(name) => topology.queue(&vhost.name, name).is_some_and(|queue| is_portable(queue)),
         Destination::Exchange(_) => true,
     });
-    portable.map(|binding| without(bindings::describe(&vhost.name, &binding), &["properties_key"])).collect()
-}
-
-fn parameters(vhost: &Vhost) -> Vec<Value> {
-    let parameter = |component: &str, name: Value, value: Value| json!({ "vhost": vhost.name, "component": component, "name": name, "value": value });
-    let policies = policies::describe_all(vhost, Tier::Operator)
-        .map(|policy| parameter(OPERATOR_POLICY, policy["name"].clone(), without(policy, &["vhost", "name"])));
-    let limits = Some(&vhost.details.limits.0).filter(|limits| !limits.is_empty());
-    policies.chain(limits.map(|limits| parameter(VHOST_LIMITS, "limits".into(), json!(limits)))).collect()
-}
-
-fn without(mut item: Value, fields: &[&str]) -> Value {
-    if let Some(object) = item.as_object_mut() {
-        object.retain(|field, _| !fields.contains(&&**field));
-    }
-    item
+    portable.map(BindingDefinition::of)
 }

@@ -1,68 +1,96 @@
 //! A document of definitions as a list, in which each comes after what it needs.
 
-use leveret_broker::meta::{Binding, Destination, Limited, Limits, Name, Permission, Tier, TopicPermission};
+use leveret_broker::meta::{Binding, Destination, Limited, Name, Tier};
 use leveret_broker::ops::{Definition, ExchangeDeclaration, QueueDeclaration};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{OPERATOR_POLICY, VHOST_LIMITS};
+use crate::access::limits::{self, LimitValues};
+use crate::access::permissions::{Granted, Permissions, TopicPermissions};
 use crate::access::users::UserBody;
 use crate::access::vhosts::VhostBody;
+use crate::bindings::DestinationType;
 use crate::error::{ApiError, ApiResult};
 use crate::exchanges::ExchangeBody;
+use crate::global_parameters::GlobalParameter;
 use crate::input::{Flag, Table};
+use crate::parameters::Key;
 use crate::policies::PolicyBody;
 use crate::queues::QueueBody;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// Global parameters that only describe the RabbitMQ cluster which exported them.
+pub const BOOKKEEPING: [&str; 2] = ["internal_cluster_id", "imported_definition_hash_value"];
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, expecting = "an object with lists such as queues and users")]
 pub struct Document {
-    global_parameters: Vec<Named<Setting>>,
+    global_parameters: Vec<GlobalParameter>,
     users: Vec<Named<UserBody>>,
-    vhosts: Vec<Named<VhostBody>>,
-    permissions: Vec<Granted<Permission>>,
-    topic_permissions: Vec<Granted<TopicPermission>>,
-    parameters: Vec<Named<Parameter>>,
-    policies: Vec<Named<PolicyBody>>,
-    queues: Vec<Named<QueueBody>>,
-    exchanges: Vec<Named<ExchangeBody>>,
+    vhosts: Vec<Named<VhostEntry>>,
+    permissions: Vec<Granted<Permissions>>,
+    topic_permissions: Vec<Granted<TopicPermissions>>,
+    parameters: Vec<Placed<ParameterEntry>>,
+    policies: Vec<Placed<PolicyBody>>,
+    queues: Vec<Placed<Declared<QueueEntry>>>,
+    exchanges: Vec<Placed<Declared<ExchangeBody>>>,
     bindings: Vec<BindingEntry>,
+    /// Without this, serde would take an array for the lists in their order.
+    #[serde(flatten)]
+    #[schemars(skip)]
+    _others: IgnoredAny,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Named<T> {
     name: Name,
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Placed<T> {
+    name: Name,
+    /// Needed unless the import is into one vhost.
     vhost: Option<Name>,
-    /// Of a user or a vhost.
-    #[serde(default)]
-    limits: Value,
-    /// Of a queue or an exchange. Left out, it is true: what is imported is meant to stay.
+    #[serde(flatten)]
+    body: T,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Declared<T> {
+    /// Left out, it is true: what is imported is meant to stay.
     durable: Option<Flag>,
     #[serde(flatten)]
     body: T,
 }
 
-#[derive(Deserialize)]
-struct Granted<T> {
-    user: Name,
-    vhost: Name,
+#[derive(Deserialize, JsonSchema)]
+struct VhostEntry {
+    #[serde(default)]
+    #[schemars(with = "LimitValues")]
+    limits: Value,
     #[serde(flatten)]
-    permission: T,
+    body: VhostBody,
 }
 
-#[derive(Deserialize)]
-struct Setting {
+#[derive(Deserialize, JsonSchema)]
+struct QueueEntry {
+    /// `rabbitmqctl export_definitions` gives it, also where the arguments do not.
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(flatten)]
+    body: QueueBody,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ParameterEntry {
+    component: Name,
     value: Value,
 }
 
-#[derive(Deserialize)]
-struct Parameter {
-    component: String,
-    value: Value,
-}
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct BindingEntry {
     vhost: Option<Name>,
     source: String,
@@ -74,48 +102,28 @@ struct BindingEntry {
     arguments: Table,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum DestinationType {
-    Queue,
-    Exchange,
-}
-
-/// Limits come last, so that a vhost that has more queues than it may declare can be restored.
-#[derive(Default)]
-struct List {
-    definitions: Vec<Definition>,
-    limits: Vec<Definition>,
-}
-
 impl Document {
-    /// With a `target`, all goes into that vhost, and what concerns the whole cluster is left out.
-    pub fn into_definitions(mut self, target: Option<Name>) -> ApiResult<Vec<Definition>> {
-        let mut list = List::default();
-        if target.is_none() {
-            self.take_cluster_wide(&mut list)?;
-        }
+    /// With a `target`, all goes into that vhost, and what concerns the whole cluster is left out. Shovels act with
+    /// the rights of the user `by`.
+    pub fn into_definitions(mut self, target: Option<Name>, by: &str) -> ApiResult<Vec<Definition>> {
+        let mut list = if target.is_none() { self.take_cluster_wide(by)? } else { Vec::new() };
         let place = |named: Option<Name>, what: &str| {
             target.clone().or(named).ok_or_else(|| ApiError::BadRequest(format!("'{what}' names no vhost")))
         };
-        for Named { name, vhost, body: Parameter { component, value }, .. } in self.parameters {
-            let vhost = place(vhost, &name)?;
-            match &*component {
-                OPERATOR_POLICY => list.add(parse::<PolicyBody>(&name, value)?.named(vhost, Tier::Operator, name)),
-                VHOST_LIMITS => list.add_limits(Limited::Vhost(vhost), value)?,
-                _ => return Err(ApiError::BadRequest(format!("parameter '{name}': Leveret has no '{component}'"))),
-            }
+        for Placed { name, vhost, body: ParameterEntry { component, value } } in self.parameters {
+            let key = Key { component, vhost: place(vhost, &name)?, name: name.clone() };
+            list.extend(key.set_to(value, by).map_err(within("parameter", &name))?);
         }
-        for Named { name, vhost, body, .. } in self.policies {
-            list.add(body.named(place(vhost, &name)?, Tier::User, name));
+        for Placed { name, vhost, body } in self.policies {
+            list.push(body.named(place(vhost, &name)?, Tier::User, name));
         }
-        for Named { name, vhost, durable, body, .. } in self.queues {
-            let declaration = QueueDeclaration { durable: durable.is_none_or(|it| it.0), ..body.named(&*name) };
-            list.add(Definition::Queue { vhost: place(vhost, &name)?, declaration });
+        for Placed { name, vhost, body: Declared { durable, body } } in self.queues {
+            let declaration = QueueDeclaration { durable: durable.is_none_or(|it| it.0), ..body.named(&name) };
+            list.push(Definition::Queue { vhost: place(vhost, &name)?, declaration });
         }
-        for Named { name, vhost, durable, body, .. } in self.exchanges {
+        for Placed { name, vhost, body: Declared { durable, body } } in self.exchanges {
             let declaration = ExchangeDeclaration { durable: durable.is_none_or(|it| it.0), ..body.named(&*name) };
-            list.add(Definition::Exchange { vhost: place(vhost, &name)?, declaration });
+            list.push(Definition::Exchange { vhost: place(vhost, &name)?, declaration });
         }
         for BindingEntry { vhost, source, destination, destination_type, routing_key, arguments } in self.bindings {
             let vhost = place(vhost, &source)?;
@@ -124,60 +132,42 @@ impl Document {
                 DestinationType::Exchange => Destination::Exchange(destination),
             };
             let binding = Binding { source, destination, key: routing_key, arguments: arguments.0 };
-            list.add(Definition::Binding { vhost, binding });
+            list.push(Definition::Binding { vhost, binding });
         }
-        list.definitions.append(&mut list.limits);
-        Ok(list.definitions)
+        // Limits come last, so that a vhost that has more queues than it may declare can be restored.
+        let limits: Vec<_> = list.extract_if(.., |it| matches!(it, Definition::Limit { .. })).collect();
+        list.extend(limits);
+        Ok(list)
     }
 
-    fn take_cluster_wide(&mut self, list: &mut List) -> ApiResult<()> {
-        // The others hold RabbitMQ's own bookkeeping, or the settings of its plugins.
-        for Named { name, body, .. } in self.global_parameters.drain(..).filter(|it| &*it.name == "cluster_name") {
-            list.add(Definition::ClusterName(parse(&name, body.value)?));
+    fn take_cluster_wide(&mut self, by: &str) -> ApiResult<Vec<Definition>> {
+        let globals = self.global_parameters.drain(..).filter(|it| !BOOKKEEPING.contains(&&*it.name));
+        let mut list = globals.map(|parameter| parameter.into_definition(by)).collect::<ApiResult<Vec<_>>>()?;
+        for Named { name, body } in self.users.drain(..) {
+            list.extend(body.named(name.clone()).map_err(within("user", &name))?);
         }
-        for Named { name, limits, body, .. } in self.users.drain(..) {
-            list.add(Definition::User(body.named(name.clone())?));
-            list.add_limits(Limited::User(name), limits)?;
+        for Named { name, body: VhostEntry { limits, body } } in self.vhosts.drain(..) {
+            list.push(Definition::Vhost(body.named(name.clone()).map_err(within("vhost", &name))?));
+            list.extend(limits::definitions(Limited::Vhost(name.clone()), limits).map_err(within("vhost", &name))?);
         }
-        for Named { name, limits, body, .. } in self.vhosts.drain(..) {
-            list.add(Definition::Vhost(body.named(name.clone())?));
-            list.add_limits(Limited::Vhost(name), limits)?;
-        }
-        for Granted { user, vhost, permission } in self.permissions.drain(..) {
-            list.add(Definition::Permission { vhost, user, permission });
-        }
-        for Granted { user, vhost, permission } in self.topic_permissions.drain(..) {
-            list.add(Definition::TopicPermission { vhost, user, permission });
-        }
-        Ok(())
+        list.extend(self.permissions.drain(..).map(Granted::into_definition));
+        list.extend(self.topic_permissions.drain(..).map(Granted::into_definition));
+        Ok(list)
     }
 }
 
-impl List {
-    fn add(&mut self, definition: Definition) {
-        self.definitions.push(definition);
-    }
-
-    fn add_limits(&mut self, of: Limited, limits: Value) -> ApiResult<()> {
-        let limits = parse::<Option<Limits>>("limits", limits)?.unwrap_or_default().0.into_iter();
-        self.limits.extend(limits.map(|(limit, value)| Definition::Limit { of: of.clone(), limit, value }));
-        Ok(())
+impl QueueEntry {
+    fn named(self, name: &str) -> QueueDeclaration {
+        let mut declaration = self.body.named(name);
+        if let Some(kind) = self.kind.filter(|_| declaration.arguments.get("x-queue-type").is_none()) {
+            // Some versions give the name of the Erlang module.
+            let kind = kind.trim_start_matches("rabbit_").trim_end_matches("_queue");
+            declaration.arguments.insert("x-queue-type", kind);
+        }
+        declaration
     }
 }
 
-fn parse<T: DeserializeOwned>(what: &str, value: Value) -> ApiResult<T> {
-    T::deserialize(pairs_as_objects(value)).map_err(|error| ApiError::BadRequest(format!("{what}: {error}")))
-}
-
-/// `rabbitmqctl export_definitions` writes some objects as Erlang has them: lists of `[name, value]`.
-fn pairs_as_objects(value: Value) -> Value {
-    fn pair(item: &Value) -> Option<(&str, Value)> {
-        let [Value::String(name), value] = &item.as_array()?[..] else { return None };
-        Some((name, pairs_as_objects(value.clone())))
-    }
-    match value {
-        Value::Array(ref items) => items.iter().map(pair).collect::<Option<Value>>().unwrap_or(value),
-        Value::Object(fields) => fields.into_iter().map(|(name, value)| (name, pairs_as_objects(value))).collect(),
-        other => other,
-    }
+fn within(kind: &str, name: &str) -> impl FnOnce(ApiError) -> ApiError {
+    move |error| error.reworded(|reason| format!("{kind} '{name}': {reason}"))
 }

@@ -1,58 +1,82 @@
 //! `/api/definitions`: all that is not a message, of the cluster or of one vhost, in RabbitMQ's format.
 
 mod export;
-mod import;
+pub mod import;
+mod transfer;
 
-use axum::extract::{Path, Request};
+use axum::extract::Path;
 use axum::http::StatusCode;
-use axum::response::Response;
-use axum::routing::get;
-use axum::{Json, Router};
+use leveret_broker::Broker;
 use leveret_broker::meta::Name;
+use leveret_broker::ops::Login;
 use leveret_protocol::ReplyCode;
 
+use self::export::Definitions;
 use self::import::Document;
+use self::transfer::{Download, FileName, Upload};
+use crate::answer::Serialized;
 use crate::body;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::{long_answer, off_the_runtime};
+use crate::input::Parameters;
+use crate::listing::off_the_runtime;
+use crate::openapi::Routes;
 
 /// An import is one entry in the metadata's log, and every node applies it in one step.
 const MAX_IMPORT_BYTES: usize = 16 * 1024 * 1024;
 
-/// The components of the parameters that hold operator policies and a vhost's limits.
-const OPERATOR_POLICY: &str = "operator_policy";
-const VHOST_LIMITS: &str = "vhost-limits";
-
-pub fn routes() -> Router {
-    let both = || get(export).post(import);
-    Router::new().route("/definitions", both()).route("/definitions/{vhost}", both())
+pub fn routes() -> Routes {
+    Routes::new("Definitions")
+        .get("/definitions", export, "All that is not a message")
+        .post("/definitions", upload, "Imports all of the definitions, or none")
+        .get("/definitions/{vhost}", export, "What is in a vhost, but for messages")
+        .post("/definitions/{vhost}", upload, "Imports all of the definitions into a vhost, or none")
+        .get("/all-configuration", export, "The old name of `/api/definitions`")
+        .post("/all-configuration", upload, "The old name of `/api/definitions`")
 }
 
-async fn export(Administrator(caller): Administrator, vhost: Option<Path<Name>>) -> ApiResult<Response> {
-    let topology = caller.broker()?.topology();
-    long_answer(move || {
-        Ok(Json(match vhost {
-            Some(Path(name)) => export::of_vhost(&topology, topology.existing_vhost(&name)?),
-            None => export::of_cluster(&topology),
-        }))
-    })
-    .await
+/// Imports a file's contents with the node's own rights.
+pub async fn import_definitions(broker: &Broker, file: &[u8]) -> Result<(), String> {
+    let importing = async {
+        if file.len() > MAX_IMPORT_BYTES {
+            return Err(ApiError::BodyTooLarge(MAX_IMPORT_BYTES));
+        }
+        import(broker, &Login::cookie_holder(), None, file.to_vec()).await
+    };
+    importing.await.map_err(ApiError::into_reason)
 }
 
-async fn import(
+async fn export(
     Administrator(caller): Administrator,
     vhost: Option<Path<Name>>,
-    request: Request,
+    Parameters(name): Parameters<FileName>,
+) -> ApiResult<Download> {
+    let topology = caller.broker()?.topology();
+    let serializing = off_the_runtime(move || {
+        Serialized::new(&match vhost {
+            Some(Path(name)) => Definitions::of(&topology, Some(topology.existing_vhost(&name)?)),
+            None => Definitions::of_cluster(&topology),
+        })
+    });
+    Ok(Download(name, serializing.await?))
+}
+
+async fn upload(
+    Administrator(caller): Administrator,
+    vhost: Option<Path<Name>>,
+    Upload(file): Upload,
 ) -> ApiResult<StatusCode> {
     let vhost = vhost.map(|Path(name)| name);
     vhost.as_ref().map_or(Ok(()), |name| caller.expect_vhost(name))?;
-    let bytes = body::read(request, MAX_IMPORT_BYTES).await?;
-    let definitions = off_the_runtime(move || body::parse::<Document>(&bytes)?.into_definitions(vhost)).await?;
-    match caller.broker()?.import(&caller.login, definitions).await {
-        Ok(()) => Ok(StatusCode::NO_CONTENT),
-        Err(error) if error.code == ReplyCode::InternalError => Err(error.into()),
+    import(&caller.broker()?, &caller.login, vhost, file).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+async fn import(broker: &Broker, login: &Login, vhost: Option<Name>, file: Vec<u8>) -> ApiResult<()> {
+    let by = login.name().to_owned();
+    let definitions = off_the_runtime(move || body::parse::<Document>(&file)?.into_definitions(vhost, &by)).await?;
+    broker.import(login, definitions).await.map_err(|error| match error.code {
+        ReplyCode::InternalError => error.into(),
         // Whatever is missing or refused, the fault is the document's.
-        Err(error) => Err(ApiError::BadRequest(error.text)),
-    }
+        _ => ApiError::BadRequest(error.text),
+    })
 }

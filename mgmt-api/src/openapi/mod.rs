@@ -58,8 +58,7 @@ impl Routes {
         Self { router: self.router.route_layer(Extension(value)), ..self }
     }
 
-    pub fn merge(mut self, other: impl Into<Self>) -> Self {
-        let other = other.into();
+    pub fn merge(mut self, other: Self) -> Self {
         self.entries.extend(other.entries);
         Self { router: self.router.merge(other.router), ..self }
     }
@@ -87,12 +86,6 @@ impl Routes {
                 "schemas": schemas.into_components(),
             },
         })
-    }
-}
-
-impl From<Router> for Routes {
-    fn from(router: Router) -> Self {
-        Self { router, ..Self::default() }
     }
 }
 

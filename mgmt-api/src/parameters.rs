@@ -1,0 +1,170 @@
+//! `/api/parameters`: shovels, and what RabbitMQ keeps as parameters too, operator policies and a vhost's limits.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use leveret_broker::meta::{self, Limited, Name, Tier, Vhost};
+use leveret_broker::ops::{Definition, Removal, Role};
+use leveret_flow::shovel;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::access::limits;
+use crate::body::JsonBody;
+use crate::caller::Caller;
+use crate::error::{ApiError, ApiResult};
+use crate::input;
+use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::openapi::Routes;
+use crate::policies::{PolicyBody, PolicyDefinition};
+use crate::scope::put_status;
+
+pub const OPERATOR_POLICY: &str = "operator_policy";
+pub const VHOST_LIMITS: &str = "vhost-limits";
+/// The one parameter of [`VHOST_LIMITS`].
+const LIMITS: &str = "limits";
+
+pub fn routes() -> Routes {
+    let one = "/parameters/{component}/{vhost}/{name}";
+    Routes::new("Parameters")
+        .get("/parameters", list, "The parameters")
+        .get("/parameters/{component}", list, "The parameters of a component")
+        .get("/parameters/{component}/{vhost}", list, "The parameters of a component in a vhost")
+        .get(one, show, "A parameter")
+        .put(one, set, "Sets a parameter")
+        .delete(one, clear, "Clears a parameter")
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Parameter {
+    vhost: Name,
+    #[serde(flatten)]
+    definition: ParameterDefinition,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ParameterDefinition {
+    /// `shovel`, `operator_policy` or `vhost-limits`.
+    component: Name,
+    name: Name,
+    value: Value,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ValueBody {
+    pub value: Value,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    component: Option<Name>,
+    vhost: Option<Name>,
+}
+
+#[derive(Deserialize)]
+pub struct Key {
+    pub component: Name,
+    pub vhost: Name,
+    pub name: Name,
+}
+
+impl Key {
+    pub fn set_to(self, value: Value, set_by: &str) -> ApiResult<Vec<Definition>> {
+        let Self { component, vhost, name } = self;
+        match &*component {
+            OPERATOR_POLICY => {
+                Ok(vec![input::convert::<PolicyBody>("value", value)?.named(vhost, Tier::Operator, name)])
+            }
+            VHOST_LIMITS if &*name == LIMITS => limits::definitions(Limited::Vhost(vhost), value),
+            VHOST_LIMITS => Err(ApiError::BadRequest(format!("the parameter of {VHOST_LIMITS} is called '{LIMITS}'"))),
+            shovel::COMPONENT => {
+                shovel::check(&value).map_err(ApiError::BadRequest)?;
+                let parameter = meta::Parameter { component, name, value: value.to_string(), set_by: set_by.into() };
+                Ok(vec![Definition::Parameter { vhost, parameter }])
+            }
+            _ => Err(ApiError::BadRequest(format!(
+                "component {component} not found: Leveret has {}, {OPERATOR_POLICY} and {VHOST_LIMITS}",
+                shovel::COMPONENT
+            ))),
+        }
+    }
+
+    fn find(&self, caller: &Caller) -> ApiResult<Option<Parameter>> {
+        caller.require(Role::Policymaker)?;
+        let topology = caller.broker()?.topology();
+        let mut all = describe_all(caller.vhost(&topology, &self.vhost)?);
+        Ok(all.find(|it| it.definition.component == self.component && it.definition.name == self.name))
+    }
+}
+
+async fn list(caller: Caller, Path(choice): Path<Choice>, listing: Listing) -> ApiResult<Listed<Parameter>> {
+    caller.require(Role::Policymaker)?;
+    let topology = caller.broker()?.topology();
+    off_the_runtime(move || {
+        let vhosts = match &choice.vhost {
+            Some(name) => vec![caller.vhost(&topology, name)?],
+            None => topology.vhosts().filter(|vhost| caller.sees(vhost)).collect(),
+        };
+        let is_wanted =
+            |parameter: &Parameter| choice.component.as_ref().is_none_or(|it| *it == parameter.definition.component);
+        listing.all(vhosts.into_iter().flat_map(describe_all).filter(is_wanted))
+    })
+    .await
+}
+
+async fn show(caller: Caller, Path(key): Path<Key>) -> ApiResult<Json<Parameter>> {
+    key.find(&caller)?.map(Json).ok_or(ApiError::NotFound)
+}
+
+/// RabbitMQ lets a policymaker lift an administrator's limits and operator policies by this route. Here it cannot.
+async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<ValueBody>) -> ApiResult<StatusCode> {
+    caller.expect_vhost(&key.vhost)?;
+    let existed = key.find(&caller)?.is_some();
+    let setting = async {
+        if &*key.component == shovel::COMPONENT {
+            shovel::check_rights(&caller.broker()?, &caller.login, &body.value).map_err(ApiError::BadRequest)?;
+        }
+        let replaced = match &*key.component {
+            VHOST_LIMITS => limits_not_in(&body.value, &caller, &key.vhost)?,
+            _ => Vec::new(),
+        };
+        caller.revise(replaced, key.set_to(body.value, caller.login.name())?).await
+    };
+    setting.await.map(|()| put_status(existed)).map_err(ApiError::of_validation)
+}
+
+async fn clear(caller: Caller, Path(key): Path<Key>) -> ApiResult<StatusCode> {
+    key.find(&caller)?.ok_or(ApiError::NotFound)?;
+    let Key { component, vhost, name } = key;
+    let removals = match &*component {
+        OPERATOR_POLICY => vec![Removal::Policy { vhost, tier: Tier::Operator, name }],
+        VHOST_LIMITS => limits_not_in(&Value::Null, &caller, &vhost)?,
+        _ => vec![Removal::Parameter { vhost, component, name }],
+    };
+    caller.revise(removals, Vec::new()).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+fn limits_not_in(kept: &Value, caller: &Caller, vhost: &Name) -> ApiResult<Vec<Removal>> {
+    let topology = caller.broker()?.topology();
+    let limits = topology.existing_vhost(vhost)?.details.limits.0.keys().filter(|it| kept.get(it.name()).is_none());
+    Ok(limits.map(|limit| Removal::Limit { of: Limited::Vhost(vhost.clone()), limit: *limit }).collect())
+}
+
+fn describe_all(vhost: &Vhost) -> impl Iterator<Item = Parameter> {
+    definitions(vhost).map(|definition| Parameter { vhost: vhost.name.clone(), definition })
+}
+
+pub fn definitions(vhost: &Vhost) -> impl Iterator<Item = ParameterDefinition> {
+    let policies = vhost.policies(Tier::Operator).map(|policy| PolicyDefinition::of(policy));
+    let policies = policies.map(|policy| (OPERATOR_POLICY.into(), policy.name, json!(policy.terms)));
+    let stored = vhost.parameters().map(|it| (it.component.clone(), it.name.clone(), value_of(it)));
+    let limits = Some(limits::values(&vhost.details.limits)).filter(|limits| !limits.is_empty());
+    let all = policies.chain(stored).chain(limits.map(|limits| (VHOST_LIMITS.into(), LIMITS.into(), json!(limits))));
+    all.map(|(component, name, value)| ParameterDefinition { component, name, value })
+}
+
+/// It was JSON when it was stored.
+pub fn value_of(parameter: &meta::Parameter) -> Value {
+    serde_json::from_str(&parameter.value).unwrap_or_default()
+}
