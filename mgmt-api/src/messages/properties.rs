@@ -1,6 +1,7 @@
 //! A message's properties as a JSON object, and back.
 
 use leveret_protocol::{Properties, RawTable};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,8 +12,9 @@ use crate::tables::{self, Object};
 const MAX_BYTES: usize = 128 * 1024 - 20;
 
 /// Properties as they are in a content header.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(with = "Object")]
 pub struct Encoded(pub Vec<u8>);
 
 /// As in RabbitMQ, other fields are ignored.
