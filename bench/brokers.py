@@ -30,6 +30,9 @@ class Cluster:
 
     ports: list[int]
     pids: list[int]
+    #: The command line that controls the first, and its environment.
+    ctl: list[str]
+    env: dict[str, str] | None = None
 
     @property
     def uris(self) -> list[str]:
@@ -39,6 +42,9 @@ class Cluster:
         self.api("PUT", "policies/%2f/ha-all", {"pattern": r"^ha\.", "definition": {"ha-mode": "all"}})
 
     def api(self, method: str, path: str, body: object = None) -> Any:
+        return json.loads(self.request(method, path, body) or "null")
+
+    def request(self, method: str, path: str, body: object = None) -> bytes:
         request = urllib.request.Request(
             f"http://127.0.0.1:{self.ports[0] + HTTP_OFFSET}/api/{path}",
             method=method,
@@ -50,8 +56,8 @@ class Cluster:
         )
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with without_proxy.open(request, timeout=30) as response:
-                return json.loads(response.read() or "null")
+            with without_proxy.open(request, timeout=120) as response:
+                return bytes(response.read())
         except OSError as error:
             raise BenchError(f"{method} {request.full_url}: {error}") from error
 
@@ -70,7 +76,8 @@ def rabbitmq(first_port: int, nodes: int, major_version: int) -> Iterator[Cluste
     where = ["-p", str(first_port)]
     try:
         system.run([RABBITMQ_SCRIPT, "start", "-v", str(major_version), "-n", str(nodes), *where])
-        cluster = Cluster(ports, [int(pid) for pid in system.run([RABBITMQ_SCRIPT, "pids", *where]).split(",")])
+        pids = [int(pid) for pid in system.run([RABBITMQ_SCRIPT, "pids", *where]).split(",")]
+        cluster = Cluster(ports, pids, [str(RABBITMQ_SCRIPT), "ctl", *where])
         # A node that fails to find its peers starts alone.
         if (joined := len(cluster.api("GET", "nodes"))) != nodes:
             raise BenchError(f"RabbitMQ formed a cluster of {joined} nodes instead of {nodes}")
@@ -93,7 +100,7 @@ def leveret(first_port: int, nodes: int, binaries: Path) -> Iterator[Cluster]:
             if number > 1:
                 for command in (["stop_app"], ["join_cluster", f"node1@{socket.gethostname()}"], ["start_app"]):
                     system.run([binaries / "leveretctl", "-n", name, *command], env)
-        yield Cluster(ports, pids)
+        yield Cluster(ports, pids, [str(binaries / "leveretctl"), "-n", "node1"], env)
 
 
 @contextmanager

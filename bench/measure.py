@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bench import BenchError, system
 from bench.brokers import Cluster
+from bench.management import time_management
 from bench.workloads import Metric, Workload
 
 #: Counted from the end of the warm-up, so that the fault falls within the five measured seconds.
@@ -66,6 +67,8 @@ def perf_command(binaries: Path) -> list[str]:
 
 
 def _run(workload: Workload, cluster: Cluster, perf: Sequence[str], keep_queues: bool) -> Run:
+    if workload.is_management:
+        return Run(time_management(cluster, perf), {}, 0, [])
     command = [*perf, *(workload.perf_arguments or [workload.name]), "--uri", ",".join(cluster.uris)]
     if keep_queues:
         command.append("--keep")

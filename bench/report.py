@@ -17,6 +17,11 @@ _LABELS = {
     Metric.LATENCY: ("p99 latency", " µs"),
     Metric.PAUSE: ("longest pause in confirms", " ms"),
     Metric.MEMORY: ("memory", " MB"),
+    Metric.IMPORT: ("importing 10,000 queues", " ms"),
+    Metric.PAGE: ("a page of 100 of them", " ms"),
+    Metric.LIST: ("listing them all", " ms"),
+    Metric.COMMAND: ("`list_users`", " ms"),
+    Metric.POLLING: ("rate lost to polling", "%"),
 }
 
 
@@ -32,7 +37,7 @@ class Result:
     def ratio(self, target: Target) -> float | None:
         """How many times better Leveret is."""
         ours, theirs = self.figure(LEVERET, target), self.figure(RABBITMQ, target)
-        if not ours or not theirs:
+        if ours is None or theirs is None or min(ours, theirs) <= 0:
             return None
         return theirs / ours if target.metric.lower_is_better else ours / theirs
 

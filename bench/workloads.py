@@ -13,6 +13,11 @@ class Metric(Enum):
     LATENCY = "p99_latency_us"
     PAUSE = "longest_confirm_pause_ms"
     MEMORY = "anonymous_rss_mb"
+    IMPORT = "import_ms"
+    PAGE = "page_ms"
+    LIST = "whole_list_ms"
+    COMMAND = "command_ms"
+    POLLING = "polling_cost_percent"
 
     @property
     def lower_is_better(self) -> bool:
@@ -41,16 +46,27 @@ class Workload:
     perf_arguments: tuple[str, ...] = ()
     #: How long the broker is left alone before its memory is read.
     rest_seconds: float = 0
+    #: Times the HTTP API and the command line.
+    is_management: bool = False
 
     @property
     def spoils_broker(self) -> bool:
         """Whether a second run needs a new broker."""
-        return self.fault is not None or any(target.metric is Metric.MEMORY for target in self.targets)
+        reads_memory = any(target.metric is Metric.MEMORY for target in self.targets)
+        return self.fault is not None or self.is_management or reads_memory
 
 
 def _rate(times: float) -> tuple[Target, ...]:
     return (Target(Metric.DELIVERIES, times),)
 
+
+_MANAGEMENT = (
+    Target(Metric.IMPORT, at_most=2000),
+    Target(Metric.PAGE, at_most=50),
+    Target(Metric.LIST, at_most=500),
+    Target(Metric.COMMAND, at_most=50),
+    Target(Metric.POLLING, at_most=5),
+)
 
 WORKLOADS = (
     Workload("transient", _rate(35)),
@@ -81,4 +97,5 @@ WORKLOADS = (
     Workload("idle", (Target(Metric.MEMORY, 10),), perf_arguments=("--count", "1"), rest_seconds=2),
     Workload("backlog", (Target(Metric.CONFIRMS, 35), Target(Metric.MEMORY, 20))),
     Workload("drain", _rate(60)),
+    Workload("management", _MANAGEMENT, is_management=True),
 )
