@@ -11,7 +11,7 @@ use crate::{Block, Disk, DiskFile, Error, FORMAT_VERSION, disk};
 
 const PREFIX: &str = "segment-";
 const MAGIC: &[u8; 8] = b"LEVERETS";
-const FILE_HEADER: u64 = 12;
+const FILE_HEADER: u64 = 16;
 const BLOCK_HEADER: usize = 33;
 /// How a block's bytes are compressed.
 const CODEC_NONE: u8 = 0;
@@ -35,7 +35,8 @@ pub fn remove(disk: &dyn Disk, number: u64) -> io::Result<()> {
 pub fn append(disk: &dyn Disk, number: u64, size: u64, blocks: &[Block]) -> Result<u64, Error> {
     let name = file_name(number);
     let mut file = if size == 0 { disk.create(&name)? } else { disk.open(&name)? };
-    let file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    let mut file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    file_header.put_u32_le(crc32fast::hash(&file_header));
     let headers: Vec<_> = blocks.iter().map(BlockHeader::encode).collect();
     let mut parts = Vec::from_iter((size == 0).then(|| IoSlice::new(&file_header)));
     parts.extend(
@@ -112,7 +113,8 @@ pub fn read(disk: &dyn Disk, wanted: Wanted) -> Result<Found, Error> {
         other => other?,
     };
     if wanted.offset == 0
-        && let Some(mut version) = file.read(0, FILE_HEADER as usize)?.strip_prefix(MAGIC)
+        && let Some(fields) = checked(&file.read(0, FILE_HEADER as usize)?, FILE_HEADER as usize)
+        && let Some(mut version) = fields.strip_prefix(MAGIC)
         && let Ok(version) = version.try_get_u32_le()
         && version != FORMAT_VERSION
     {

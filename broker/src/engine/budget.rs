@@ -15,12 +15,16 @@ pub struct Budget {
     pub chunk: usize,
     /// Applied Raft entries that are kept for followers that are behind.
     pub retention: usize,
+    /// How often each segment is checked for damage, in milliseconds.
+    pub scrub_every: u64,
+    /// What the operator wants kept free on the disk.
+    pub spare_disk: u64,
 }
 
 impl Budget {
     /// With less free space than this, publishers are blocked.
     pub fn disk_limit(&self) -> u64 {
-        3 * self.journal.file
+        self.spare_disk.max(3 * self.journal.file)
     }
 }
 
@@ -33,6 +37,8 @@ impl Default for Budget {
             segment: 8 << 20,
             chunk: 512 << 10,
             retention: 32 << 20,
+            scrub_every: 6 * 3_600_000,
+            spare_disk: 0,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What every part of the engine shares, and where each leaves its effects.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use leveret_cluster::raft::{Host, Millis};
 use leveret_storage::journal::{Position, Record};
@@ -68,6 +68,8 @@ pub struct Context {
     pub chunk_bytes: usize,
     /// Consumers leave because the node stops, not because they are done.
     pub is_closing: bool,
+    /// The nodes to which this one passes the lead of any group that it can.
+    pub better_leaders: BTreeSet<NodeId>,
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
@@ -99,6 +101,7 @@ impl Context {
             can_catch_up: false,
             chunk_bytes: budget.chunk,
             is_closing: false,
+            better_leaders: BTreeSet::new(),
             out: Output::default(),
             changes: Vec::new(),
             dead_letters: Vec::new(),

@@ -19,11 +19,28 @@ pub struct Report {
     pub has_memory_alarm: bool,
     /// The largest batch that the node's disk has room for.
     pub largest_batch: usize,
+    pub has_stalled_disk: bool,
+    /// How many other nodes it reaches.
+    pub links: u32,
+}
+
+impl Report {
+    /// As a leader. More is better.
+    pub fn fitness(&self) -> impl Ord + use<> {
+        (!self.has_stalled_disk, self.links, !self.has_disk_alarm)
+    }
 }
 
 impl Default for Report {
     fn default() -> Self {
-        Self { metadata_applied: 0, has_disk_alarm: false, has_memory_alarm: false, largest_batch: usize::MAX }
+        Self {
+            metadata_applied: 0,
+            has_disk_alarm: false,
+            has_memory_alarm: false,
+            largest_batch: usize::MAX,
+            has_stalled_disk: false,
+            links: 0,
+        }
     }
 }
 

@@ -9,11 +9,13 @@ mod budget;
 mod context;
 mod courier;
 mod envelope;
+mod fitness;
 mod liveness;
 mod metadata;
 mod queues;
 mod reconcile;
 mod room;
+mod scrub;
 mod start;
 mod stop;
 
@@ -29,10 +31,12 @@ pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
 use self::courier::Courier;
 use self::envelope::Envelope;
+use self::fitness::Fitness;
 pub use self::liveness::Conditions;
 use self::metadata::{Metadata, Waiter};
 use self::queues::Queues;
 use self::room::Room;
+use self::scrub::Scrub;
 pub use self::start::Start;
 use self::stop::Stopping;
 use crate::ids::{ClientId, NodeId, QueueId};
@@ -78,6 +82,8 @@ pub struct Engine {
     queues: Queues,
     room: Room,
     courier: Courier,
+    fitness: Fitness,
+    scrub: Scrub,
     /// About queues whose declaration has reached the sender before us.
     early: VecDeque<(NodeId, Envelope)>,
     stopping: Option<Stopping>,
@@ -104,9 +110,9 @@ impl Engine {
         self.metadata.topology()
     }
 
-    /// The queues that this node leads. It wakes none of them.
-    pub fn census(&self) -> Vec<(QueueId, QueueStatus)> {
-        self.queues.replicas().filter_map(|replica| Some((replica.def.id, replica.status(&self.context)?))).collect()
+    /// Those of the queues that this node leads. It wakes none of them.
+    pub fn census(&self, queues: Vec<QueueId>) -> Vec<(QueueId, QueueStatus)> {
+        queues.into_iter().filter_map(|id| Some((id, self.queues.look_at(id)?.status(&self.context)?))).collect()
     }
 
     pub fn elections_won(&self) -> u64 {
@@ -169,6 +175,7 @@ impl Engine {
         while let Some(node) = self.context.liveness.take_overdue(self.context.host.now) {
             self.on_liveness(node, false);
         }
+        self.judge_fitness();
         self.queues.fire_timers(self.context.host.now);
         loop {
             self.judge_room();

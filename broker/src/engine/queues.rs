@@ -134,12 +134,16 @@ impl Queues {
         self.slots.keys().copied().collect()
     }
 
+    pub fn look_at(&self, queue: QueueId) -> Option<&Replica> {
+        self.slots.get(&queue)?.replica.as_deref()
+    }
+
     pub fn replicas(&self) -> impl Iterator<Item = &Replica> {
         self.slots.values().filter_map(|slot| slot.replica.as_deref())
     }
 
     pub fn holders(&self) -> impl Iterator<Item = &Replica> {
-        self.holders.iter().filter_map(|queue| self.slots.get(queue)?.replica.as_deref())
+        self.holders.iter().filter_map(|&queue| self.look_at(queue))
     }
 
     /// About how many queues are active.
@@ -168,6 +172,10 @@ impl Queues {
             self.replica(queue);
             self.handle(queue);
         }
+    }
+
+    pub fn wake_all(&mut self) {
+        self.ids().into_iter().for_each(|queue| drop(self.replica(queue)));
     }
 
     pub fn on_room(&mut self) {

@@ -64,7 +64,7 @@ impl Engine {
     pub(super) fn on_done(&mut self, done: Done) {
         let (queue, written) = match done {
             Done::Measured { free_bytes } => return self.on_free_space(free_bytes),
-            Done::Loaded { queue, .. } | Done::Gathered { queue, .. } => (queue, None),
+            Done::Loaded { queue, .. } | Done::Gathered { queue, .. } | Done::Verified { queue, .. } => (queue, None),
             Done::Written { queue, segment, result } => {
                 self.context.writes -= 1;
                 self.room.has_failed = result.is_none();
@@ -82,7 +82,8 @@ impl Engine {
         let file = self.context.budget.journal.file;
         self.context.out.free_bytes = Some(free_bytes);
         self.room.is_disk_tight = free_bytes < 64 * file;
-        let has_alarm = free_bytes < self.context.budget.disk_limit() + if self.room.has_disk_alarm { file } else { 0 };
+        let clearance = if self.room.has_disk_alarm { file } else { 0 };
+        let has_alarm = free_bytes < self.context.budget.disk_limit().saturating_add(clearance);
         match (std::mem::replace(&mut self.room.has_disk_alarm, has_alarm), has_alarm) {
             (false, true) => tracing::warn!(free_bytes, "the disk is nearly full: publishers are blocked"),
             (true, false) => tracing::info!(free_bytes, "the disk has room again: publishers go on"),
@@ -117,6 +118,7 @@ impl Engine {
             self.room.chores_at = now + CHORES_EVERY;
             self.room.was_crowded = is_crowded;
             self.release_lost_nodes();
+            self.scrub();
             if is_crowded && !self.room.has_disk_alarm {
                 self.context.host.ledger.ask_for_room();
             }

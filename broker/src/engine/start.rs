@@ -43,8 +43,8 @@ impl Engine {
             None if logs.is_empty() && segments.is_empty() => Metadata::begin(start.first_changes, &context),
             None => return Err(unreadable("there are stored messages, but the journal has no metadata".into())),
         };
-        let (queues, room, courier, early) = Default::default();
-        let mut engine = Self { context, metadata, queues, room, courier, early, stopping: None };
+        let (queues, room, courier, fitness, scrub, early) = Default::default();
+        let mut engine = Self { context, metadata, queues, room, courier, fitness, scrub, early, stopping: None };
 
         for (LogId(id), stored) in logs {
             let topology = engine.metadata.topology();

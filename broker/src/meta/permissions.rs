@@ -51,6 +51,10 @@ impl Permission {
         Self { configure: ".*".into(), write: ".*".into(), read: ".*".into() }
     }
 
+    pub fn check_pattern(source: &str) -> Result<(), Error> {
+        compile(source).map(drop)
+    }
+
     fn compile(self) -> Result<Grant, Error> {
         let patterns = [compile(&self.configure)?, compile(&self.write)?, compile(&self.read)?];
         Ok(Grant { permission: self, patterns })

@@ -102,7 +102,7 @@ impl Session {
     }
 
     /// It takes the same permission as publishing to the queue by its name.
-    pub fn destination(&self, queue: &str) -> Result<Target, Error> {
+    pub fn target(&self, queue: &str) -> Result<Target, Error> {
         self.check_exchange(Right::Write, "")?;
         self.accessible_queue(queue).map(Target)
     }
@@ -157,7 +157,9 @@ impl Session {
             match outcomes[place] {
                 Published::Stored => arrived.push(id..id + 1),
                 _ if result.is_err() => {}
-                Published::Unroutable => result = Err(target.resource().not_found()),
+                Published::Unroutable => {
+                    result = Err(Error::precondition_failed(format!("{} was deleted", target.resource())))
+                }
                 Published::Refused => {
                     result =
                         Err(Error::precondition_failed(format!("{} is full or cannot be reached", target.resource())));

@@ -118,7 +118,7 @@ fn cut(
                 end = end.max(lane.next_id);
                 break;
             };
-            // A damaged copy is not passed on: the follower waits for another leader, or for the messages to be removed.
+            // A damaged copy is not passed on: the follower waits for its repair, or for another leader.
             let Some(Fetched::Run(run)) = (room > 0).then(|| stores.of(start).read(queue, ids, room, context)) else {
                 is_complete = false;
                 break;

@@ -15,6 +15,7 @@ mod log;
 mod machine;
 mod mark;
 mod note;
+mod repair;
 mod replica;
 mod rules;
 mod store;

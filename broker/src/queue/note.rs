@@ -43,6 +43,9 @@ pub enum Note {
         from: Vec<u64>,
     },
     Chunk(Box<Chunk>),
+    /// From a replica that cannot read these messages, to any other.
+    Want(IdList),
+    Spare(Vec<Run>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -139,6 +142,7 @@ impl Packed for Note {
             Self::Answer { answer: Answer::Browsed { result, .. }, .. } => {
                 result.runs.iter_mut().for_each(|(_, delivery)| visit(&mut delivery.run.bytes));
             }
+            Self::Spare(runs) => runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
             Self::Chunk(chunk) => chunk.runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
             _ => {}
         }

@@ -12,6 +12,7 @@ use super::leader::{Arrived, Leader, Queue};
 use super::local::LocalLog;
 use super::log::Log;
 use super::note::{LOCAL_TERM, Note};
+use super::repair::Repair;
 use super::rules::Rules;
 use super::store::Done;
 use crate::engine::Context;
@@ -28,6 +29,7 @@ pub struct Replica {
     /// With the Raft term in which the role was taken.
     leader: Option<(u64, Box<Leader>)>,
     catch_up: CatchUp,
+    repair: Repair,
     /// The retirements that have been asked for, with the placement's version.
     retired: Vec<(ReplicaId, u32)>,
     is_stopping: bool,
@@ -89,6 +91,7 @@ impl Replica {
             log,
             leader: None,
             catch_up,
+            repair: Repair::default(),
             retired,
             is_stopping: false,
             has_followed: false,
@@ -169,6 +172,8 @@ impl Replica {
             (Note::Chunk(chunk), None, Log::Raft(group)) => {
                 self.catch_up.on_chunk(from, *chunk, group, contents, context);
             }
+            (Note::Want(ids), _, Log::Raft(_)) => self.repair.on_want(from, ids),
+            (Note::Spare(runs), _, Log::Raft(_)) => self.repair.on_spare(runs),
             _ => {}
         }
     }
@@ -211,10 +216,11 @@ impl Replica {
         if has_base && wants_base && context.can_spare_base() {
             self.rebase(context);
         }
-        self.steer(context);
-        if let Some(group) = self.log.group() {
+        let repair_at = self.log.group().and_then(|group| {
             self.catch_up.run(queue, group, &mut self.contents, context);
-        }
+            self.repair.run(queue, group, &mut self.contents, context)
+        });
+        self.steer(context);
         context.delete_when_synced(self.contents.stores.take_released(!has_base));
 
         let removed = self.contents.machine.removals();
@@ -233,7 +239,7 @@ impl Replica {
         let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());
         let tidy_at = tidy_at.or_else(|| self.contents.stores.tidy(queue, &self.contents.machine, context));
-        [tidy_at, lead_at, retry_at, raft_at, self.prune_at].into_iter().flatten().min()
+        [tidy_at, lead_at, retry_at, raft_at, repair_at, self.prune_at].into_iter().flatten().min()
     }
 
     /// Lets Raft work, and takes or leaves the leader's role as it says.
@@ -268,7 +274,7 @@ impl Replica {
         if self.is_stopping {
             group.hand_over(|_| true, &context.host);
         } else {
-            group.steer(&replicas.wanted, &context.host);
+            group.steer(&replicas.wanted, &context.better_leaders, &context.host);
         }
         group.advance(&mut self.contents, &mut context.host);
         let version = replicas.version;
@@ -318,6 +324,15 @@ impl Replica {
 
     pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
         self.contents.stores.files()
+    }
+
+    /// One of each segment.
+    pub fn segment_ids(&self) -> impl Iterator<Item = u64> + '_ {
+        self.contents.stores.segment_ids()
+    }
+
+    pub fn verify(&mut self, id: u64, context: &mut Context) {
+        self.contents.stores.of(id).verify(self.def.id, id, context);
     }
 
     pub fn resident_bytes(&self) -> usize {

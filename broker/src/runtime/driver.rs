@@ -35,7 +35,7 @@ pub enum Inbound {
     Leave(ClientId, UnboundedReceiver<Event>),
     Query(Query, ReplyTo),
     Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
-    Census(CensusReply),
+    Census(Vec<QueueId>, CensusReply),
     Synced(Status),
     Done(Done),
     MemoryAlarm(bool),
@@ -88,7 +88,7 @@ pub struct Driver {
     replies: HashMap<Token, ReplyTo>,
     last_token: u64,
     /// Taken after the turn, so that they show what came in before them.
-    censuses: Vec<CensusReply>,
+    censuses: Vec<(Vec<QueueId>, CensusReply)>,
 }
 
 impl Driver {
@@ -127,7 +127,7 @@ impl Driver {
             self.links.iter().for_each(|(&node, (sender, _))| self.engine.set_link_backlog(node, sender.backlog()));
             self.engine.turn();
             self.carry_out();
-            self.censuses.drain(..).for_each(|reply| drop(reply.send(self.engine.census())));
+            self.censuses.drain(..).for_each(|(queues, reply)| drop(reply.send(self.engine.census(queues))));
             self.shared.vitals.elections_won.store(self.engine.elections_won(), Ordering::Relaxed);
             if let Some(stored) = self.engine.output().stopped_with {
                 break stored;
@@ -173,7 +173,7 @@ impl Driver {
             Inbound::Change { change, is_patient, reply } => {
                 Input::Change { token: self.token_for(reply), change: *change, is_patient }
             }
-            Inbound::Census(reply) => return self.censuses.push(reply),
+            Inbound::Census(queues, reply) => return self.censuses.push((queues, reply)),
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
             Inbound::MemoryAlarm(is_on) => Input::MemoryAlarm(is_on),

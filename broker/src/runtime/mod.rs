@@ -20,6 +20,7 @@ pub use self::client::Client;
 use self::disk::DiskThreads;
 use self::driver::{Clock, Driver, Inbound, ReplyTo};
 pub use self::vitals::Vitals;
+use crate::HouseRules;
 use crate::engine::api::{Query, QueueError, QueueStatus};
 use crate::engine::{Budget, Engine, Start};
 pub use crate::engine::{Conditions, NoMajority};
@@ -37,6 +38,9 @@ pub struct Setup {
     /// Tells the cluster that this node has started.
     pub announce: Change,
     pub links: mpsc::UnboundedReceiver<LinkEvent>,
+    pub house_rules: HouseRules,
+    /// In bytes. It counts where it is more than the journal needs.
+    pub disk_free_limit: u64,
 }
 
 /// A running engine.
@@ -45,6 +49,8 @@ pub struct Broker(Arc<Shared>);
 
 struct Shared {
     origin: Origin,
+    house_rules: HouseRules,
+    disk_limit: u64,
     inbox: mpsc::UnboundedSender<Inbound>,
     clock: Clock,
     last_client: AtomicU64,
@@ -62,16 +68,10 @@ struct Shared {
 impl Broker {
     /// Returns once the files are recovered.
     pub async fn start(setup: Setup) -> io::Result<Self> {
-        let Setup { store_dir, origin, first_changes, announce, links } = setup;
+        let Setup { store_dir, origin, first_changes, announce, links, house_rules, disk_free_limit } = setup;
+        let budget = Budget { spare_disk: disk_free_limit, ..Budget::default() };
         let clock = Clock::new();
-        let start = Start {
-            origin,
-            first_changes,
-            announce,
-            budget: Budget::default(),
-            salt: rand::random(),
-            now: clock.now(),
-        };
+        let start = Start { origin, first_changes, announce, budget, salt: rand::random(), now: clock.now() };
         let recover = move || {
             let disk = Arc::new(Folder::open(store_dir)?);
             let (engine, writer) = Engine::start(disk.clone(), start).map_err(io::Error::other)?;
@@ -84,6 +84,8 @@ impl Broker {
         let threads = DiskThreads::spawn(disk, writer, &inbox, vitals.clone())?;
         let shared = Arc::new(Shared {
             origin,
+            house_rules,
+            disk_limit: budget.disk_limit(),
             inbox,
             clock,
             last_client: AtomicU64::new(0),
@@ -124,6 +126,10 @@ impl Broker {
         self.0.origin
     }
 
+    pub fn house_rules(&self) -> &HouseRules {
+        &self.0.house_rules
+    }
+
     /// The newest snapshot. Take it once per batch, not per message.
     pub fn topology(&self) -> Arc<Topology> {
         self.0.topology.load_full()
@@ -155,7 +161,7 @@ impl Broker {
 
     /// The free space below which the disk alarm goes on.
     pub fn disk_limit_bytes(&self) -> u64 {
-        Budget::default().disk_limit()
+        self.0.disk_limit
     }
 
     pub fn conditions(&self) -> watch::Receiver<Conditions> {
@@ -185,11 +191,23 @@ impl Broker {
         answer.await.unwrap_or(Err(QueueError::NoLeader))
     }
 
-    /// The queues that this node leads, in no order. It wakes none of them, and is empty once the engine has stopped.
+    /// All the queues that this node leads, in ascending order.
     pub async fn census(&self) -> Vec<(QueueId, QueueStatus)> {
-        let (reply, answer) = oneshot::channel();
-        self.0.send(Inbound::Census(reply));
-        answer.await.unwrap_or_default()
+        let queues = self.topology().queue_ids().collect();
+        self.census_of(queues).await
+    }
+
+    /// Those of the queues that this node leads. It wakes none of them, and finds none once the engine has stopped.
+    pub async fn census_of(&self, queues: Vec<QueueId>) -> Vec<(QueueId, QueueStatus)> {
+        // So that messages wait a fraction of a millisecond at most.
+        const AT_ONCE: usize = 500;
+        let mut census = Vec::new();
+        for some in queues.chunks(AT_ONCE) {
+            let (reply, answer) = oneshot::channel();
+            self.0.send(Inbound::Census(some.to_vec(), reply));
+            census.extend(answer.await.unwrap_or_default());
+        }
+        census
     }
 
     pub fn vitals(&self) -> &Vitals {

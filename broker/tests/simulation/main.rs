@@ -57,6 +57,27 @@ fn a_frozen_or_cut_off_leader_is_replaced_within_two_seconds() {
 }
 
 #[test]
+fn the_lead_goes_to_the_node_that_reaches_both_sides_of_a_broken_link() {
+    let mut cluster = mirrored(1);
+    cluster.client_nodes = NODES[1..2].into();
+    cluster.world.cut(NODES[0], NODES[1]);
+    cluster.run_for(2 * SECOND);
+    assert_eq!(cluster.status(NODES[1], 0).leader, NODES[2]);
+    cluster.declare(NODES[1], "declared during the cut", QueueKind::Quorum);
+    cluster.finish();
+}
+
+#[test]
+fn a_leader_whose_disk_hangs_or_fills_steps_down() {
+    let (pause, _) = fail_over(1, |world| world.hang_disk(NODES[0], 20 * SECOND));
+    assert!(pause < 3 * SECOND);
+    let mut cluster = mirrored(2);
+    cluster.world.disk(NODES[0]).set_capacity(0);
+    cluster.wait("another leader", |cluster| cluster.status(NODES[1], 0).leader != NODES[0]);
+    cluster.finish();
+}
+
+#[test]
 fn a_leader_that_stops_hands_over() {
     assert!(fail_over(1, |world| world.input(NODES[0], Input::Stop)).0 < 30 * MILLI);
 }
@@ -188,6 +209,30 @@ fn a_damaged_segment_is_survived_by_a_replicated_queue() {
 }
 
 #[test]
+fn replicas_that_are_all_damaged_mend_each_other_before_anybody_reads() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.run_for(500 * MILLI);
+    cluster.queues[0].publish = false;
+    cluster.run_for(SECOND);
+    let damaged = [0, 1, 2].map(|index| {
+        let disk = cluster.world.disk(NODES[index]).clone();
+        let number = segment::list(&disk).unwrap()[2 * index];
+        disk.open(&format!("segment-{number}")).unwrap().truncate(700).unwrap();
+        (disk, number)
+    });
+    cluster.wait("new files", |_| damaged.iter().all(|(disk, number)| !segment::list(disk).unwrap().contains(number)));
+
+    // Now each copy is enough by itself.
+    for node in [NODES[0], NODES[1]] {
+        cluster.change(node, Change::SetLeaving { node, is_leaving: true });
+    }
+    cluster.wait("one replica", |cluster| cluster.status(NODES[2], 0).members == NODES[2..]);
+    cluster.queues[0].consume = true;
+    cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
+}
+
+#[test]
 fn nodes_that_leave_pass_on_all_their_queues() {
     let mut cluster = Cluster::new(1, 2 * MILLI);
     cluster.client_nodes = NODES[2..].into();
@@ -223,7 +268,7 @@ fn one_fault(cluster: &mut Cluster) {
         tracing::info!(world.now, ?node, "start");
         return world.start(node);
     }
-    let fault = world.random.random_range(0..14);
+    let fault = world.random.random_range(0..18);
     tracing::info!(world.now, ?node, fault);
     match fault {
         0 | 1 => world.crash(node),
@@ -243,6 +288,15 @@ fn one_fault(cluster: &mut Cluster) {
         10 | 11 => {
             let nodes: Vec<_> = NODES.into_iter().filter(|_| world.random.random_ratio(2, 3)).collect();
             world.input(node, Input::Change { token: Token(0), change: Cluster::mirror_on(&nodes), is_patient: false });
+        }
+        12 => world.cut(node, other),
+        13 => {
+            let duration = world.random.random_range(MILLI..4 * SECOND);
+            world.hang_disk(node, duration);
+        }
+        // One copy stays whole.
+        14 | 15 if node != NODES[2] && cluster.queues.iter().all(|clients| clients.is_replicated) => {
+            world.flip_bit(node)
         }
         _ => cluster.queues.iter_mut().for_each(|clients| (clients.consume, clients.hoard) = world.random.random()),
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::IoSlice;
 use std::sync::Arc;
 
 use leveret_broker::engine::api::{Event, Request};
@@ -11,6 +12,7 @@ use leveret_broker::meta::{Change, first_changes};
 use leveret_storage::journal::{Geometry, Record, Writer};
 use leveret_storage::{Disk, Parcel, SimulatedDisk, segment};
 use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 pub type Micros = u64;
@@ -27,6 +29,8 @@ pub const BUDGET: Budget = Budget {
     segment: 32 << 10,
     chunk: 4 << 10,
     retention: 32 << 10,
+    scrub_every: 1000,
+    spare_disk: 0,
 };
 
 enum Happening {
@@ -67,6 +71,7 @@ struct Node {
     boot: u32,
     process: Option<Process>,
     frozen_until: Micros,
+    disk_hangs_until: Micros,
     stopped_with: Option<u64>,
 }
 
@@ -95,8 +100,14 @@ pub fn name(node: NodeId) -> String {
 
 impl World {
     pub fn new(seed: u64, slowest_sync: Micros) -> Self {
-        let node =
-            || Node { disk: SimulatedDisk::new(DISK), boot: 0, process: None, frozen_until: 0, stopped_with: None };
+        let node = || Node {
+            disk: SimulatedDisk::new(DISK),
+            boot: 0,
+            process: None,
+            frozen_until: 0,
+            disk_hangs_until: 0,
+            stopped_with: None,
+        };
         Self {
             now: 1000 * SECOND,
             random: StdRng::seed_from_u64(seed),
@@ -240,9 +251,26 @@ impl World {
     }
 
     pub fn cut_off(&mut self, node: NodeId) {
-        for peer in NODES.into_iter().filter(|&peer| peer != node) {
-            self.cuts.extend([(node, peer), (peer, node)]);
-            self.reset_link(node, peer, 1200 * MILLI);
+        NODES.into_iter().for_each(|peer| self.cut(node, peer));
+    }
+
+    pub fn cut(&mut self, a: NodeId, b: NodeId) {
+        self.cuts.extend([(a, b), (b, a)]);
+        self.reset_link(a, b, 1200 * MILLI);
+    }
+
+    pub fn hang_disk(&mut self, node: NodeId, duration: Micros) {
+        self.node(node).disk_hangs_until = self.now + duration;
+    }
+
+    /// In one of the node's segments, if it has any.
+    pub fn flip_bit(&mut self, node: NodeId) {
+        let disk = self.disk(node).clone();
+        let Some(&number) = segment::list(&disk).unwrap().choose(&mut self.random) else { return };
+        let mut file = disk.open(&format!("segment-{number}")).unwrap();
+        let offset = self.random.random_range(0..=file.size().unwrap());
+        if let [byte] = file.read(offset, 1).unwrap()[..] {
+            file.write(offset, &mut [IoSlice::new(&[byte ^ 1 << self.random.random_range(0..8)])]).unwrap();
         }
     }
 
@@ -316,6 +344,9 @@ impl World {
         match happening {
             Happening::Timer => {}
             Happening::Request(client, request) => self.input(node, Input::Request(client, request)),
+            Happening::Sync | Happening::Write if self.nodes[&node].disk_hangs_until > self.now => {
+                self.schedule(self.nodes[&node].disk_hangs_until, node, happening);
+            }
             Happening::Sync => {
                 let process = self.process(node);
                 match process.writer.commit(&mut process.syncing) {

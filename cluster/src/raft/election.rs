@@ -109,7 +109,8 @@ impl Group {
     fn turn(&self, host: &Host) -> u64 {
         let reachable = || self.voters().filter(|voter| host.reaches(voter.node()));
         let before_us = reachable().filter(|voter: &ReplicaId| *voter < self.replica()).count() as u64;
-        (before_us + self.id.0) % reachable().count() as u64
+        let count = reachable().count() as u64;
+        (before_us + self.id.0) % count + if host.is_reluctant { count } else { 0 }
     }
 
     pub(super) fn is_stored(&self) -> bool {

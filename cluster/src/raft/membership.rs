@@ -1,5 +1,7 @@
 //! Moves a group towards the replicas that are wanted, one safe step at a time.
 
+use std::collections::BTreeSet;
+
 use raft::eraftpb::{ConfChange, ConfChangeType, Entry, EntryType};
 use raft::{Progress, ProgressState};
 use serde::{Deserialize, Serialize};
@@ -88,8 +90,12 @@ impl Group {
         }
     }
 
-    /// Takes the next step if this replica leads and the last step is done. Call it before [`Self::advance`].
-    pub fn steer(&mut self, wanted: &[ReplicaId], host: &Host) {
+    /// Passes the lead to one of `heirs` if it can, and else takes the next step if this replica leads and the last step
+    /// is done. Call it before [`Self::advance`].
+    pub fn steer(&mut self, wanted: &[ReplicaId], heirs: &BTreeSet<NodeId>, host: &Host) {
+        if !heirs.is_empty() && self.hand_over(|it| wanted.contains(&it) && heirs.contains(&it.node()), host) {
+            return;
+        }
         let members = &self.node.store().members;
         let is_voter = |replica: &ReplicaId| members.voters.contains(&replica.0);
         let has_all = wanted.iter().all(is_voter);

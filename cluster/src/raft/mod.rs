@@ -58,6 +58,8 @@ pub struct Host {
     pub outbox: Vec<(LogId, Message)>,
     /// How many bytes of applied entries one group may keep for a reachable follower that is behind.
     pub retention: usize,
+    /// Others would lead better, so this node campaigns after them.
+    pub is_reluctant: bool,
     pub elections_won: u64,
     logger: slog::Logger,
 }
@@ -68,7 +70,18 @@ impl Host {
         let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
         let logger = slog::Logger::root(drain, slog::o!());
         let (peers, congested) = Default::default();
-        Self { node, now, ledger, peers, congested, outbox: Vec::new(), retention: 32 << 20, elections_won: 0, logger }
+        Self {
+            node,
+            now,
+            ledger,
+            peers,
+            congested,
+            outbox: Vec::new(),
+            retention: 32 << 20,
+            is_reluctant: false,
+            elections_won: 0,
+            logger,
+        }
     }
 
     pub fn reaches(&self, node: NodeId) -> bool {

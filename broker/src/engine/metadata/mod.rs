@@ -204,7 +204,7 @@ impl Metadata {
             self.group.hand_over(|_| true, &context.host);
         } else {
             let wanted: Vec<ReplicaId> = self.state.topology.members().map(|member| replica_of(member.id)).collect();
-            self.group.steer(&wanted, &context.host);
+            self.group.steer(&wanted, &context.better_leaders, &context.host);
         }
         self.group.advance(&mut self.state, &mut context.host);
         for follower in self.group.take_lagging() {

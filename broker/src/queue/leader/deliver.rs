@@ -72,20 +72,14 @@ impl Leader {
         true
     }
 
-    /// Messages that this node cannot read are dropped only if no other has a copy. Otherwise that one must lead.
+    /// Messages that this node cannot read are dropped only if no other has a copy.
     pub(super) fn read(&mut self, ids: Range<u64>, max_bytes: usize, queue: &mut Queue) -> Read {
         let lost = match queue.contents.stores.of(ids.start).read(self.queue, ids, max_bytes, queue.context) {
             Fetched::Run(run) => return Read::Run(run),
             Fetched::Later => return Read::Later,
             Fetched::Lost(ids) => IdList::from(ids),
         };
-        if let Some(group) = queue.log.group().filter(|group| !group.is_sole_voter()) {
-            if group.takes_proposals() && group.hand_over(|_| true, &queue.context.host) {
-                tracing::error!(
-                    queue = self.queue.0,
-                    "this replica has unreadable messages, and hands the lead to another"
-                );
-            }
+        if queue.log.group().is_some_and(|group| !group.is_sole_voter()) {
             return Read::Later;
         }
         tracing::error!(

@@ -1,5 +1,7 @@
 //! Work on segment files, which the engine asks for and another thread does.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use leveret_storage::segment::{self, Found, Wanted};
 use leveret_storage::{Disk, Error};
@@ -35,6 +37,13 @@ pub enum Job {
         segment: u64,
         old: (u64, u64),
         keep: IdSet,
+        patch: Vec<Run>,
+    },
+    /// Finds out which ids a segment can still give. `ids` are those that it spans.
+    Verify {
+        queue: QueueId,
+        segment: (u64, u64),
+        ids: Range<u64>,
     },
     /// Also measures the free space, so it is of use without any segment.
     Delete(Vec<u64>),
@@ -44,6 +53,7 @@ pub enum Done {
     Loaded { queue: QueueId, wanted: Wanted, found: Option<Found> },
     Gathered { queue: QueueId, asked: IdList, runs: Vec<Run> },
     Written { queue: QueueId, segment: u64, result: Option<Written> },
+    Verified { queue: QueueId, segment: u64, ids: Range<u64>, found: IdList },
     Measured { free_bytes: u64 },
 }
 
@@ -73,11 +83,25 @@ impl Job {
                 return Ok(());
             }
             Self::Append { queue, segment, size, runs } => Some((queue, segment, append(disk, segment, size, &runs))),
-            Self::Rewrite { queue, segment, old, keep } => Some((
-                queue,
-                segment,
-                pick(disk, old, &keep, usize::MAX).and_then(|runs| append(disk, segment, 0, &runs)),
-            )),
+            Self::Rewrite { queue, segment, old, keep, patch } => {
+                let written = pick(disk, old, &keep, usize::MAX).and_then(|mut runs| {
+                    runs.extend(patch);
+                    runs.sort_by_key(|run| run.first);
+                    append(disk, segment, 0, &runs)
+                });
+                Some((queue, segment, written))
+            }
+            Self::Verify { queue, segment, ids } => {
+                if let Some(runs) = survive(pick(disk, segment, &IdList::from(ids.clone()).into(), usize::MAX))? {
+                    report(Done::Verified {
+                        queue,
+                        segment: segment.0,
+                        ids,
+                        found: runs.iter().map(Run::ids).collect(),
+                    });
+                }
+                return Ok(());
+            }
             Self::Delete(segments) => {
                 for number in segments {
                     survive(segment::remove(disk, number).map_err(Error::Io))?;

@@ -46,6 +46,10 @@ impl Stores {
         self.iter().flat_map(|store| store.segments.files())
     }
 
+    pub fn segment_ids(&self) -> impl Iterator<Item = u64> + '_ {
+        self.iter().flat_map(|store| store.segments.first_ids())
+    }
+
     pub fn resident_bytes(&self) -> usize {
         self.iter().map(|store| store.resident_bytes).sum()
     }
@@ -86,6 +90,7 @@ impl Stores {
                 // The work of an earlier replica of this queue.
                 None => context.delete_when_synced(vec![segment]),
             },
+            Done::Verified { segment, ids, found, .. } => self.of(ids.start).on_verified(segment, ids, &found, machine),
             Done::Measured { .. } => {}
         }
     }

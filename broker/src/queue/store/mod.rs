@@ -5,6 +5,7 @@
 
 mod cache;
 mod gathered;
+mod holes;
 mod job;
 mod lanes;
 mod segments;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use self::cache::Cache;
 use self::gathered::Gathered;
+use self::holes::Holes;
 use self::job::Written;
 pub use self::job::{Done, Job};
 pub use self::lanes::Stores;
@@ -49,6 +51,7 @@ pub struct Store {
     /// The last id whose absence made us gather. If that did not bring it, an ordinary read must tell why.
     gathered_for: Option<u64>,
     cursor: Cursor,
+    holes: Option<Box<Holes>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -146,7 +149,9 @@ impl Store {
                 Some(Err(next_known)) => next_known,
             },
         };
-        Fetched::Lost(ids.start..next_known.min(ids.end))
+        let lost = ids.start..next_known.min(ids.end);
+        self.note_hole(lost.clone());
+        Fetched::Lost(lost)
     }
 
     pub fn save(&mut self, machine: &Machine) -> SavedStore {
@@ -187,6 +192,7 @@ impl Store {
     }
 
     fn on_written(&mut self, result: Option<Written>, machine: &Machine) {
+        self.on_patched(result.is_some());
         let spilled_below = self.segments.on_written(result, machine);
         while let Some((&end, _)) = self.resident.first_key_value().filter(|(_, run)| run.first < spilled_below) {
             self.evict(end);

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::job::Written;
 use crate::engine::Context;
-use crate::id_set::IdList;
+use crate::id_set::{IdList, IdSet};
 use crate::ids::QueueId;
 use crate::message::Run;
 use crate::queue::machine::Machine;
@@ -80,6 +80,10 @@ impl Segments {
     pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
         let live = self.live.values().map(|segment| segment.number);
         live.chain(self.dead.iter().chain(&self.released).copied())
+    }
+
+    pub fn first_ids(&self) -> impl Iterator<Item = u64> + '_ {
+        self.live.values().map(|segment| segment.ids.start)
     }
 
     pub fn body_bytes(&self, machine: &Machine) -> u64 {
@@ -181,6 +185,17 @@ impl Segments {
         if result.is_some() { segment.ids.end } else { 0 }
     }
 
+    /// Starts to copy what is needed of a segment to a new file, but for the messages in `patch`, which come from there.
+    pub fn rewrite(&mut self, queue: QueueId, old: Segment, patch: Vec<Run>, machine: &Machine, context: &mut Context) {
+        let (number, count) = (context.new_segment(), old.needed(machine));
+        let mut keep = IdSet::from(machine.needed(old.ids.clone()).collect::<IdList>());
+        patch.iter().for_each(|run| keep.remove(run.ids()));
+        context.write_segment(Job::Rewrite { queue, segment: number, old: (old.number, old.size), keep, patch });
+        let supersedes = Some(old.ids.end);
+        self.writing =
+            Some(Box::new(Writing { segment: Segment { number, size: 0, count, body_bytes: 0, ..old }, supersedes }));
+    }
+
     /// Rewrites a segment that is mostly dead and no longer being drained.
     pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
         // The end of the write runs the queue again.
@@ -196,22 +211,14 @@ impl Segments {
                 if needed > 0 && needed * 4 < segment.count {
                     self.is_changed = true;
                     if needed * 10 >= std::mem::replace(&mut segment.needed_before, needed) * 9 {
-                        sparse.get_or_insert((segment.clone(), needed));
+                        sparse.get_or_insert(segment.clone());
                     }
                 } else {
                     segment.needed_before = needed;
                 }
             }
-            if let Some((old, count)) = sparse {
-                let segment = Segment { number: context.new_segment(), size: 0, count, body_bytes: 0, ..old.clone() };
-                let keep = machine.needed(old.ids.clone()).collect::<IdList>().into();
-                context.write_segment(Job::Rewrite {
-                    queue,
-                    segment: segment.number,
-                    old: (old.number, old.size),
-                    keep,
-                });
-                self.writing = Some(Box::new(Writing { segment, supersedes: Some(old.ids.end) }));
+            if let Some(old) = sparse {
+                self.rewrite(queue, old, Vec::new(), machine, context);
             }
             // However small they are, dead files have now waited long enough for a base.
             if !self.dead.is_empty() {
