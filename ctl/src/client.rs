@@ -1,9 +1,15 @@
 //! The management API of one node, reached through its cluster port.
 
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::{Method, Request, header};
+use hyper::header::{self, HeaderMap};
+use hyper::http::request;
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -12,10 +18,27 @@ use serde_json::Value;
 
 use crate::failure::{Exit, Failure};
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Well short of the time after which a node hangs up, so that no request meets a closing connection.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
 pub struct Client {
     /// `NAME@host`, as the node calls itself.
     pub node: String,
-    sender: SendRequest<Full<Bytes>>,
+    /// What the node was found by.
+    pub address: String,
+    /// `None` while a request is under way, so that an abandoned one leaves nothing to be reused.
+    idle: Option<(SendRequest<Full<Bytes>>, Instant)>,
+    chosen_timeout: Option<Duration>,
+    default_timeout: Duration,
+    last_headers: HeaderMap,
+}
+
+pub struct Call {
+    head: request::Builder,
+    path: String,
+    query: Vec<String>,
+    body: Bytes,
 }
 
 /// Why a request had no success. A command may put it in its own words; any other becomes a [`Failure`] as it is.
@@ -23,6 +46,10 @@ pub enum Refusal {
     NotFound,
     NoVhost,
     AppNotRunning(String),
+    /// The request itself is at fault, for this reason.
+    Rejected(String),
+    /// The report of a health check that failed.
+    Unwell(Value),
     Other(Failure),
 }
 
@@ -32,17 +59,90 @@ struct ErrorBody {
     reason: String,
 }
 
+impl Call {
+    /// `path` holds the segments after `/api`, not yet encoded.
+    pub fn new(method: Method, path: &[&str]) -> Self {
+        let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
+        let head = Request::builder().method(method).header(header::HOST, "localhost");
+        Self { head, path: segments.join("/"), query: Vec::new(), body: Bytes::new() }
+    }
+
+    #[must_use]
+    pub fn query(mut self, name: &str, value: impl Display) -> Self {
+        self.query.push(format!("{name}={}", encode(&value.to_string())));
+        self
+    }
+
+    #[must_use]
+    pub fn query_if_given(self, (name, value): (&str, Option<impl Display>)) -> Self {
+        value.into_iter().fold(self, |call, value| call.query(name, value))
+    }
+
+    #[must_use]
+    pub fn header(self, name: &str, value: &str) -> Self {
+        Self { head: self.head.header(name, value), ..self }
+    }
+
+    #[must_use]
+    pub fn json(self, body: &Value) -> Self {
+        self.body(body.to_string())
+    }
+
+    #[must_use]
+    pub fn body(self, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..self }
+    }
+
+    fn into_request(self) -> Result<Request<Full<Bytes>>, Failure> {
+        let uri = format!("/api/{}?{}", self.path, self.query.join("&"));
+        let request = self.head.uri(uri.trim_end_matches('?')).body(Full::new(self.body));
+        request.map_err(|error| Failure::new(Exit::Usage, format!("an argument cannot be sent to the node: {error}")))
+    }
+}
+
 impl Client {
-    pub async fn connect(node: &str) -> Result<Self, Failure> {
-        let (node, stream) =
-            leveret_cluster::connect_control(node).await.map_err(|error| Failure::new(Exit::Unavailable, error))?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| lost(&node, error))?;
-        tokio::spawn(connection);
-        Ok(Self { node, sender })
+    /// `timeout` holds for connecting, and then for each request.
+    pub async fn connect(address: &str, timeout: Option<Duration>) -> Result<Self, Failure> {
+        let (node, sender) = within(timeout.unwrap_or(DEFAULT_TIMEOUT), address, open(address)).await?;
+        Ok(Self {
+            node,
+            address: address.to_owned(),
+            idle: Some((sender, Instant::now())),
+            chosen_timeout: timeout,
+            default_timeout: DEFAULT_TIMEOUT,
+            last_headers: HeaderMap::new(),
+        })
+    }
+
+    /// From now on, only a timeout that the user chose ends a request.
+    pub fn be_patient(&mut self) {
+        self.default_timeout = Duration::MAX;
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.chosen_timeout.unwrap_or(self.default_timeout)
+    }
+
+    pub fn chosen_timeout(&self) -> Option<Duration> {
+        self.chosen_timeout
+    }
+
+    /// Of the last answer.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.last_headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok())
+    }
+
+    /// The members that had no part in the last answer.
+    pub fn missing_nodes(&self) -> Option<&str> {
+        self.header("x-missing-nodes")
     }
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &[&str]) -> Result<T, Refusal> {
-        let body = self.send(Method::GET, path, None).await?;
+        self.fetch(Call::new(Method::GET, path)).await
+    }
+
+    pub async fn fetch<T: DeserializeOwned>(&mut self, call: Call) -> Result<T, Refusal> {
+        let body = self.call(call).await?;
         serde_json::from_slice(&body).map_err(|error| self.misunderstood(error))
     }
 
@@ -53,36 +153,89 @@ impl Client {
         }
     }
 
-    /// `path` holds the segments after `/api`, not yet encoded.
     pub async fn send(&mut self, method: Method, path: &[&str], body: Option<Value>) -> Result<Bytes, Refusal> {
-        let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("/api/{}", segments.join("/")))
-            .header(header::HOST, "localhost")
-            .body(body.map(|json| Full::from(json.to_string())).unwrap_or_default())
-            .map_err(|error| Refusal::Other(Failure::new(Exit::Usage, error)))?;
-        let exchange = async {
-            self.sender.ready().await?;
-            let response = self.sender.send_request(request).await?;
-            Ok((response.status(), response.collect().await?.to_bytes()))
-        };
-        let (status, body) = exchange.await.map_err(|error| Refusal::Other(lost(&self.node, error)))?;
-        if status.is_success() {
-            return Ok(body);
+        self.call(Call::new(method, path).body(body.map(|json| json.to_string()).unwrap_or_default())).await
+    }
+
+    pub async fn call(&mut self, call: Call) -> Result<Bytes, Refusal> {
+        let (request, node) = (call.into_request().map_err(Refusal::Other)?, self.node.clone());
+        let answer = within(self.timeout(), &node, self.exchange(request)).await.map_err(Refusal::Other)?;
+        let (head, body) = answer.into_parts();
+        self.last_headers = head.headers;
+        if head.status.is_success() { Ok(body) } else { Err(self.refusal(head.status, &body)) }
+    }
+
+    /// For an answer that comes bit by bit. It has a connection of its own, which closes when the answer is dropped.
+    pub async fn stream(&self, call: Call) -> Result<Incoming, Refusal> {
+        let lost = |error| Refusal::Other(lost(&self.node, error));
+        let (_, mut sender) = within(self.timeout(), &self.node, open(&self.address)).await.map_err(Refusal::Other)?;
+        let answer = sender.send_request(call.into_request().map_err(Refusal::Other)?).await.map_err(lost)?;
+        match answer.status() {
+            status if status.is_success() => Ok(answer.into_body()),
+            status => Err(self.refusal(status, &answer.collect().await.map_err(lost)?.to_bytes())),
         }
-        let ErrorBody { error, reason } = serde_json::from_slice(&body).map_err(|_| self.misunderstood(status))?;
-        Err(match &*error {
+    }
+
+    async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<Response<Bytes>, Failure> {
+        let mut sender = match self.idle.take() {
+            Some((sender, since)) if since.elapsed() < LONGEST_PAUSE && !sender.is_closed() => sender,
+            _ => open(&self.address).await?.1,
+        };
+        let exchange = async {
+            sender.ready().await?;
+            let (head, body) = sender.send_request(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        };
+        let answer = exchange.await.map_err(|error| lost(&self.node, error))?;
+        self.idle = Some((sender, Instant::now()));
+        Ok(answer)
+    }
+
+    fn refusal(&self, status: StatusCode, body: &[u8]) -> Refusal {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        if body["status"] == "failed" {
+            return Refusal::Unwell(body);
+        }
+        let Ok(ErrorBody { error, reason }) = ErrorBody::deserialize(body) else { return self.misunderstood(status) };
+        match &*error {
             "Object Not Found" => Refusal::NotFound,
             "not_found" => Refusal::NoVhost,
             "app_not_running" => Refusal::AppNotRunning(reason),
-            _ => Refusal::Other(Failure::new(Exit::Unavailable, reason)),
-        })
+            "bad_request" => Refusal::Rejected(reason),
+            _ => Refusal::Other(Failure::new(Exit::Unavailable, with_advice(reason, &self.address))),
+        }
     }
 
-    fn misunderstood(&self, what: impl std::fmt::Display) -> Refusal {
-        Refusal::Other(Failure::new(Exit::Software, format!("unexpected answer from {}: {what}", self.node)))
+    fn misunderstood(&self, what: impl Display) -> Refusal {
+        let text = format!("unexpected answer from {}: {what}; is it of the same version as leveretctl?", self.node);
+        Refusal::Other(Failure::new(Exit::Software, text))
     }
+}
+
+async fn open(address: &str) -> Result<(String, SendRequest<Full<Bytes>>), Failure> {
+    let (node, stream) =
+        leveret_cluster::connect_control(address).await.map_err(|error| Failure::new(Exit::Unavailable, error))?;
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| lost(&node, error))?;
+    tokio::spawn(connection);
+    Ok((node, sender))
+}
+
+async fn within<T>(limit: Duration, node: &str, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
+        let text = format!(
+            "operation on node {node} timed out after {} seconds, and may still take effect; see the node's log, or \
+             allow more time with --timeout",
+            limit.as_secs()
+        );
+        Err(Failure::new(Exit::TimedOut, text))
+    })
+}
+
+fn with_advice(reason: String, node: &str) -> String {
+    if !reason.contains("majority") {
+        return reason;
+    }
+    format!("{reason}\n`leveretctl -n {node} cluster_status` shows who runs. Start more than half of the nodes.")
 }
 
 fn encode(segment: &str) -> String {
@@ -91,13 +244,13 @@ fn encode(segment: &str) -> String {
 }
 
 fn lost(node: &str, error: hyper::Error) -> Failure {
-    Failure::new(Exit::Unavailable, format!("lost the connection to {node}: {error}"))
+    Failure::new(Exit::Unavailable, format!("lost the connection to {node} ({error}); its log says if it has stopped"))
 }
 
 impl Refusal {
     /// Says `failure` of an object that is not found.
     pub fn missing(failure: Failure) -> impl FnOnce(Self) -> Failure {
-        |refusal| if matches!(refusal, Self::NotFound) { failure } else { refusal.into() }
+        |refusal| if matches!(refusal, Self::NotFound | Self::NoVhost) { failure } else { refusal.into() }
     }
 }
 
@@ -106,6 +259,8 @@ impl From<Refusal> for Failure {
         match refusal {
             Refusal::NotFound | Refusal::NoVhost => Self::new(Exit::Unavailable, "the node has no such object"),
             Refusal::AppNotRunning(reason) => Self::new(Exit::Usage, reason),
+            Refusal::Rejected(reason) => Self::new(Exit::Unavailable, reason),
+            Refusal::Unwell(report) => Self::new(Exit::Unavailable, report["reason"].as_str().unwrap_or_default()),
             Refusal::Other(failure) => failure,
         }
     }

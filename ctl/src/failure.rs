@@ -27,18 +27,23 @@ impl From<Exit> for ExitCode {
 pub struct Failure {
     exit: Exit,
     text: String,
-    /// What follows `Error:`. `rabbitmqctl` begins a new line.
-    separator: char,
+    /// `rabbitmqctl` mostly gives it a line of its own.
+    heading: &'static str,
 }
 
 impl Failure {
     pub fn new(exit: Exit, text: impl ToString) -> Self {
-        Self { exit, text: text.to_string(), separator: '\n' }
+        Self { exit, text: text.to_string(), heading: "Error:\n" }
     }
 
     #[must_use]
     pub fn on_one_line(self) -> Self {
-        Self { separator: ' ', ..self }
+        Self { heading: "Error: ", ..self }
+    }
+
+    #[must_use]
+    pub fn without_heading(self) -> Self {
+        Self { heading: "", ..self }
     }
 
     /// `rabbitmqctl` does not give one cause the same code in every command.
@@ -55,14 +60,30 @@ impl Failure {
         Self::new(Exit::NoUser, format!(r#"User "{user}" does not exist"#))
     }
 
+    pub fn no_queue(queue: &str, vhost: &str) -> Self {
+        Self::new(
+            Exit::BadData,
+            format!("Queue '{queue}' was not found in vhost '{vhost}'; see `leveretctl list_queues`"),
+        )
+    }
+
+    /// RabbitMQ keeps policies as parameters too, and scripts look for its words.
+    pub fn no_parameter() -> Self {
+        Self::new(Exit::Unavailable, "Parameter does not exist")
+    }
+
     pub fn bad_json(error: serde_json::Error) -> Self {
         Self::new(Exit::Unavailable, format!("Could not parse JSON document: {error}"))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     pub fn report(self) -> ExitCode {
         let lines: Vec<_> = self.text.lines().map(printable).collect();
         // With nowhere to print, the exit code is all that can be said.
-        let _ = writeln!(io::stderr(), "Error:{}{}", self.separator, lines.join("\n"));
+        let _ = writeln!(io::stderr(), "{}{}", self.heading, lines.join("\n"));
         self.exit.into()
     }
 }

@@ -3,8 +3,10 @@
 mod client;
 mod commands;
 mod failure;
+mod migrate;
 mod output;
 pub mod perf;
+mod top;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -29,19 +31,31 @@ struct Cli {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Common options")]
 struct Target {
-    /// The node to ask: NAME, NAME@host or NAME@host:cluster-port
-    #[arg(short, long, global = true, env = "LEVERET_NODE", default_value = "leveret")]
-    node: String,
-    /// The virtual host
-    #[arg(short = 'p', long, global = true, default_value = "/", value_parser = NonEmptyStringValueParser::new())]
-    vhost: String,
-    /// Give up after this long [default: 60, and 300 for await_startup]
+    /// The node to ask: NAME, NAME@host or NAME@host:cluster-port [default: $LEVERET_NODE, $RABBITMQ_NODENAME or leveret]
+    #[arg(short, long, global = true)]
+    node: Option<String>,
+    /// The virtual host [default: /]
+    #[arg(short = 'p', long, global = true, value_parser = NonEmptyStringValueParser::new())]
+    vhost: Option<String>,
+    /// Give up a request or a wait after this long [default: 60 for most]
     #[arg(short, long, global = true, value_name = "SECONDS")]
     timeout: Option<u32>,
     /// Accepted for rabbitmqctl's sake: a node's host name may always be a long one
     #[arg(short, long, global = true, hide = true)]
     longnames: bool,
+}
+
+impl Target {
+    fn node(&self) -> String {
+        let mut variables = ["LEVERET_NODE", "RABBITMQ_NODENAME"].into_iter().flat_map(std::env::var);
+        self.node.clone().or_else(|| variables.find(|name| !name.is_empty())).unwrap_or_else(|| "leveret".to_owned())
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.timeout.map(|seconds| Duration::from_secs(seconds.into()))
+    }
 }
 
 #[derive(Parser)]
@@ -73,14 +87,8 @@ fn run_perf(Perf { args }: Perf) -> Result<(), Failure> {
 }
 
 fn run(Cli { command, target, output }: Cli) -> Result<(), Failure> {
-    let timeout = Duration::from_secs(target.timeout.unwrap_or(command.default_timeout()).into());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        tokio::time::timeout(timeout, command.run(&target, &output, timeout)).await.unwrap_or_else(|_| {
-            let text = format!("operation on node {} timed out after {} seconds", target.node, timeout.as_secs());
-            Err(Failure::new(Exit::TimedOut, text))
-        })
-    });
+    let outcome = runtime.block_on(command.run(&target, &output));
     // A look-up of a host name that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome

@@ -57,7 +57,7 @@ fn a_tenant_is_provisioned_listed_and_removed() {
 fn a_password_may_come_from_standard_input() {
     let node = Node::start();
     let file = node.home.path().join("password");
-    fs::write(&file, "pass word\n").unwrap();
+    fs::write(&file, "\u{feff}pass word\r\n").unwrap();
     Finished::run(node.home.leveretctl().args(["add_user", "app"]).stdin(File::open(file).unwrap())).success();
     node.ctl(&["authenticate_user", "app", "pass word"]).success();
     ctl(&node, "clear_password app").success();
@@ -82,7 +82,7 @@ fn each_failure_has_rabbitmqctls_exit_code() {
     let node = Node::start();
     for (line, code, reason) in [
         ("add_user guest again", 70, "User \"guest\" already exists"),
-        ("add_user nobody", 64, "no password"),
+        ("add_user nobody", 65, "Password is not provided"),
         ("change_password absent p", 67, "User \"absent\" does not exist"),
         ("list_user_permissions absent", 69, "does not exist"),
         ("set_permissions absent a b c", 67, "does not exist"),

@@ -1,12 +1,38 @@
 //! Joining a cluster, and looking at it.
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use hyper::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Context;
+use super::report::{Alarm, sections};
+use super::waiting::wait_until;
+use super::{Context, Name};
 use crate::failure::{Exit, Failure};
+
+#[derive(Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Make this node, whose app must be stopped, a member of another node's cluster
+    JoinCluster(Join),
+    /// Show the cluster's nodes and alarms
+    ClusterStatus,
+    /// Wait until this many members of the cluster run
+    AwaitOnlineNodes { count: usize },
+    /// Name the cluster
+    SetClusterName { name: Name },
+}
+
+impl Command {
+    pub async fn run(self, context: Context<'_>) -> Result<(), Failure> {
+        match self {
+            Self::JoinCluster(seed) => join(context, seed).await,
+            Self::ClusterStatus => status(context).await,
+            Self::AwaitOnlineNodes { count } => await_online(context, count).await,
+            Self::SetClusterName { name } => set_name(context, &name).await,
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct Join {
@@ -21,28 +47,23 @@ pub struct Join {
 }
 
 #[derive(Deserialize)]
-struct Status {
+pub struct Status {
     cluster_name: String,
     disk_nodes: Vec<String>,
     running_nodes: Vec<String>,
-    alarms: Vec<Alarm>,
+    pub alarms: Vec<Alarm>,
     has_majority: bool,
 }
 
-#[derive(Deserialize)]
-struct Alarm {
-    resource: String,
-    node: String,
-}
-
-pub async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Result<(), Failure> {
+async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Result<(), Failure> {
     output.banner(&format!("Clustering node {} with {}", client.node, join.seed))?;
     let body = json!({ "seed": join.seed, "force": join.force });
+    let _spinner = output.spinner("Joining");
     client.send(Method::POST, &["control", "join-cluster"], Some(body)).await?;
     Ok(())
 }
 
-pub async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
+async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner(&format!("Cluster status of node {} ...", client.node))?;
     let report: Value = client.get(&["cluster-status"]).await?;
     if output.is_json() {
@@ -52,23 +73,33 @@ pub async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(
     Ok(output.lines(status.into_lines())?)
 }
 
+async fn await_online(mut context: Context<'_>, count: usize) -> Result<(), Failure> {
+    let (node, limit) = (context.client.node.clone(), context.patience());
+    context.output.banner(&format!(
+        "Will wait for at least {count} nodes to join the cluster of {node}. Timeout: {} seconds.",
+        limit.as_secs()
+    ))?;
+    let text =
+        format!("timed out while waiting. Not enough nodes joined {node}'s cluster; see `leveretctl cluster_status`");
+    let has_enough = async || Ok(context.client.get::<Status>(&["cluster-status"]).await?.running_nodes.len() >= count);
+    wait_until(context.output, limit, Failure::new(Exit::Software, text), has_enough).await
+}
+
+async fn set_name(Context { mut client, output, .. }: Context<'_>, name: &str) -> Result<(), Failure> {
+    output.banner(&format!("Setting cluster name to {name} ..."))?;
+    client.send(Method::PUT, &["cluster-name"], Some(json!({ "name": name }))).await?;
+    Ok(())
+}
+
 impl Status {
     fn into_lines(self) -> Vec<String> {
-        let alarms = self.alarms.iter().map(|Alarm { resource, node }| {
-            format!("{} alarm on node {node}", if resource == "memory" { "Memory" } else { "Free disk space" })
-        });
         let minority = "This node cannot reach a majority: it changes no definitions, and its view may be out of date";
-        let sections = [
+        sections([
             ("Basics", vec![format!("Cluster name: {}", self.cluster_name)]),
             ("Disk Nodes", self.disk_nodes),
             ("Running Nodes", self.running_nodes),
-            ("Alarms", alarms.collect()),
+            ("Alarms", self.alarms.iter().map(Alarm::to_string).collect()),
             ("Network Partitions", Vec::from_iter((!self.has_majority).then(|| minority.to_owned()))),
-        ];
-        let sections = sections.map(|(title, lines)| {
-            let lines = if lines.is_empty() { vec!["(none)".to_owned()] } else { lines };
-            [vec![title.to_owned(), String::new()], lines].concat()
-        });
-        sections.join(&String::new())
+        ])
     }
 }

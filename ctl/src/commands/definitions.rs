@@ -1,21 +1,47 @@
 //! Exporting and importing definitions.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use hyper::Method;
+use indicatif::HumanBytes;
 use serde_json::Value;
 
 use super::Context;
+use crate::client::{Call, Refusal};
 use crate::failure::{Exit, Failure};
+
+/// The node's limit. It would hang up on more before it could say why.
+const MAX_IMPORT_BYTES: u64 = 16 * 1024 * 1024;
+
+#[derive(Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Write out all users, virtual hosts, permissions, policies, parameters, queues, exchanges and bindings
+    ExportDefinitions(Export),
+    /// Add all that an export holds, or nothing if any of it is refused
+    ImportDefinitions(Import),
+}
+
+impl Command {
+    pub async fn run(self, context: Context<'_>) -> Result<(), Failure> {
+        match self {
+            Self::ExportDefinitions(to) => export(context, to).await,
+            Self::ImportDefinitions(from) => import(context, from).await,
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct Export {
     /// Where to write the JSON, or - for standard output
     file: PathBuf,
+    /// Accepted for rabbitmqctl's sake
+    #[arg(long, hide = true, value_parser = ["json"])]
+    format: Option<String>,
 }
 
 #[derive(Args)]
@@ -23,18 +49,12 @@ pub struct Import {
     /// The JSON to read, or - for standard input
     #[arg(default_value = "-")]
     file: PathBuf,
+    /// Accepted for rabbitmqctl's sake
+    #[arg(long, hide = true, value_parser = ["json"])]
+    format: Option<String>,
 }
 
-impl Import {
-    /// Before connecting, since the node does not wait for a slow pipe.
-    pub fn read(self) -> Result<(PathBuf, Value), Failure> {
-        let text = if self.file == *"-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(&self.file) };
-        let text = text.map_err(|error| Failure::new(Exit::BadData, format!("{}: {error}", self.file.display())))?;
-        Ok((self.file, serde_json::from_str(&text).map_err(Failure::bad_json)?))
-    }
-}
-
-pub async fn export(Context { mut client, output, .. }: Context<'_>, Export { file }: Export) -> Result<(), Failure> {
+async fn export(Context { mut client, output, .. }: Context<'_>, Export { file, .. }: Export) -> Result<(), Failure> {
     let document: Value = client.get(&["definitions"]).await?;
     if file == *"-" {
         return Ok(output.json(&document)?);
@@ -42,12 +62,30 @@ pub async fn export(Context { mut client, output, .. }: Context<'_>, Export { fi
     output.banner(&format!(r#"Exporting definitions in JSON to a file at "{}" ..."#, file.display()))?;
     // It holds the hashes of passwords.
     let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file);
-    let written = opened.and_then(|mut out| out.write_all(format!("{document:#}\n").as_bytes()));
-    written.map_err(|error| Failure::new(Exit::BadData, format!("{}: {error}", file.display())))
+    opened.and_then(|mut out| out.write_all(format!("{document:#}\n").as_bytes())).map_err(|error| bad(&file, error))
 }
 
-pub async fn import((file, document): (PathBuf, Value), mut context: Context<'_>) -> Result<(), Failure> {
-    context.output.banner(&format!(r#"Importing definitions in JSON from a file at "{}" ..."#, file.display()))?;
-    context.client.send(Method::POST, &["definitions"], Some(document)).await?;
-    Ok(())
+async fn import(Context { mut client, output, .. }: Context<'_>, Import { file, .. }: Import) -> Result<(), Failure> {
+    let document = read(&file).map_err(|error| bad(&file, error))?;
+    let source = if file == *"-" { "standard input".to_owned() } else { format!(r#"a file at "{}""#, file.display()) };
+    output.banner(&format!("Importing definitions in JSON from {source} ..."))?;
+    let _spinner = output.spinner("Importing");
+    match client.call(Call::new(Method::POST, &["definitions"]).body(document)).await {
+        Ok(_) => Ok(()),
+        Err(Refusal::Rejected(reason)) => Err(Failure::new(Exit::BadData, format!("nothing was imported: {reason}"))),
+        Err(other) => Err(other.into()),
+    }
+}
+
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut document = Vec::new();
+    if source.take(MAX_IMPORT_BYTES + 1).read_to_end(&mut document)? as u64 > MAX_IMPORT_BYTES {
+        return Err(io::Error::other(format!("an import may take {}; split it", HumanBytes(MAX_IMPORT_BYTES))));
+    }
+    Ok(document)
+}
+
+fn bad(file: &Path, error: io::Error) -> Failure {
+    Failure::new(Exit::BadData, format!("{}: {error}", file.display()))
 }

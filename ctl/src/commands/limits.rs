@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use hyper::Method;
 use serde_json::{Value, json};
 
@@ -11,6 +11,36 @@ use crate::failure::{Exit, Failure};
 
 const OF_VHOSTS: [&str; 2] = ["max-connections", "max-queues"];
 const OF_USERS: [&str; 2] = ["max-connections", "max-channels"];
+
+#[derive(Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Limit a virtual host's connections and queues
+    SetVhostLimits(SetForVhost),
+    /// Lift a virtual host's limits
+    ClearVhostLimits,
+    /// Show a virtual host's limits
+    ListVhostLimits(ListForVhost),
+    /// Limit a user's connections and channels
+    SetUserLimits(SetForUser),
+    /// Lift one or all of a user's limits
+    ClearUserLimits(ClearForUser),
+    /// Show a user's limits
+    ListUserLimits(ListForUser),
+}
+
+impl Command {
+    pub async fn run(self, context: Context<'_>) -> Result<(), Failure> {
+        match self {
+            Self::SetVhostLimits(limits) => set_for_vhost(context, limits).await,
+            Self::ClearVhostLimits => clear_for_vhost(context).await,
+            Self::ListVhostLimits(wanted) => list_for_vhost(context, wanted).await,
+            Self::SetUserLimits(limits) => set_for_user(context, limits).await,
+            Self::ClearUserLimits(which) => clear_for_user(context, which).await,
+            Self::ListUserLimits(wanted) => list_for_user(context, wanted).await,
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct SetForVhost {
@@ -51,24 +81,21 @@ pub struct ListForUser {
 /// `None` clears a limit.
 type Wanted<'a> = Vec<(&'a str, Option<i64>)>;
 
-pub async fn set_for_vhost(mut context: Context<'_>, SetForVhost { definition }: SetForVhost) -> Result<(), Failure> {
+async fn set_for_vhost(mut context: Context<'_>, SetForVhost { definition }: SetForVhost) -> Result<(), Failure> {
     let vhost = context.vhost;
     context.output.banner(&format!(r#"Setting vhost limits to "{definition}" for vhost "{vhost}" ..."#))?;
     context.expect_vhost(vhost).await?;
     store(context, "vhost-limits", vhost, parse(&definition, OF_VHOSTS)?).await
 }
 
-pub async fn clear_for_vhost(mut context: Context<'_>) -> Result<(), Failure> {
+async fn clear_for_vhost(mut context: Context<'_>) -> Result<(), Failure> {
     let vhost = context.vhost;
     context.output.banner(&format!(r#"Clearing vhost "{vhost}" limits ..."#))?;
     context.expect_vhost(vhost).await?;
     store(context, "vhost-limits", vhost, OF_VHOSTS.map(|limit| (limit, None)).into()).await
 }
 
-pub async fn set_for_user(
-    mut context: Context<'_>,
-    SetForUser { user, definition }: SetForUser,
-) -> Result<(), Failure> {
+async fn set_for_user(mut context: Context<'_>, SetForUser { user, definition }: SetForUser) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Setting user limits to "{definition}" for user "{user}" ..."#))?;
     context.expect_user(&user).await?;
     let mut wanted = parse(&definition, OF_USERS)?;
@@ -76,10 +103,7 @@ pub async fn set_for_user(
     store(context, "user-limits", &user, wanted).await
 }
 
-pub async fn clear_for_user(
-    mut context: Context<'_>,
-    ClearForUser { user, limit }: ClearForUser,
-) -> Result<(), Failure> {
+async fn clear_for_user(mut context: Context<'_>, ClearForUser { user, limit }: ClearForUser) -> Result<(), Failure> {
     let what = if limit == "all" { "all limits".to_owned() } else { format!(r#""{limit}" limit"#) };
     context.output.banner(&format!(r#"Clearing {what} for user "{user}" ..."#))?;
     context.expect_user(&user).await?;
@@ -87,7 +111,7 @@ pub async fn clear_for_user(
     store(context, "user-limits", &user, cleared.map(|limit| (limit, None)).collect()).await
 }
 
-pub async fn list_for_vhost(mut context: Context<'_>, ListForVhost { global }: ListForVhost) -> Result<(), Failure> {
+async fn list_for_vhost(mut context: Context<'_>, ListForVhost { global }: ListForVhost) -> Result<(), Failure> {
     if global {
         context.output.banner("Listing limits for all vhosts ...")?;
         return list_all(context, "vhost").await;
@@ -97,13 +121,13 @@ pub async fn list_for_vhost(mut context: Context<'_>, ListForVhost { global }: L
     print_one(context, found)
 }
 
-pub async fn list_for_user(mut context: Context<'_>, ListForUser { user, global }: ListForUser) -> Result<(), Failure> {
+async fn list_for_user(mut context: Context<'_>, ListForUser { user, global }: ListForUser) -> Result<(), Failure> {
     if global {
         context.output.banner("Listing limits for all users ...")?;
         return list_all(context, "user").await;
     }
     context.output.banner(&format!(r#"Listing limits for user "{user}" ..."#))?;
-    context.expect_user(&user).await?;
+    context.expect_user(&user).await.map_err(|failure| failure.exiting(Exit::Unavailable))?;
     let found = context.client.get(&["user-limits", &user]).await?;
     print_one(context, found)
 }

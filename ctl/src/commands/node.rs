@@ -1,16 +1,59 @@
-//! Stopping and starting a node's app, and setting its memory limit.
+//! Stopping, starting and resetting a node's app, and changing its settings while it runs.
 
-use std::time::Duration;
-
-use clap::Args;
+use clap::{Args, Subcommand};
 use hyper::Method;
 use serde_json::json;
 
 use super::Context;
-use crate::client::Refusal;
+use super::health::is_serving;
+use super::waiting::wait_until;
 use crate::failure::{Exit, Failure};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+#[derive(Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Stop serving, and leave the process running
+    StopApp,
+    /// Serve again after stop_app
+    StartApp,
+    /// Wait until a running node serves
+    AwaitStartup,
+    /// After stop_app: hand the node's queues to its cluster, leave it, and erase all that the node holds
+    Reset,
+    /// After stop_app: erase all that the node holds, without telling its cluster
+    ForceReset,
+    /// Set how much memory the node may use before it blocks publishers, until it restarts
+    SetVmMemoryHighWatermark(Watermark),
+    /// Set how much the node logs, until it restarts
+    SetLogLevel {
+        /// debug, info, warning, error, critical or none
+        level: String,
+    },
+    /// Start a new log file
+    RotateLogs,
+}
+
+impl Command {
+    pub async fn run(self, mut context: Context<'_>) -> Result<(), Failure> {
+        let node = &context.client.node;
+        let (route, banner) = match self {
+            Self::StopApp => ("stop-app", format!("Stopping leveret application on node {node} ...")),
+            Self::StartApp => ("start-app", format!("Starting node {node} ...")),
+            Self::Reset => ("reset", format!("Resetting node {node} ...")),
+            Self::ForceReset => ("force-reset", format!("Forcefully resetting node {node} ...")),
+            Self::RotateLogs => ("rotate-logs", format!("Rotating logs for node {node} ...")),
+            Self::AwaitStartup => return await_startup(context).await,
+            Self::SetVmMemoryHighWatermark(watermark) => return set_watermark(context, watermark).await,
+            Self::SetLogLevel { level } => return set_log_level(context, &level).await,
+        };
+        context.output.banner(&banner)?;
+        // These take as long as there are messages to read or to hand over.
+        context.client.be_patient();
+        let _spinner = context.output.spinner("Waiting for the node");
+        context.client.send(Method::POST, &["control", route], None).await?;
+        Ok(())
+    }
+}
 
 #[derive(Args)]
 pub struct Watermark {
@@ -20,32 +63,23 @@ pub struct Watermark {
     size: Option<String>,
 }
 
-pub async fn stop_app(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
-    output.banner(&format!("Stopping leveret application on node {} ...", client.node))?;
-    client.send(Method::POST, &["control", "stop-app"], None).await?;
+async fn await_startup(mut context: Context<'_>) -> Result<(), Failure> {
+    let (node, limit) = (&context.client.node, context.patience());
+    let text =
+        format!("timed out: {node} does not serve yet. Its log says what it waits for; after stop_app, use start_app");
+    wait_until(context.output, limit, Failure::new(Exit::TimedOut, text), async || {
+        is_serving(&mut context.client).await
+    })
+    .await
+}
+
+async fn set_log_level(Context { mut client, output, .. }: Context<'_>, level: &str) -> Result<(), Failure> {
+    output.banner(&format!(r#"Setting log level to "{level}" ..."#))?;
+    client.send(Method::PUT, &["control", "log-level"], Some(json!({ "level": level }))).await?;
     Ok(())
 }
 
-pub async fn start_app(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
-    output.banner(&format!("Starting node {} ...", client.node))?;
-    client.send(Method::POST, &["control", "start-app"], None).await?;
-    Ok(())
-}
-
-pub async fn await_startup(Context { mut client, .. }: Context<'_>) -> Result<(), Failure> {
-    loop {
-        match client.send(Method::GET, &["cluster-name"], None).await {
-            Ok(_) => return Ok(()),
-            Err(Refusal::AppNotRunning(_)) => tokio::time::sleep(POLL_INTERVAL).await,
-            Err(other) => return Err(other.into()),
-        }
-    }
-}
-
-pub async fn set_watermark(
-    Context { mut client, output, .. }: Context<'_>,
-    watermark: Watermark,
-) -> Result<(), Failure> {
+async fn set_watermark(Context { mut client, output, .. }: Context<'_>, watermark: Watermark) -> Result<(), Failure> {
     let (shown, body) = match (&*watermark.fraction, watermark.size) {
         ("absolute", Some(size)) => (format!("{size} bytes"), json!({ "absolute": size })),
         (fraction, None) if fraction.parse().is_ok_and(|share| (0.0..=1.0).contains(&share)) => {

@@ -1,26 +1,54 @@
 //! Setting, clearing and listing policies and operator policies.
 
-use clap::Args;
-use hyper::Method;
+use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::{Context, Name};
-use crate::client::Refusal;
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 
 const COLUMNS: [&str; 6] = ["vhost", "name", "pattern", "apply-to", "definition", "priority"];
 
-pub struct Tier {
+struct Tier {
     collection: &'static str,
     /// What the commands that set, clear and list say that they work on.
     titles: [&'static str; 3],
 }
 
-pub const USER: Tier = Tier { collection: "policies", titles: ["policy", "policy", "policies"] };
-pub const OPERATOR: Tier = Tier {
+const USER: Tier = Tier { collection: "policies", titles: ["policy", "policy", "policies"] };
+const OPERATOR: Tier = Tier {
     collection: "operator-policies",
     titles: ["operator policy override", "operator policy", "operator policy overrides"],
 };
+
+#[derive(Subcommand)]
+#[command(rename_all = "snake_case")]
+pub enum Command {
+    /// Set a policy, which applies at once to all that it matches
+    SetPolicy(Set),
+    /// Remove a policy
+    ClearPolicy(Clear),
+    /// List the policies of a virtual host
+    ListPolicies,
+    /// Set an operator policy, which bounds what arguments and policies ask for
+    SetOperatorPolicy(Set),
+    /// Remove an operator policy
+    ClearOperatorPolicy(Clear),
+    /// List the operator policies of a virtual host
+    ListOperatorPolicies,
+}
+
+impl Command {
+    pub async fn run(self, context: Context<'_>) -> Result<(), Failure> {
+        match self {
+            Self::SetPolicy(policy) => set(context, USER, policy).await,
+            Self::ClearPolicy(policy) => clear(context, USER, policy).await,
+            Self::ListPolicies => list(context, USER).await,
+            Self::SetOperatorPolicy(policy) => set(context, OPERATOR, policy).await,
+            Self::ClearOperatorPolicy(policy) => clear(context, OPERATOR, policy).await,
+            Self::ListOperatorPolicies => list(context, OPERATOR).await,
+        }
+    }
+}
 
 #[derive(Args)]
 pub struct Set {
@@ -42,37 +70,25 @@ pub struct Clear {
     name: Name,
 }
 
-pub async fn set(Context { mut client, vhost, output }: Context<'_>, tier: Tier, set: Set) -> Result<(), Failure> {
+async fn set(mut context: Context<'_>, tier: Tier, set: Set) -> Result<(), Failure> {
     let [title, ..] = tier.titles;
     let Set { name, pattern, definition, priority, apply_to } = set;
-    output.banner(&format!(
+    let vhost = context.vhost;
+    context.output.banner(&format!(
         r#"Setting {title} "{name}" for pattern "{pattern}" to "{definition}" with priority "{priority}" for vhost "{vhost}" ..."#
     ))?;
     let definition: Value = serde_json::from_str(&definition).map_err(Failure::bad_json)?;
     let body = json!({ "pattern": pattern, "definition": definition, "priority": priority, "apply-to": apply_to });
-    match client.send(Method::PUT, &[tier.collection, vhost, &name], Some(body)).await {
-        Ok(_) => Ok(()),
-        Err(Refusal::NoVhost) => Err(Failure::no_vhost(vhost)),
-        Err(other) => Err(other.into()),
-    }
+    context.put_parameter(&[tier.collection, vhost, &name], body).await
 }
 
-pub async fn clear(
-    Context { mut client, vhost, output }: Context<'_>,
-    tier: Tier,
-    Clear { name }: Clear,
-) -> Result<(), Failure> {
-    output.banner(&format!(r#"Clearing {} "{name}" on vhost "{vhost}" ..."#, tier.titles[1]))?;
-    match client.send(Method::DELETE, &[tier.collection, vhost, &name], None).await {
-        Ok(_) => Ok(()),
-        Err(Refusal::NoVhost) => Err(Failure::no_vhost(vhost)),
-        // RabbitMQ keeps policies as parameters, and scripts look for its words.
-        Err(Refusal::NotFound) => Err(Failure::new(Exit::Unavailable, "Parameter does not exist")),
-        Err(other) => Err(other.into()),
-    }
+async fn clear(mut context: Context<'_>, tier: Tier, Clear { name }: Clear) -> Result<(), Failure> {
+    let vhost = context.vhost;
+    context.output.banner(&format!(r#"Clearing {} "{name}" on vhost "{vhost}" ..."#, tier.titles[1]))?;
+    context.delete_parameter(&[tier.collection, vhost, &name]).await
 }
 
-pub async fn list(mut context: Context<'_>, tier: Tier) -> Result<(), Failure> {
+async fn list(mut context: Context<'_>, tier: Tier) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Listing {} for vhost "{}" ..."#, tier.titles[2], context.vhost))?;
     let rows = context.list(tier.collection).await?.into_iter().map(|mut policy| {
         // It is text in JSON output too.

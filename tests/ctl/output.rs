@@ -91,8 +91,9 @@ fn cluster_status_comes_as_text_or_json() {
     );
     assert!(text.contains(&format!("\nRunning Nodes\n\n{name}\n\nAlarms\n\n(none)\n")), "{text}");
     let report = node.ctl(&["cluster_status", "--formatter=json"]).success();
-    let expected = json!({ "disk_nodes": [name], "running_nodes": [name], "alarms": [], "partitions": {} });
-    crate::assert_fields(&serde_json::from_str(&report).unwrap(), expected);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let found = ["disk_nodes", "running_nodes", "alarms", "partitions"].map(|field| &report[field]);
+    assert_eq!(json!(found), json!([[name], [name], [], {}]));
 }
 
 #[test]

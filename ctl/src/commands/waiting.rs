@@ -1,0 +1,28 @@
+//! Asking again until the answer is yes.
+
+use std::time::Duration;
+
+use crate::failure::Failure;
+use crate::output::Output;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// Fails with `too_late` after `limit`, and at once if the question does.
+pub async fn wait_until(
+    output: &Output,
+    limit: Duration,
+    too_late: Failure,
+    mut holds: impl AsyncFnMut() -> Result<bool, Failure>,
+) -> Result<(), Failure> {
+    let _spinner = output.spinner("Waiting");
+    let asking = async {
+        let mut pause = FIRST_PAUSE;
+        while !holds().await? {
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+        Ok(())
+    };
+    tokio::time::timeout(limit, asking).await.unwrap_or(Err(too_late))
+}
