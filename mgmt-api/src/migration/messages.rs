@@ -1,0 +1,113 @@
+//! Runs the moving of messages for as long as the caller listens, and tells it the progress line by line.
+//!
+//! The node holds the connection to the source. So even a caller that is killed leaves no message half moved.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use futures_util::stream;
+use leveret_flow::migration::{Backlog, Migration, Queue};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::MAX_REQUEST_BYTES;
+use crate::body::JsonBody;
+use crate::caller::Administrator;
+use crate::error::{ApiError, ApiResult};
+use crate::openapi::{Operation, Output};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Order {
+    /// The source's AMQP URI. Its vhost is ignored.
+    uri: String,
+    queues: Vec<Wanted>,
+    /// Only counts the messages.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Wanted {
+    vhost: String,
+    name: String,
+    auto_delete: bool,
+    mean_bytes: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct MigrationProgress {
+    moved: u64,
+    total: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    obstacle: Option<String>,
+    /// On the last line: the queues that still have messages or consumers at the source, or that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remaining: Option<Vec<RemainingQueue>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RemainingQueue {
+    vhost: String,
+    name: String,
+    messages: u64,
+    consumers: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+pub struct Lines(Body);
+
+impl IntoResponse for Lines {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, "application/x-ndjson")], self.0).into_response()
+    }
+}
+
+impl Output for Lines {
+    fn describe(operation: &mut Operation) {
+        operation.answer::<MigrationProgress>("200", "One such object on each line");
+    }
+}
+
+pub async fn take(
+    Administrator(caller): Administrator,
+    JsonBody(order): JsonBody<Order, MAX_REQUEST_BYTES>,
+) -> ApiResult<Lines> {
+    let migration = Migration::new(caller.broker()?, caller.login, &order.uri);
+    let migration = Arc::new(migration.map_err(|error| ApiError::BadRequest(format!("uri: {error:#}")))?);
+    let queue = |Wanted { vhost, name, auto_delete, mean_bytes }| Queue {
+        vhost,
+        name,
+        is_auto_delete: auto_delete,
+        mean_bytes,
+        backlog: Backlog::default(),
+        failure: None,
+    };
+    let mut queues = Vec::from_iter(order.queues.into_iter().map(queue));
+    let ((listening, stop), running) = (watch::channel(()), migration.clone());
+    let task = tokio::spawn(async move {
+        running.run(&mut queues, order.dry_run, stop).await;
+        Vec::from_iter(queues.into_iter().filter_map(remaining))
+    });
+    let lines = stream::unfold(Some((migration, task, listening)), async |state| {
+        let (migration, mut task, listening) = state?;
+        let remaining = timeout(REPORT_INTERVAL, &mut task).await.ok().transpose().ok()?;
+        let (moved, total, obstacle) = (migration.moved(), migration.total(), migration.obstacle());
+        let next = remaining.is_none().then_some((migration, task, listening));
+        let line = serde_json::to_string(&MigrationProgress { moved, total, obstacle, remaining });
+        Some((line.map(|line| line + "\n"), next))
+    });
+    Ok(Lines(Body::from_stream(lines)))
+}
+
+fn remaining(Queue { vhost, name, backlog, failure, .. }: Queue) -> Option<RemainingQueue> {
+    let queue = RemainingQueue { vhost, name, messages: backlog.ready, consumers: backlog.consumers, error: failure };
+    (queue.messages > 0 || queue.consumers > 0 || queue.error.is_some()).then_some(queue)
+}

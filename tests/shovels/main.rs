@@ -1,0 +1,77 @@
+//! Shovels within and between real nodes.
+
+#[allow(dead_code, reason = "the transport tests use the rest")]
+#[path = "../transport/authority.rs"]
+mod authority;
+mod failures;
+#[allow(dead_code, unused_imports, reason = "the transport tests use the rest")]
+#[path = "../transport/link.rs"]
+mod link;
+mod moving;
+mod rights;
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::{Value, json};
+use support::client::Client;
+use support::{Home, Node, in_time, wait_for};
+
+const LOCAL: &str = "amqp://";
+
+fn unstarted() -> Node {
+    Node::new(&Home::new(), "leveret")
+}
+
+fn start_with(mut node: Node, config: &str) -> Node {
+    let file = node.home.path().join("leveret.conf");
+    std::fs::write(&file, config).unwrap();
+    node.spawn(node.command().arg("--config").arg(file));
+    support::wait_until("the node to serve", || node.log().contains("serving AMQP"));
+    node
+}
+
+/// A shovel from one queue to another, with `more` keys.
+fn between(source: (&str, &str), destination: (&str, &str), more: Value) -> Value {
+    let mut value = json!({
+        "src-uri": source.0, "src-queue": source.1, "dest-uri": destination.0, "dest-queue": destination.1,
+        "reconnect-delay": 0.1,
+    });
+    value.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
+    value
+}
+
+#[track_caller]
+fn define(node: &Node, name: &str, value: Value) {
+    let (status, body) =
+        node.http("PUT", &format!("/api/parameters/shovel/%2f/{name}"), Some(&json!({ "value": value })));
+    assert!(status < 300, "{status} {body}");
+}
+
+fn status(node: &Node, name: &str) -> Value {
+    node.http("GET", &format!("/api/shovels/vhost/%2f/{name}"), None).1
+}
+
+#[track_caller]
+fn wait_for_status(node: &Node, name: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    wait_for("the shovel's status", || Some(status(node, name)).filter(&holds))
+}
+
+#[track_caller]
+fn wait_for_reason(node: &Node, name: &str, part: &str) -> Value {
+    wait_for_status(node, name, |status| status["reason"].as_str().is_some_and(|reason| reason.contains(part)))
+}
+
+/// Counts the unacknowledged too.
+#[track_caller]
+fn wait_for_length(node: &Node, queue: &str, length: u64) {
+    let path = format!("/api/queues/%2f/{queue}");
+    support::wait_until("the queue's length", || node.http("GET", &path, None).1["messages"] == length);
+}
+
+async fn client_with(node: &Node, queues: &[&str]) -> Client {
+    let client = in_time("a client", node.client()).await;
+    for queue in queues {
+        client.declare(queue).await;
+    }
+    client
+}
