@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use leveret_protocol::{FieldTable, FieldValue, ReplyCode};
+use tokio::time::timeout;
 
 use super::{Session, check_name, check_table, generated_name, settings};
 use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
@@ -16,6 +18,8 @@ use crate::registry::Counter;
 use crate::{Broker, Error};
 
 const TYPE: &str = "x-queue-type";
+/// Longer than the cluster takes to delete the exclusive queues of a node that is down.
+const RELEASE_TIME: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, Default)]
 pub struct QueueDeclaration {
@@ -133,6 +137,9 @@ impl Session {
     }
 
     async fn create_queue(&self, new: NewQueue) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
+        if new.owner.is_some() {
+            self.outlast_lost_owner(&new).await;
+        }
         // Before the change is submitted, since this future may be dropped at any point after that.
         self.0.may_own_queues.fetch_or(new.owner.is_some(), Ordering::AcqRel);
         loop {
@@ -151,6 +158,18 @@ impl Session {
                 Err(QueueError::Gone) => {}
                 Err(error) => return Err(self.queue_error(&queue, error)),
             }
+        }
+    }
+
+    /// A client whose node has died comes here and declares its exclusive queue again, before the cluster has given that
+    /// node up. Libraries do not try a second time if they find it locked.
+    async fn outlast_lost_owner(&self, new: &NewQueue) {
+        let broker = &self.0.broker;
+        let mut changes = broker.topology_changes();
+        let owner = || broker.topology().queue(&new.vhost, &new.name)?.owner;
+        let is_down = |node| node != broker.origin().node && !broker.conditions().borrow().peers_up.contains(&node);
+        if let Some(lost) = owner().filter(|owner| is_down(owner.origin.node)) {
+            timeout(RELEASE_TIME, changes.wait_for(|()| owner() != Some(lost))).await.ok();
         }
     }
 
