@@ -3,6 +3,7 @@
 pub mod amqp;
 pub mod engine;
 mod error;
+mod house_rules;
 pub mod id_set;
 pub mod ids;
 pub mod message;
@@ -16,4 +17,5 @@ pub mod runtime;
 pub mod transport;
 
 pub use error::Error;
+pub use house_rules::HouseRules;
 pub use runtime::Broker;

@@ -1,8 +1,10 @@
 //! Several nodes as processes on one machine.
 
 mod failover;
+mod formation;
 mod joining;
 mod replication;
+mod resetting;
 #[path = "../support/mod.rs"]
 mod support;
 mod trial;

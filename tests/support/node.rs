@@ -46,7 +46,8 @@ impl Home {
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("LEVERET_")) {
+        let is_setting = |name: &str| name.starts_with("LEVERET_") || name.starts_with("RABBITMQ_");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
             command.env_remove(name);
         }
         command.env("LEVERET_HOME", self.path()).stdin(Stdio::null());
@@ -107,6 +108,19 @@ impl Node {
         command
     }
 
+    /// Writes `NAME.conf` into the home.
+    pub fn write_config(&self, config: &str) -> PathBuf {
+        let file = self.home.path().join(format!("{}.conf", self.name));
+        fs::write(&file, config).unwrap();
+        file
+    }
+
+    pub fn command_with(&self, config: &str) -> Command {
+        let mut command = self.command();
+        command.arg("--config").arg(self.write_config(config));
+        command
+    }
+
     /// Starts the process without waiting for it.
     pub fn spawn(&mut self, command: &mut Command) {
         assert!(self.process.is_none(), "{} runs already", self.name);
@@ -117,6 +131,11 @@ impl Node {
     /// Starts the process and waits until it serves.
     pub fn up(&mut self) {
         self.spawn(&mut self.command());
+        self.wait_until_serving();
+    }
+
+    pub fn up_with(&mut self, config: &str) {
+        self.spawn(&mut self.command_with(config));
         self.wait_until_serving();
     }
 
@@ -209,6 +228,14 @@ impl Node {
         self.ctl(&["start_app"]).success();
     }
 
+    /// Waits until this node's cluster has `count` members, all of them running.
+    pub fn wait_for_cluster(&self, count: usize) {
+        wait_until("the cluster's members", || {
+            let (_, status) = self.http("GET", "/api/cluster-status", None);
+            ["disk_nodes", "running_nodes"].iter().all(|list| status[list].as_array().map(Vec::len) == Some(count))
+        });
+    }
+
     /// Mirrors the queues whose names start with `ha.` on all nodes.
     pub fn set_ha_policy(&self) {
         self.ctl(&["set_policy", "ha-all", r"^ha\.", r#"{"ha-mode":"all"}"#]).success();
@@ -225,9 +252,13 @@ impl Node {
 
     /// A request as guest: the status, and the body as JSON (`Null` if there is none).
     pub fn http(&self, method: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
+        self.http_with(GUEST, method, path, body)
+    }
+
+    pub fn http_with(&self, login: &str, method: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
         let body = body.map(Value::to_string).unwrap_or_default();
         let head =
-            format!("Authorization: {GUEST}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
+            format!("Authorization: {login}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
         let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.http_port())).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let request = format!("{method} {path} HTTP/1.0\r\nHost: localhost\r\n{head}\r\n\r\n{body}");

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, Certificate, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair};
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned, SupportedProtocolVersion};
 
 use crate::support::Node;
@@ -19,6 +19,8 @@ pub struct Authority {
 pub struct Identity {
     pub certificate: Certificate,
     pub key: KeyPair,
+    /// Sent along with it.
+    issuer: CertificateDer<'static>,
 }
 
 fn params(common_name: &str, alternatives: &[&str]) -> CertificateParams {
@@ -42,7 +44,8 @@ impl Authority {
 
     pub fn issue(&self, common_name: &str, alternatives: &[&str]) -> Identity {
         let key = KeyPair::generate().unwrap();
-        Identity { certificate: params(common_name, alternatives).signed_by(&key, &self.issuer).unwrap(), key }
+        let certificate = params(common_name, alternatives).signed_by(&key, &self.issuer).unwrap();
+        Identity { certificate, key, issuer: self.certificate.der().clone() }
     }
 
     /// Writes the files that [`tls_config`] names.
@@ -70,9 +73,9 @@ impl Authority {
         let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
         let builder = builder.with_protocol_versions(&[version]).unwrap().with_root_certificates(roots);
         let config = match identity {
-            Some(Identity { certificate, key }) => {
+            Some(Identity { certificate, key, issuer }) => {
                 let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-                builder.with_client_auth_cert(vec![certificate.der().clone()], key).unwrap()
+                builder.with_client_auth_cert(vec![certificate.der().clone(), issuer.clone()], key).unwrap()
             }
             None => builder.with_no_client_auth(),
         };

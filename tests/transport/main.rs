@@ -3,14 +3,13 @@
 mod authority;
 mod closing;
 mod descriptors;
+mod https;
 mod link;
 mod memory;
 mod proxy;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
-
-use std::process::Command;
 
 use support::{Home, Node};
 
@@ -19,16 +18,8 @@ fn unstarted() -> Node {
     Node::new(&Home::new(), "leveret")
 }
 
-fn command_with(node: &Node, config: &str) -> Command {
-    let file = node.home.path().join("leveret.conf");
-    std::fs::write(&file, config).unwrap();
-    let mut command = node.command();
-    command.arg("--config").arg(file);
-    command
-}
-
 fn start_with(mut node: Node, config: &str) -> Node {
-    node.spawn(&mut command_with(&node, config));
+    node.spawn(&mut node.command_with(config));
     support::wait_until("the node to serve", || node.log().contains("serving AMQP") || node.log().contains("Error: "));
     assert!(!node.log().contains("Error: "));
     node

@@ -9,7 +9,7 @@ use crate::authority::{Authority, start_with_tls, tls_config, tls_port, write};
 use crate::link::{Link, dial, expect_method};
 use crate::support::client::body;
 use crate::support::{Finished, wait_until};
-use crate::{add_user, command_with, start_with, unstarted};
+use crate::{add_user, start_with, unstarted};
 
 const EXTERNAL: &str = "ssl_options.verify = verify_peer\nauth_mechanisms.2 = PLAIN\nauth_mechanisms.1 = EXTERNAL\n";
 
@@ -96,6 +96,14 @@ fn external_logs_in_the_user_that_the_certificate_names() {
 }
 
 #[test]
+fn depth_limits_the_intermediates_of_a_client() {
+    let (node, root) = start_with_tls("ssl_options.verify = verify_peer\nssl_options.depth = 0");
+    let greet = |issuer: &Authority| Link::greet(root.secure(dial(tls_port(&node)), Some(&issuer.issue("ann", &[]))));
+    assert!(greet(&root).is_ok());
+    assert!(greet(&Authority::new("intermediate", Some(&root))).is_err());
+}
+
+#[test]
 fn an_intermediate_in_the_authorities_file_is_sent_to_clients() {
     let (node, root) = (unstarted(), Authority::new("root", None));
     Authority::new("intermediate", Some(&root)).equip(&node);
@@ -132,7 +140,7 @@ fn a_setting_that_cannot_be_honoured_stops_the_start_and_names_its_line() {
     for (config, line, cause) in [
         (with("ssl_options.fail_if_no_peer_cert = true"), 5, "verify_peer"),
         (with("auth_mechanisms.1 = EXTERNAL"), 5, "verify_peer"),
-        (with("ssl_options.depth = 2"), 5, "cannot honour"),
+        (with("ssl_options.crl_check = true"), 5, "cannot honour"),
         (with("ssl_cert_login_san_index = 1"), 5, "subject_alternative_name"),
         (with("ssl_options.verify = verify_peer").replace("ssl_options.cacertfile", "#"), 5, "cacertfile"),
         (with("").replace("listeners", "#"), 2, "listeners.ssl.default"),
@@ -145,10 +153,10 @@ fn a_setting_that_cannot_be_honoured_stops_the_start_and_names_its_line() {
         (format!("listeners.ssl.1 = {}", node.http_port()), 1, "a port of its own"),
         ("listeners.tcp = none".into(), 1, "listeners.ssl.default"),
     ] {
-        let finished = Finished::run(&mut command_with(&node, &config));
+        let finished = Finished::run(&mut node.command_with(&config));
         assert!(finished.stderr.contains(&format!("leveret.conf: line {line} (")), "{config}\n{finished:?}");
         finished.fails_with(cause);
     }
-    Finished::run(command_with(&node, &with("")).args(["--nodes", "3"])).fails_with("line 1 (listeners.ssl.default)");
+    Finished::run(node.command_with(&with("")).args(["--nodes", "3"])).fails_with("line 1 (listeners.ssl.default)");
     assert!(!node.data_dir().exists());
 }

@@ -5,16 +5,16 @@ use std::time::Duration;
 use leveret_cluster::link::{Hello, Links, Peer};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
+use super::furnishing::{furnish, furnish_when_possible};
 use super::identity::Identity;
-use super::settings::Reserved;
-use super::{Memory, Node, Phase, Port, failure};
+use super::ports::Reserved;
+use super::{Memory, Node, Phase, Port, Service, failure};
 use crate::amqp::Listeners;
-use crate::ids::Origin;
-use crate::meta::{self, Change, Topology};
+use crate::ids::{NodeId, Origin};
+use crate::meta::{Change, Topology};
 use crate::runtime::Setup;
-use crate::transport::Tls;
 use crate::{Broker, Error, amqp};
 
 /// After this a node serves without a majority, since its local queues need none.
@@ -22,7 +22,7 @@ const MAJORITY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct App {
     node: Node,
-    broker: Broker,
+    pub broker: Broker,
     links: Links,
     followers: [JoinHandle<()>; 2],
     stop: watch::Sender<bool>,
@@ -36,29 +36,10 @@ pub(super) struct LastRun {
     pub members: usize,
 }
 
-struct AmqpPorts {
-    plain: Option<Reserved>,
-    secure: Option<(Reserved, Tls)>,
-}
-
-impl AmqpPorts {
-    fn reserve(node: &Node) -> Result<Self, Error> {
-        let settings = &node.0.settings;
-        let plain = settings.serves_plain.then(|| settings.reserve(Port::Amqp));
-        let secure = settings.tls.as_ref().map(|it| Ok((settings.reserve(Port::AmqpTls(it.address))?, it.tls.clone())));
-        Ok(Self { plain: plain.transpose()?, secure: secure.transpose()? })
-    }
-
-    fn listen(self, node: &Node) -> Result<Listeners, Error> {
-        let secure = self.secure.map(|(port, tls)| port.listen().map(|listener| (listener, tls))).transpose()?;
-        Ok(Listeners { plain: self.plain.map(Reserved::listen).transpose()?, secure, gate: node.0.gates.amqp.clone() })
-    }
-}
-
 impl App {
     /// Returns once the engine runs. The node's phase tells when the AMQP port is open.
     pub async fn serve(node: &Node) -> Result<Self, Error> {
-        let ports = AmqpPorts::reserve(node)?;
+        let ports = node.0.settings.ports_of(Service::Amqp).map(Port::reserve).collect::<Result<_, _>>()?;
         let mut app = Self::start(node).await?;
         app.server = Some(tokio::spawn(serve_amqp(node.clone(), app.broker.clone(), ports, app.stop.subscribe())));
         Ok(app)
@@ -68,26 +49,30 @@ impl App {
     pub async fn inspect(node: &Node) -> Result<LastRun, Error> {
         let app = Self::start(node).await?;
         until_able_to_serve(&app.broker).await;
-        Ok(app.stop().await)
+        Ok(app.stop(Phase::Stopped).await)
     }
 
-    async fn start(node: &Node) -> Result<Self, Error> {
-        let mut identity = node.identity();
+    /// Without clients.
+    pub async fn start(node: &Node) -> Result<Self, Error> {
+        let (settings, mut identity) = (&node.0.settings, node.identity());
         identity.boot += 1;
         node.save(identity.clone()).await?;
 
         let Identity { ref name, cluster, boot, .. } = identity;
         let origin = Origin { node: identity.node, boot };
-        let address = node.0.settings.advertised_address(identity.joined_from);
+        let address = settings.advertised_address(identity.joined_from);
         let hello = Hello { cluster, node: identity.node, boot };
         let (links, events) = Links::new(hello, name.clone(), node.0.dialer.clone());
         let store_dir = node.0.folder.store(cluster);
+        let found = || settings.furnishing.first_changes(name, &address, settings.house_rules.default_queue_type);
         let setup = Setup {
             store_dir: store_dir.clone(),
             origin,
-            first_changes: identity.is_founder().then(|| meta::first_changes(name, &address)),
+            first_changes: identity.is_founder().then(found),
             announce: Change::NodeStarted { origin, name: name.clone(), address },
             links: events,
+            house_rules: settings.house_rules.clone(),
+            disk_free_limit: settings.disk_free_limit.bytes(node.memory().total),
         };
         let cannot_open = |error| failure(format!("cannot open the store {}: {error}", store_dir.display()));
         let broker = Broker::start(setup).await.map_err(cannot_open)?;
@@ -101,15 +86,21 @@ impl App {
         Ok(Self { node: node.clone(), broker, links, followers, stop: watch::Sender::new(false), server: None })
     }
 
-    pub async fn stop(self) -> LastRun {
-        self.node.set_phase(Phase::Stopped);
+    pub fn stop_signal(&self) -> watch::Receiver<bool> {
+        self.stop.subscribe()
+    }
+
+    /// The node is in `phase` from the first moment.
+    pub async fn stop(self, phase: Phase) -> LastRun {
+        self.node.set_phase(phase.clone());
         self.broker.prepare_stop();
         self.stop.send_replace(true);
         if let Some(server) = self.server {
             server.await.ok();
             // It may have begun to serve just as it was told to stop.
-            self.node.set_phase(Phase::Stopped);
+            self.node.set_phase(phase);
         }
+        self.stop.closed().await;
         // The engine needs the links to hand its leaderships over.
         let messages = self.broker.stop().await;
         self.followers.iter().for_each(JoinHandle::abort);
@@ -119,31 +110,51 @@ impl App {
     }
 }
 
-async fn serve_amqp(node: Node, broker: Broker, ports: AmqpPorts, mut stop: watch::Receiver<bool>) {
-    tokio::select! {
-        () = until_able_to_serve(&broker) => {}
+async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: watch::Receiver<bool>) {
+    let prepare = async { Ok(until_able_to_serve(&broker).await && furnish(&node, &broker).await?) };
+    let prepared = tokio::select! {
+        prepared = prepare => prepared,
+        () = until_dismissed(&node, &broker) => return,
         _ = stop.wait_for(|stop| *stop) => return,
+    };
+    let (is_furnished, listeners) = match prepared.and_then(|done| Ok((done, open(&node, &broker, ports)?))) {
+        Ok(opened) => opened,
+        Err(error) => return node.abandon(broker.origin(), Phase::Failed(error)),
+    };
+    node.0.settings.ports_of(Service::Amqp).for_each(|port| info!("serving {port}"));
+    let chores = async {
+        if !is_furnished {
+            furnish_when_possible(&node, &broker).await;
+        }
+    };
+    let meanwhile = async {
+        tokio::join!(chores, until_dismissed(&node, &broker));
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = amqp::serve(listeners, node.0.settings.admission.clone(), broker.clone(), stop) => {}
+        () = meanwhile => {}
     }
-    // In one step, so that whoever finds the port open finds the API working, and the other way round.
-    let mut listeners = None;
+}
+
+/// In one step, so that whoever finds the port open finds the API working, and the other way round.
+fn open(node: &Node, broker: &Broker, ports: Vec<Reserved>) -> Result<Listeners, Error> {
+    let mut sockets = Ok(Vec::new());
     node.0.status.send_modify(|status| {
-        status.phase = match ports.listen(&node) {
-            Ok(open) => {
-                listeners = Some(open);
-                Phase::Serving(broker.clone())
-            }
-            Err(error) => Phase::Failed(error),
-        };
+        let listen = |reserved: Reserved| Ok((reserved.port.tls.clone(), reserved.listen()?));
+        sockets = ports.into_iter().map(listen).collect();
+        if sockets.is_ok() {
+            status.phase = Phase::Serving(broker.clone());
+        }
     });
-    if let Some(listeners) = listeners {
-        let settings = &node.0.settings;
-        if settings.serves_plain {
-            info!("serving AMQP on amqp://{}", settings.address(Port::Amqp));
-        }
-        if let Some(listener) = &settings.tls {
-            info!("serving AMQP on amqps://{}", listener.address);
-        }
-        amqp::serve(listeners, settings.admission.clone(), broker, stop).await;
+    sockets.map(|sockets| Listeners { sockets, gate: node.0.gates.amqp.clone() })
+}
+
+/// Has the app stopped if the cluster removes this node.
+async fn until_dismissed(node: &Node, broker: &Broker) {
+    if broker.conditions().wait_for(|conditions| conditions.is_dismissed).await.is_ok() {
+        error!("{}", node.dismissal());
+        node.abandon(broker.origin(), Phase::Dismissed);
     }
 }
 
@@ -154,7 +165,8 @@ async fn follow_memory(broker: Broker, mut memory: watch::Receiver<Memory>) {
     }
 }
 
-async fn until_able_to_serve(broker: &Broker) {
+/// False if it has given up waiting for a majority.
+async fn until_able_to_serve(broker: &Broker) -> bool {
     let without_majority = async {
         tokio::time::sleep(MAJORITY_PATIENCE).await;
         let mut changes = broker.topology_changes();
@@ -164,8 +176,11 @@ async fn until_able_to_serve(broker: &Broker) {
         while !is_one_of_several(broker) && changes.changed().await.is_ok() {}
     };
     tokio::select! {
-        () = broker.ready() => {}
-        () = without_majority => warn!("no majority of the cluster has answered; until one does, only local queues work"),
+        () = broker.ready() => true,
+        () = without_majority => {
+            warn!("no majority of the cluster has answered; until one does, only local queues work");
+            false
+        }
     }
 }
 
@@ -176,10 +191,12 @@ fn is_one_of_several(broker: &Broker) -> bool {
 
 /// Keeps the links told where the members are.
 async fn follow_members(broker: Broker, links: Links, seeds: Vec<Peer>) {
-    let (mut changes, mut told) = (broker.topology_changes(), Vec::new());
+    let (mut changes, mut told) = (broker.topology_changes(), Vec::<Peer>::new());
     loop {
         let peers = peers(&broker.topology(), &seeds);
         if peers != told {
+            let is_gone = |id: &NodeId| peers.iter().all(|peer| peer.id != *id);
+            told.iter().map(|peer| peer.id).filter(is_gone).for_each(|id| links.forget(id));
             links.set_peers(&peers);
             told = peers;
         }
@@ -198,7 +215,7 @@ pub(super) fn peers(topology: &Topology, seeds: &[Peer]) -> Vec<Peer> {
     });
     let mut peers: Vec<_> = listed.collect();
     for seed in seeds {
-        if !peers.contains(seed) {
+        if !peers.contains(seed) && !topology.was_removed(seed.id) {
             peers.push(seed.clone());
         }
     }

@@ -71,6 +71,10 @@ impl DataFolder {
             let identity = identity.display();
             return Err(failure(format!("{identity} is missing; restore it, or remove {path} to start as a new node")));
         }
+        if self.path.join("msg_stores").is_dir() {
+            let path = self.path.display();
+            warn!("{path} holds RabbitMQ's data, which is neither read nor touched; `leveretctl migrate` moves it");
+        }
         let identity = Identity::new(settings.full_name(None).map_err(failure)?);
         let created = identity.create(&self.identity_path()).and_then(|()| sync_dir(&self.path));
         created.map(|()| identity).map_err(|error| unwritable(&self.path, &error))

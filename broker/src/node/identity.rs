@@ -57,6 +57,11 @@ impl Identity {
         self.node == NodeId::FOUNDER
     }
 
+    /// It has neither joined a cluster nor begun its own.
+    pub fn is_new(&self) -> bool {
+        self.is_founder() && self.boot == 0
+    }
+
     /// The caller syncs the folder.
     pub fn create(&self, path: &Path) -> io::Result<()> {
         let draft = path.with_extension("new");

@@ -37,14 +37,23 @@ impl Watermark {
         share.map(Self::Relative).ok_or_else(|| refusal("the memory watermark must be a fraction from 0 to 1"))
     }
 
-    /// With RabbitMQ's units: `MB` is a power of ten, and `M`, `Mi` and `MiB` are powers of two.
     pub fn absolute(text: &str) -> Result<Self, Error> {
-        let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
-        let bytes = digits.parse().ok().zip(unit_size(unit.trim_start()));
-        let bytes = bytes.and_then(|(count, size): (u64, u64)| count.checked_mul(size));
         let expected = "the memory watermark must be a whole number of bytes or of a unit, such as 512MiB or 2GB";
-        bytes.map(Self::Absolute).ok_or_else(|| refusal(expected))
+        byte_count(text).map(Self::Absolute).ok_or_else(|| refusal(expected))
     }
+
+    pub(super) fn bytes(self, total_memory: u64) -> u64 {
+        match self {
+            Self::Relative(share) => (total_memory as f64 * share) as u64,
+            Self::Absolute(bytes) => bytes,
+        }
+    }
+}
+
+/// With RabbitMQ's units: `MB` is a power of ten, and `M`, `Mi` and `MiB` are powers of two.
+pub fn byte_count(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    digits.parse::<u64>().ok()?.checked_mul(unit_size(unit.trim_start())?)
 }
 
 fn unit_size(unit: &str) -> Option<u64> {
@@ -60,10 +69,7 @@ fn unit_size(unit: &str) -> Option<u64> {
 
 impl Memory {
     pub(super) fn new(used: u64, total: u64, watermark: Watermark) -> Self {
-        let limit = match watermark {
-            Watermark::Relative(share) => (total as f64 * share) as u64,
-            Watermark::Absolute(bytes) => bytes.min(total),
-        };
+        let limit = watermark.bytes(total).min(total);
         Self { used, limit, total, watermark, alarm: used > limit }
     }
 

@@ -2,33 +2,45 @@
 
 mod app;
 mod folder;
+mod formation;
+mod furnishing;
 mod identity;
 mod join;
+mod leave;
+mod lifecycle;
 mod memory;
+mod ports;
+mod process;
 mod settings;
 mod usage;
 
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use leveret_cluster::home::Registration;
-use leveret_cluster::link::{self, Caller, Credentials, Dialer, Links, Purpose, Stream};
+use leveret_cluster::link::{self, Caller, ClusterId, Credentials, Dialer, Links, Purpose, Stream};
 use leveret_protocol::ReplyCode;
 use rustix::process::{Resource, getrlimit};
-use tokio::sync::{Mutex, mpsc, watch};
-use tracing::{info, warn};
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, Notify, mpsc, watch};
+use tracing::warn;
 
-use self::app::{App, LastRun};
 use self::folder::DataFolder;
+pub use self::formation::{Directory, Peers};
+pub use self::furnishing::{Contents, Furnishing};
 use self::identity::Identity;
-pub use self::memory::{Memory, Watermark};
-pub use self::settings::{Listener, Port, Settings, TlsListener};
+use self::lifecycle::Lifecycle;
+pub use self::memory::{Memory, Watermark, byte_count};
+use self::ports::Reserved;
+pub use self::ports::{Listener, Port, Service};
+pub use self::process::{Facts, Import, Process, Setting};
+pub use self::settings::Settings;
 use self::usage::Usage;
+use crate::ids::NodeId;
 use crate::transport::{Gate, Gates};
 use crate::{Broker, Error};
-
-/// How long `start_app` waits for a node that has just joined to be sent the metadata.
-const START_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Node(Arc<Shared>);
@@ -36,41 +48,49 @@ pub struct Node(Arc<Shared>);
 struct Shared {
     name: String,
     settings: Settings,
+    process: Arc<dyn Process>,
     folder: DataFolder,
     dialer: Dialer,
     started: Instant,
     usage: Arc<Usage>,
     descriptor_limit: u64,
     gates: Gates,
-    /// Held from the beginning to the end of a start, a stop or a join.
+    /// Held from the beginning to the end of a start, a stop, a join or a reset.
     lifecycle: Mutex<Lifecycle>,
+    /// Cuts short a reset that waits for queues to move.
+    stop_wanted: Notify,
     /// What others may read at any time.
     status: watch::Sender<Status>,
-}
-
-#[derive(Default)]
-struct Lifecycle {
-    app: Option<App>,
-    last_run: Option<LastRun>,
 }
 
 struct Status {
     identity: Identity,
     links: Option<Links>,
     phase: Phase,
+    /// Whose cluster this node, while it is new, wants founded.
+    choice: Option<ClusterId>,
 }
 
+#[derive(Clone)]
 enum Phase {
     Starting,
     Serving(Broker),
     Stopped,
+    /// Stopped, because its cluster has removed it.
+    Dismissed,
     Failed(Error),
 }
 
+/// Where requests over HTTP arrive, which the node leaves to its caller to answer.
+pub struct Doors {
+    /// From `leveretctl` and other members.
+    pub control_streams: mpsc::Receiver<Stream>,
+    pub web: Vec<(Port, TcpListener)>,
+}
+
 impl Node {
-    /// Locks the data folder and opens the cluster port. The receiver yields the connections of `leveretctl`.
-    /// The app runs once [`Self::start`] is called.
-    pub async fn open(settings: Settings) -> Result<(Self, mpsc::Receiver<Stream>), Error> {
+    /// Locks the data folder and opens all ports but AMQP's. The app runs once [`Self::start`] is called.
+    pub async fn open(mut settings: Settings, process: Arc<dyn Process>) -> Result<(Self, Doors), Error> {
         let wanted = settings.clone();
         let (folder, identity, credentials, usage) = blocking(move || {
             let cookie = wanted.home.cookie_or_create().map_err(failure)?;
@@ -78,7 +98,8 @@ impl Node {
             Ok((folder, identity, Credentials::new(&cookie), Usage::follow(wanted.watermark).map_err(failure)?))
         })
         .await?;
-        let listener = settings.listen(Port::Cluster)?;
+        let listener = Port::new(Service::Cluster, settings.cluster_address).reserve()?.listen()?;
+        let web = open_web_ports(&mut settings.ports)?;
 
         let name = identity.name.clone();
         let registration = Registration { name: name.parse().map_err(failure)?, address: settings.local_address() };
@@ -91,27 +112,29 @@ impl Node {
             );
         }
 
-        if let Some(listener) = &settings.tls {
-            tokio::spawn(listener.tls.clone().follow_files());
+        for tls in settings.ports.iter().filter_map(|port| port.tls.clone()) {
+            tokio::spawn(tls.follow_files());
         }
         let descriptor_limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         let node = Self(Arc::new(Shared {
             name: name.clone(),
             dialer: Dialer { home: settings.home.clone(), credentials: credentials.clone() },
+            gates: Gates::new(descriptor_limit, settings.max_connections),
             settings,
+            process,
             folder,
             started: Instant::now(),
             usage,
             descriptor_limit,
-            gates: Gates::new(descriptor_limit),
             lifecycle: Mutex::default(),
-            status: watch::Sender::new(Status { identity, links: None, phase: Phase::Starting }),
+            stop_wanted: Notify::new(),
+            status: watch::Sender::new(Status { identity, links: None, phase: Phase::Starting, choice: None }),
         }));
         let (controllers, control_streams) = mpsc::channel(1);
         let callee = node.clone();
         let serve = move |caller| callee.clone().answer(caller, controllers.clone());
         tokio::spawn(link::serve_port(listener, credentials, name, serve));
-        Ok((node, control_streams))
+        Ok((node, Doors { control_streams, web }))
     }
 
     /// `NAME@host`.
@@ -125,6 +148,32 @@ impl Node {
             Phase::Serving(broker) => Some(broker.clone()),
             _ => None,
         }
+    }
+
+    /// [`Self::broker`], as soon as there is one.
+    pub async fn until_serving(&self) -> Broker {
+        let mut status = self.0.status.subscribe();
+        loop {
+            if let Some(broker) = self.broker() {
+                return broker;
+            }
+            status.changed().await.expect("we hold the sender");
+        }
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.0.settings.data_dir
+    }
+
+    /// A stream on which another member serves the HTTP API, as it does for `leveretctl`.
+    pub async fn call_member(&self, member: NodeId) -> io::Result<Stream> {
+        let links = self.0.status.borrow().links.clone();
+        links.ok_or_else(|| io::Error::other("this node is stopped"))?.call(member).await
+    }
+
+    /// It changes at a join and at a reset.
+    pub fn cluster_id(&self) -> ClusterId {
+        self.0.status.borrow().identity.cluster
     }
 
     /// As measured within the last second.
@@ -147,10 +196,28 @@ impl Node {
     }
 
     pub fn listeners(&self) -> Vec<Listener> {
-        self.0.settings.listeners()
+        let cluster = Port::new(Service::Cluster, self.0.settings.cluster_address);
+        self.0.settings.ports.iter().chain([&cluster]).map(Port::listener).collect()
     }
 
-    /// Through which the HTTP port must accept.
+    /// When the certificate that each TLS listener serves now runs out.
+    pub fn certificate_expiries(&self) -> Vec<(Listener, SystemTime)> {
+        self.0.settings.ports.iter().filter_map(|port| Some((port.listener(), port.tls.as_ref()?.expiry()?))).collect()
+    }
+
+    pub fn amqp_gate(&self) -> &Gate {
+        &self.0.gates.amqp
+    }
+
+    pub fn http_headers(&self) -> &[(&'static str, String)] {
+        &self.0.settings.http_headers
+    }
+
+    pub fn process(&self) -> &dyn Process {
+        &*self.0.process
+    }
+
+    /// Through which the HTTP ports must accept.
     pub fn http_gate(&self) -> &Gate {
         &self.0.gates.http
     }
@@ -160,70 +227,12 @@ impl Node {
         !self.identity().is_founder()
     }
 
-    /// Starts the app unless it runs, and waits until the AMQP port opens or someone stops the app again.
-    pub async fn start(&self) -> Result<(), Error> {
-        self.launch().await?;
-        self.after_start().await.map(drop)
+    /// Whether it is new, and cannot serve before it has heard from the peers in its configuration.
+    pub fn awaits_peers(&self) -> bool {
+        self.0.settings.peers.is_some() && self.identity().is_new()
     }
 
-    /// Like [`Self::start`], but stops waiting after a while.
-    pub async fn start_app(&self) -> Result<(), Error> {
-        self.launch().await?;
-        let late =
-            |_| failure(format!("{} has not heard from its cluster yet; it serves as soon as it has", self.0.name));
-        tokio::time::timeout(START_TIME, self.serving()).await.map_err(late)?.map(drop)
-    }
-
-    /// Closes the clients' connections, the store and the links. The cluster port stays open.
-    pub async fn stop_app(&self) -> Result<(), Error> {
-        let node = self.clone();
-        to_the_end(async move {
-            let mut lifecycle = node.0.lifecycle.lock().await;
-            if let Some(app) = lifecycle.app.take() {
-                lifecycle.last_run = Some(app.stop().await);
-                info!("stopped serving");
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    /// Leaves this node's own cluster of one for that of `seed`. With `force`, stored messages are discarded.
-    pub async fn join_cluster(&self, seed: &str, force: bool) -> Result<(), Error> {
-        let (node, seed) = (self.clone(), seed.parse().map_err(refusal)?);
-        to_the_end(async move { join::join(&node, &mut *node.0.lifecycle.lock().await, &seed, force).await }).await
-    }
-
-    async fn launch(&self) -> Result<(), Error> {
-        let node = self.clone();
-        to_the_end(async move {
-            let mut lifecycle = node.0.lifecycle.lock().await;
-            if lifecycle.app.is_none() {
-                node.set_phase(Phase::Starting);
-                let started = App::serve(&node).await;
-                lifecycle.app = Some(started.inspect_err(|error| node.set_phase(Phase::Failed(error.clone())))?);
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    async fn serving(&self) -> Result<Broker, Error> {
-        let stopped = || refusal(format!("{0} is stopped; run `leveretctl -n {0} start_app`", self.0.name));
-        self.after_start().await?.ok_or_else(stopped)
-    }
-
-    /// Waits for a start that is under way. `None` if the app is stopped.
-    async fn after_start(&self) -> Result<Option<Broker>, Error> {
-        let mut status = self.0.status.subscribe();
-        match &status.wait_for(|status| !matches!(status.phase, Phase::Starting)).await.map_err(failure)?.phase {
-            Phase::Serving(broker) => Ok(Some(broker.clone())),
-            Phase::Failed(error) => Err(error.clone()),
-            Phase::Starting | Phase::Stopped => Ok(None),
-        }
-    }
-
-    async fn answer(self, Caller { purpose, stream }: Caller, controllers: mpsc::Sender<Stream>) {
+    async fn answer(self, Caller { purpose, mut stream }: Caller, controllers: mpsc::Sender<Stream>) {
         match purpose {
             Purpose::Link => {
                 let links = self.0.status.borrow().links.clone();
@@ -231,6 +240,13 @@ impl Node {
             }
             Purpose::Join => join::admit(&self, stream).await,
             Purpose::Control => drop(controllers.send(stream).await),
+            Purpose::MemberControl => {
+                let me = self.identity();
+                if link::write_note(&mut stream, &(me.cluster, me.node)).await.is_ok() {
+                    controllers.send(stream).await.ok();
+                }
+            }
+            Purpose::Discover => formation::answer(&self, stream).await,
         }
     }
 
@@ -254,9 +270,18 @@ impl Node {
     }
 }
 
-/// Runs `steps` in a task of their own, so that a caller who hangs up cannot leave them half done.
-async fn to_the_end(steps: impl Future<Output = Result<(), Error>> + Send + 'static) -> Result<(), Error> {
-    tokio::spawn(steps).await.map_err(failure)?
+/// Drops from `ports` the optional ones that cannot be had.
+fn open_web_ports(ports: &mut Vec<Port>) -> Result<Vec<(Port, TcpListener)>, Error> {
+    let mut open = Vec::new();
+    for port in ports.extract_if(.., |port| port.service != Service::Amqp) {
+        match port.reserve().and_then(Reserved::listen) {
+            Ok(listener) => open.push((port, listener)),
+            Err(error) if port.is_optional => warn!("{}", error.text),
+            Err(error) => return Err(error),
+        }
+    }
+    ports.extend(open.iter().map(|(port, _)| port.clone()));
+    Ok(open)
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {

@@ -1,6 +1,7 @@
 //! What is read out of certificates, beyond what TLS checks.
 
 use std::net::IpAddr;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustls::pki_types::CertificateDer;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
@@ -90,6 +91,10 @@ pub(super) fn complete_chain(chain: &mut Vec<CertificateDer<'static>>, authoriti
     {
         chain.push(issuer.clone());
     }
+}
+
+pub(super) fn expiry(certificate: &[u8]) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(parse(certificate)?.validity.not_after.to_unix_duration())
 }
 
 fn parse(certificate: &[u8]) -> Option<TbsCertificate> {

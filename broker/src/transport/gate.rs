@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::warn;
 
 const REPEAT_A_WARNING_AFTER: Duration = Duration::from_secs(60);
+const OPEN_FILES: &str = "the limit on open files (ulimit -n)";
 
 /// HTTP has a share of its own, so that a node which is full of AMQP clients can still be watched.
 pub struct Gates {
@@ -22,23 +23,33 @@ pub struct Gates {
 pub struct Gate {
     protocol: &'static str,
     capacity: usize,
+    /// What sets the capacity.
+    bound: &'static str,
     places: Arc<Semaphore>,
     warned_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Gates {
-    pub fn new(descriptor_limit: u64) -> Self {
+    pub fn new(descriptor_limit: u64, max_connections: Option<usize>) -> Self {
         let limit = descriptor_limit.min(Semaphore::MAX_PERMITS as u64) as usize;
         // For the store's files, the links to other nodes and `leveretctl`.
         let reserve = (limit / 8).clamp(64, 1024).min(limit / 2);
         let http = limit / 16;
-        Self { amqp: Gate::new("AMQP", limit - reserve - http), http: Gate::new("HTTP", http) }
+        let amqp = match max_connections {
+            Some(most) if most < limit - reserve - http => Gate::new("AMQP", most, "connection_max"),
+            _ => Gate::new("AMQP", limit - reserve - http, OPEN_FILES),
+        };
+        Self { amqp, http: Gate::new("HTTP", http, OPEN_FILES) }
     }
 }
 
 impl Gate {
-    fn new(protocol: &'static str, capacity: usize) -> Self {
-        Self { protocol, capacity, places: Arc::new(Semaphore::new(capacity)), warned_at: Arc::default() }
+    fn new(protocol: &'static str, capacity: usize, bound: &'static str) -> Self {
+        Self { protocol, capacity, bound, places: Arc::new(Semaphore::new(capacity)), warned_at: Arc::default() }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.places.available_permits() > 0
     }
 
     /// The next connection that there is room for, with its place, which is to be held as long as the socket.
@@ -57,8 +68,8 @@ impl Gate {
         let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
         if warned_at.is_none_or(|at| at.elapsed() > REPEAT_A_WARNING_AFTER) {
             *warned_at = Some(Instant::now());
-            let Self { protocol, capacity, .. } = self;
-            warn!("refusing {protocol} connections: the limit on open files (ulimit -n) leaves room for {capacity}");
+            let Self { protocol, capacity, bound, .. } = self;
+            warn!("refusing {protocol} connections: {bound} leaves room for {capacity}");
         }
     }
 }
@@ -70,9 +81,9 @@ mod tests {
     #[test]
     fn any_limit_leaves_a_reserve() {
         for (limit, shares) in [(0, (0, 0)), (64, (28, 4)), (1024, (832, 64)), (100_000, (92_726, 6250))] {
-            let Gates { amqp, http } = Gates::new(limit);
+            let Gates { amqp, http } = Gates::new(limit, None);
             assert_eq!((amqp.capacity, http.capacity), shares);
         }
-        assert!(Gates::new(u64::MAX).amqp.capacity > 1_000_000);
+        assert!(Gates::new(u64::MAX, None).amqp.capacity > 1_000_000);
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use rustls::pki_types::pem::PemObject;
@@ -16,8 +16,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tracing::{error, info};
 
-use super::Stream;
-use super::certificate::complete_chain;
+use super::certificate::{complete_chain, expiry};
+use super::{Cipher, Stream};
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 const FILE_MAX: u64 = 4 << 20;
@@ -31,6 +31,12 @@ pub struct TlsSettings {
     pub clients: ClientCertificates,
     /// All of them if this is empty.
     pub versions: Vec<TlsVersion>,
+    /// All of them if this is empty. A version of which none is listed is not spoken.
+    pub ciphers: Vec<Cipher>,
+    /// Whether the order of `ciphers` counts, rather than the client's.
+    pub chooses_cipher: bool,
+    /// How many intermediate certificates a client may send.
+    pub depth: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +73,13 @@ pub struct Tls(Arc<Loaded>);
 struct Loaded {
     settings: TlsSettings,
     first: Contents,
-    config: ArcSwap<ServerConfig>,
+    config: ArcSwap<Configured>,
+}
+
+struct Configured {
+    server: Arc<ServerConfig>,
+    authorities: Vec<CertificateDer<'static>>,
+    expiry: Option<SystemTime>,
 }
 
 /// Files are compared by what they hold, which is right however they are replaced.
@@ -86,8 +98,20 @@ impl Tls {
         Ok(Self(Arc::new(Loaded { settings, first, config })))
     }
 
-    pub(crate) async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
-        Ok(Stream::Tls(Box::new(TlsAcceptor::from(self.0.config.load_full()).accept(socket).await?)))
+    pub async fn accept(&self, socket: TcpStream) -> io::Result<Stream> {
+        let config = self.0.config.load_full();
+        let stream = TlsAcceptor::from(config.server.clone()).accept(socket).await?;
+        let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+        let intermediates = chain.iter().skip(1).filter(|sent| !config.authorities.contains(sent)).count();
+        if self.0.settings.depth.is_some_and(|depth| intermediates > depth) {
+            return Err(io::Error::other("the client's chain of certificates is longer than `depth` allows"));
+        }
+        Ok(Stream::Tls(Box::new(stream)))
+    }
+
+    /// Of the certificate that new connections get.
+    pub(crate) fn expiry(&self) -> Option<SystemTime> {
+        self.0.config.load().expiry
     }
 
     /// Gives new connections whatever the files hold, as long as that works. Never returns.
@@ -134,7 +158,7 @@ impl TlsSettings {
         })
     }
 
-    fn configure(&self, contents: &Contents) -> Result<ServerConfig, TlsError> {
+    fn configure(&self, contents: &Contents) -> Result<Configured, TlsError> {
         let mut chain = self.certificates(TlsFile::Certificate, &contents.certificate)?;
         ParsedCertificate::try_from(&chain[0]).map_err(|error| self.blame(TlsFile::Certificate, error))?;
         // The parser's own message could quote a line of the key.
@@ -142,14 +166,19 @@ impl TlsSettings {
             .map_err(|_| self.blame(TlsFile::Key, "it holds no private key in PEM form without a password"))?;
         let authorities = contents.authorities.as_ref().map(|pem| self.certificates(TlsFile::Authorities, pem));
         let authorities = authorities.transpose()?.unwrap_or_default();
+        let expiry = expiry(&chain[0]);
         complete_chain(&mut chain, &authorities);
 
         let mut roots = RootCertStore::empty();
-        for authority in authorities {
+        for authority in authorities.iter().cloned() {
             roots.add(authority).map_err(|error| self.blame(TlsFile::Authorities, error))?;
         }
         #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut provider = rustls::crypto::ring::default_provider();
+        if !self.ciphers.is_empty() {
+            provider.cipher_suites = self.ciphers.iter().map(|cipher| cipher.suite()).collect();
+        }
+        let provider = Arc::new(provider);
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let verifier = match self.clients {
             ClientCertificates::Ignored => Ok(WebPkiClientVerifier::no_client_auth()),
@@ -160,13 +189,15 @@ impl TlsSettings {
 
         let versions = [(TlsVersion::V1_3, &TLS13), (TlsVersion::V1_2, &TLS12)].into_iter();
         let versions = versions.filter(|(version, _)| self.versions.is_empty() || self.versions.contains(version));
-        ServerConfig::builder_with_provider(provider)
+        let mut server = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&versions.map(|(_, supported)| supported).collect::<Vec<_>>())
             .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key))
             .map_err(|error| match error {
                 rustls::Error::InconsistentKeys(_) => self.blame(TlsFile::Key, "it is not the certificate's key"),
                 other => self.blame(TlsFile::Key, other),
-            })
+            })?;
+        server.ignore_client_order = self.chooses_cipher;
+        Ok(Configured { server: Arc::new(server), authorities, expiry })
     }
 
     /// At least one.

@@ -5,7 +5,7 @@ use std::{env, fs, io};
 
 use super::{Home, draft};
 
-const VARIABLE: &str = "LEVERET_COOKIE";
+const VARIABLES: [&str; 2] = ["LEVERET_COOKIE", "RABBITMQ_ERLANG_COOKIE"];
 /// Whoever can reach the cluster port can test guesses offline.
 const MIN_CHARACTERS: usize = 20;
 
@@ -37,12 +37,10 @@ impl Cookie {
 }
 
 impl Home {
-    /// `$LEVERET_COOKIE`, or the home's cookie file.
+    /// `$LEVERET_COOKIE`, `$RABBITMQ_ERLANG_COOKIE`, or the home's cookie file.
     pub fn cookie(&self) -> Result<Cookie, CookieError> {
-        match env::var(VARIABLE) {
-            Ok(text) => Cookie::new(&text, VARIABLE),
-            Err(_) => read(&self.cookie_path()),
-        }
+        let given = VARIABLES.into_iter().find_map(|name| Some(Cookie::new(&env::var(name).ok()?, name)));
+        given.unwrap_or_else(|| read(&self.cookie_path()))
     }
 
     /// Like [`Self::cookie`], but makes the file if there is none. Nodes that start at once all get the same.

@@ -1,6 +1,7 @@
 //! The calling side of the cluster port.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -95,6 +96,16 @@ impl Dialer {
         let name = node.clone();
         let place = self.in_home(move |home| Place::of(&name, home)).await?;
         self.call_at(node, place, purpose).await
+    }
+
+    /// The name by which [`Self::call`] reaches whichever node is at an address.
+    pub async fn name_at(&self, address: SocketAddr) -> Result<NodeName, ConnectError> {
+        let (node, address) = ("the node".to_owned(), address.to_string());
+        match self.open(&address, Purpose::Discover).await {
+            Ok((name, _)) => Ok(format!("{}@{address}", name.parse::<NodeName>()?.short()).parse()?),
+            Err(error) if is_wrong_cookie(&error) => Err(ConnectError::WrongCookie { node, address }),
+            Err(error) => Err(ConnectError::Unreachable { node, address, error }),
+        }
     }
 
     async fn call_at(&self, node: &NodeName, place: Place, purpose: Purpose) -> Result<Call, ConnectError> {

@@ -5,13 +5,15 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures_util::future::select_ok;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tracing::{debug, info, warn};
 
 use super::dial::Dialer;
-use super::handshake::{Candidate, Hello, consider, propose};
+use super::handshake::{Candidate, ClusterId, Hello, Refusal, consider, propose};
+use super::note::{in_handshake_time, read_note};
 use super::pump::Pump;
 use super::tls::{Purpose, Stream, is_wrong_cookie};
 use super::{LinkEvent, LinkSender};
@@ -85,6 +87,31 @@ impl Links {
             (Ok(call), Some(links)) => links.with_keeper(call.peer.node, |keeper| drop(keeper.calls.send(call))),
             (outcome, _) => debug!(error = ?outcome.err(), "a call did not become a link"),
         }
+    }
+
+    /// Stops dialling a node that has left the cluster. It may still call, which is how it learns that it has.
+    pub fn forget(&self, node: NodeId) {
+        if let Some(keeper) = self.lock().as_ref().and_then(|keepers| keepers.get(&node)) {
+            keeper.places.send_replace(Vec::new());
+        }
+    }
+
+    /// Opens a connection for [`Purpose::MemberControl`] to a member, and makes sure that it is no namesake.
+    pub async fn call(&self, node: NodeId) -> io::Result<Stream> {
+        let listed = self.lock().as_ref().and_then(|keepers| Some(keepers.get(&node)?.places.borrow().clone()));
+        let Context { me, dialer, .. } = &*self.context;
+        let attempts = dialer.places_to_try(listed.unwrap_or_default()).await.into_iter().map(|place| {
+            Box::pin(async move {
+                let (_, mut stream) = dialer.open(&place.address, Purpose::MemberControl).await?;
+                let found: (ClusterId, NodeId) = in_handshake_time(read_note(&mut stream)).await?;
+                if found == (me.cluster, node) { Ok(stream) } else { Err(io::Error::other(Refusal::OtherMember)) }
+            })
+        });
+        let attempts: Vec<_> = attempts.collect();
+        if attempts.is_empty() {
+            return Err(io::Error::other("its address is not known"));
+        }
+        select_ok(attempts).await.map(|(stream, _)| stream)
     }
 
     /// Ends every link, for good.
@@ -178,7 +205,8 @@ impl Redial {
                 Ok(()) = self.places.changed() => {}
             }
             self.pause = (self.pause * 2).clamp(FIRST_REDIAL, LAST_REDIAL);
-            for Peer { name, address, .. } in self.places_to_try().await {
+            let listed = self.places.borrow_and_update().clone();
+            for Peer { name, address, .. } in self.context.dialer.places_to_try(listed).await {
                 let reason = match self.dial(&address).await {
                     Ok(link) => return link,
                     Err(error) if is_wrong_cookie(&error) => "its cookie differs from this node's".to_owned(),
@@ -193,11 +221,17 @@ impl Redial {
         }
     }
 
+    async fn dial(&self, address: &str) -> io::Result<Candidate> {
+        let (name, stream) = self.context.dialer.open(address, Purpose::Link).await?;
+        propose((self.context.me, &self.context.name), self.node, name, stream).await
+    }
+}
+
+impl Dialer {
     /// The address in this machine's home comes first, as it is never out of date; the handshake unmasks a namesake.
-    async fn places_to_try(&mut self) -> Vec<Peer> {
-        let listed = self.places.borrow_and_update().clone();
+    async fn places_to_try(&self, listed: Vec<Peer>) -> Vec<Peer> {
         let Some(first) = listed.first().cloned() else { return listed };
-        let registered = self.context.dialer.in_home(move |home| {
+        let registered = self.in_home(move |home| {
             let name: NodeName = first.name.parse().ok()?;
             Some(Peer { address: home.find(&name)?.to_string(), ..first })
         });
@@ -208,10 +242,5 @@ impl Redial {
             }
         }
         places
-    }
-
-    async fn dial(&self, address: &str) -> io::Result<Candidate> {
-        let (name, stream) = self.context.dialer.open(address, Purpose::Link).await?;
-        propose((self.context.me, &self.context.name), self.node, name, stream).await
     }
 }

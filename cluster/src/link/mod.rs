@@ -1,7 +1,7 @@
 //! Connections between nodes, and the cluster port on which they arrive.
 //!
-//! The port speaks mutual TLS keyed from the cookie, for three purposes: links that carry parcels, requests to join,
-//! and the HTTP of `leveretctl`.
+//! The port speaks mutual TLS keyed from the cookie, for links that carry parcels, for forming and joining a cluster,
+//! and for the HTTP of `leveretctl` and of other members.
 
 mod dial;
 mod framing;

@@ -30,16 +30,22 @@ pub enum Purpose {
     Link,
     Join,
     Control,
+    /// Like `Control`, but the node first says which member of which cluster it is.
+    MemberControl,
+    /// To learn whether the node is in a cluster yet.
+    Discover,
 }
 
 impl Purpose {
-    const ALL: [Self; 3] = [Self::Link, Self::Join, Self::Control];
+    const ALL: [Self; 5] = [Self::Link, Self::Join, Self::Control, Self::MemberControl, Self::Discover];
 
     fn alpn(self) -> &'static [u8] {
         match self {
             Self::Link => b"leveret-link",
             Self::Join => b"leveret-join",
             Self::Control => b"leveret-control",
+            Self::MemberControl => b"leveret-member-control",
+            Self::Discover => b"leveret-discover",
         }
     }
 }

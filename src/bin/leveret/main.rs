@@ -1,45 +1,50 @@
 //! The broker's command: it reads the settings, then runs one node or a trial cluster.
 
+mod command;
 mod config;
-mod options;
+mod detach;
+mod log;
 mod process;
 mod server;
 mod trial;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::config::ConfigFile;
-use crate::options::Command;
+use crate::command::{Command, Mode};
+use crate::config::Config;
+use crate::log::Log;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match run(Command::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("Error: {error:#}");
-            ExitCode::FAILURE
-        }
+    if let Some(code) = leveret_mgmt_api::run_if_archivist() {
+        return code;
     }
+    run(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("Error: {}", log::printable(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
-    let file = command.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
-    let options = command.options.or(file.options.clone());
-    process::start_logging(command.log_level);
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let mode = command.mode;
+    if mode == Mode::Detach {
+        return detach::start_in_background();
+    }
+    if mode == Mode::Detached {
+        detach::leave_terminal()?;
+    }
+    let config = Config::read(command)?;
+    let log = Log::start(&config.log)?;
     process::raise_open_file_limit();
     let runtime = process::runtime()?;
-    let outcome = match command.nodes {
-        Some(count) => {
-            file.check_fits_a_trial()?;
-            runtime.block_on(trial::run(options, count, command.log_level))
-        }
-        None => runtime.block_on(server::run(file.complete(options.settings()?)?, command.trial_member)),
+    let outcome = match mode {
+        Mode::Trial(count) => runtime.block_on(trial::run(&config, count)),
+        _ => runtime.block_on(server::run(config, log.clone(), mode)),
     };
     // Everything is on disk by now, so a name look-up or a read of stdin need not be waited for.
     runtime.shutdown_background();
-    outcome
+    log.finish(outcome.as_ref().err());
+    outcome.map(|()| ExitCode::SUCCESS)
 }

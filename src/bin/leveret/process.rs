@@ -1,12 +1,11 @@
-//! The process around the node: its log, its limits, its threads and its signals.
+//! The process around the node: its limits, its threads and its signals.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::Level;
 
 /// What macOS grants when the hard limit reads "unlimited".
 const MODEST_FILE_LIMIT: u64 = 10_240;
@@ -31,12 +30,6 @@ pub async fn return_freed_memory() {
         tokio::time::sleep(Duration::from_secs(1)).await;
         mimalloc::collect(false);
     }
-}
-
-pub fn start_logging(level: Level) {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
-    // A log on a full disk, or into a closed pipe, must not stop the node.
-    log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
 }
 
 /// Each connection takes a descriptor, and the usual soft limit is 1,024.

@@ -4,18 +4,20 @@
 //! closes. So no child outlives the parent, however that ends.
 
 use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::Stdio;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use clap::ValueEnum;
 use leveret_broker::Error;
-use leveret_broker::node::{Node, Port, Settings};
+use leveret_broker::node::{Node, Service};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinSet;
-use tracing::{Level, warn};
+use tracing::warn;
 
-use crate::options::Options;
+use crate::config::Config;
 use crate::process::StopSignals;
 
 const FOUNDER: &str = "node1";
@@ -43,30 +45,38 @@ pub async fn until_parent_lets_go() {
     tokio::task::spawn_blocking(|| io::copy(&mut io::stdin(), &mut io::sink())).await.ok();
 }
 
+/// What sets a child apart. All its other settings are the parent's.
+struct Place {
+    name: String,
+    amqp: SocketAddr,
+    http: SocketAddr,
+    cluster_port: u16,
+    data_dir: Option<PathBuf>,
+}
+
 struct Child {
-    settings: Settings,
+    place: Place,
     pid: u32,
     progress: Lines<BufReader<ChildStdout>>,
     _leash: ChildStdin,
 }
 
-pub async fn run(options: Options, count: u16, log_level: Level) -> anyhow::Result<()> {
-    ensure!(options.node.is_none(), "--nodes names its nodes node1 to node{count}, so it takes no node name");
+pub async fn run(config: &Config, count: u16) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
     let (mut children, mut exits) = (Vec::new(), JoinSet::new());
     let lifetime = async {
         let mut table = String::new();
         // One after the other, so that they get their ids in the order of their names.
         for index in 0..count {
-            let mut child = spawn(settings_of(&options, index)?, log_level, &mut exits)?;
+            let mut child = spawn(place_of(config, index)?, &mut exits)?;
             let joined = child.next_step().await;
             children.push(child);
             joined?;
         }
         for child in &mut children {
             child.next_step().await?;
-            let (amqp, http) = (child.settings.address(Port::Amqp), child.settings.address(Port::Http));
-            table += &format!("{}  amqp://{amqp}  http://{http}  pid {}\n", child.settings.node, child.pid);
+            let Place { name, amqp, http, .. } = &child.place;
+            table += &format!("{name}  amqp://{amqp}  http://{http}  pid {}\n", child.pid);
         }
         say(&format!("{table}The cluster is up. Try `leveretctl -n {FOUNDER} cluster_status`. Ctrl-C stops it.\n"));
         while let Some(exit) = exits.join_next().await {
@@ -85,33 +95,40 @@ pub async fn run(options: Options, count: u16, log_level: Level) -> anyhow::Resu
     outcome
 }
 
-fn settings_of(options: &Options, index: u16) -> anyhow::Result<Settings> {
+fn place_of(Config { settings, has_data_dir, .. }: &Config, index: u16) -> anyhow::Result<Place> {
     let name = format!("node{}", index + 1);
-    let data_dir = options.data_dir.as_ref().map(|dir| dir.join(&name));
-    let mut settings = Options { node: Some(name.parse()?), data_dir, ..options.clone() }.settings()?;
-    for port in [&mut settings.amqp_port, &mut settings.http_port, &mut settings.cluster_port] {
-        *port = port.checked_add(index).with_context(|| format!("{name} would need a port above 65535"))?;
-    }
-    Ok(settings)
+    let shifted = |address: SocketAddr| {
+        let port = address.port().checked_add(index).with_context(|| format!("{name} would need a port above 65535"));
+        port.map(|port| SocketAddr::new(address.ip(), port))
+    };
+    let first = |service| shifted(settings.ports_of(service).next().context("a port is missing")?.address);
+    Ok(Place {
+        amqp: first(Service::Amqp)?,
+        http: first(Service::Http)?,
+        cluster_port: shifted(settings.cluster_address)?.port(),
+        data_dir: has_data_dir.then(|| settings.data_dir.join(&name)),
+        name,
+    })
 }
 
 /// Adds to `exits` a task that relays the child's log, and then tells how it ended.
-fn spawn(settings: Settings, log_level: Level, exits: &mut JoinSet<String>) -> anyhow::Result<Child> {
-    let name = settings.node.to_string();
+fn spawn(place: Place, exits: &mut JoinSet<String>) -> anyhow::Result<Child> {
+    let name = place.name.clone();
     let mut command = Command::new(std::env::current_exe()?);
+    // A flag that is given again replaces the first.
+    command.args(std::env::args_os().skip(1));
     for (flag, value) in [
         ("--trial-member", if name == FOUNDER { "founder" } else { "joiner" }.to_owned()),
         ("--node", name.clone()),
-        ("--bind", settings.bind.to_string()),
-        ("--port", settings.amqp_port.to_string()),
-        ("--http-port", settings.http_port.to_string()),
-        ("--cluster-port", settings.cluster_port.to_string()),
-        ("--log-level", log_level.to_string()),
+        ("--port", place.amqp.port().to_string()),
+        ("--http-port", place.http.port().to_string()),
+        ("--cluster-port", place.cluster_port.to_string()),
     ] {
         command.args([flag, &value]);
     }
-    command.arg("--data-dir").arg(&settings.data_dir).env_remove("LEVERET_NODES").env_remove("LEVERET_CONFIG");
-    command.args(settings.advertise.iter().flat_map(|host| ["--advertise", host]));
+    if let Some(data_dir) = &place.data_dir {
+        command.arg("--data-dir").arg(data_dir);
+    }
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
     let mut process = command.spawn().with_context(|| format!("cannot start {name}"))?;
@@ -120,18 +137,18 @@ fn spawn(settings: Settings, log_level: Level, exits: &mut JoinSet<String>) -> a
     else {
         bail!("{name} started without its pipes");
     };
-    let restart = format!("leveret --node {name} --port {}", settings.amqp_port);
+    let restart = format!("leveret --node {name} --port {}", place.amqp.port());
     exits.spawn(async move {
         relay(&name, log).await;
         let how = process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
         format!("{name} has ended ({how}); `{restart}`, with the same other settings, brings it back")
     });
-    Ok(Child { settings, pid, progress: BufReader::new(stdout).lines(), _leash: stdin })
+    Ok(Child { place, pid, progress: BufReader::new(stdout).lines(), _leash: stdin })
 }
 
 impl Child {
     async fn next_step(&mut self) -> anyhow::Result<()> {
-        self.progress.next_line().await?.map(drop).with_context(|| format!("{} could not start", self.settings.node))
+        self.progress.next_line().await?.map(drop).with_context(|| format!("{} could not start", self.place.name))
     }
 }
 

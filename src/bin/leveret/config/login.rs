@@ -1,66 +1,53 @@
-//! The keys of rabbitmq.conf that say how clients log in.
+//! The keys that say how AMQP clients log in.
 
-use std::collections::BTreeMap;
-
-use anyhow::Context;
+use anyhow::Result;
 use leveret_broker::amqp::{Admission, Mechanism};
 use leveret_broker::transport::{AlternativeName, LoginFrom};
 
-use super::line::{Given, Line, needs};
+use super::entry::needs;
+use super::sheet::Sheet;
+use super::values::{self, choice, number};
 
-/// What the keys for its type and index go on to change.
-const FIRST_DNS_NAME: LoginFrom = LoginFrom::AlternativeName(AlternativeName::Dns, 0);
-
-#[derive(Debug, Default)]
-pub struct LoginOptions {
-    mechanisms: BTreeMap<u32, Given<Mechanism>>,
-    from: Given<LoginFrom>,
-    name_type: Given<AlternativeName>,
-    name_index: Given<usize>,
+pub fn read(sheet: &mut Sheet, verifies_clients: bool) -> Result<Admission> {
+    Ok(Admission {
+        proxy_protocol: sheet.get_or("proxy_protocol", false, values::flag)?,
+        mechanisms: mechanisms(sheet, verifies_clients)?,
+        login_from: login_from(sheet)?,
+    })
 }
 
-impl LoginOptions {
-    pub fn add_mechanism(&mut self, rank: &str, line: &Line) -> anyhow::Result<()> {
-        let rank = rank.parse().ok().context("expected a number after `auth_mechanisms.`")?;
-        self.mechanisms.entry(rank).or_default().set(line.choose(&Mechanism::ALL.map(|it| (it.name(), it)))?, line)
-    }
-
-    pub fn set_source(&mut self, line: &Line) -> anyhow::Result<()> {
-        let sources = [
-            ("distinguished_name", LoginFrom::DistinguishedName),
-            ("common_name", LoginFrom::CommonName),
-            ("subject_alternative_name", FIRST_DNS_NAME),
-            ("subject_alt_name", FIRST_DNS_NAME),
-        ];
-        self.from.set(line.choose(&sources)?, line)
-    }
-
-    pub fn set_name_type(&mut self, line: &Line) -> anyhow::Result<()> {
-        use AlternativeName::{Dns, Email, Ip, Uri};
-        self.name_type.set(line.choose(&[("dns", Dns), ("ip", Ip), ("email", Email), ("uri", Uri)])?, line)
-    }
-
-    pub fn set_name_index(&mut self, line: &Line) -> anyhow::Result<()> {
-        self.name_index.set(line.value.parse().ok().context("expected a number from 0")?, line)
-    }
-
-    pub fn configure(&self, admission: &mut Admission, verifies_clients: bool) -> anyhow::Result<()> {
-        let external = self.mechanisms.values().find_map(|mechanism| mechanism.is(Mechanism::External));
-        needs(external, verifies_clients, "a TLS listener with `ssl_options.verify = verify_peer`")?;
-        let is_alternative = self.from.is(FIRST_DNS_NAME).is_some();
-        let detail = self.name_type.line().or(self.name_index.line());
-        needs(detail, is_alternative, "`ssl_cert_login_from = subject_alternative_name`")?;
-
-        if !self.mechanisms.is_empty() {
-            admission.mechanisms = self.mechanisms.values().filter_map(Given::value).collect();
+fn mechanisms(sheet: &mut Sheet, verifies_clients: bool) -> Result<Vec<Mechanism>> {
+    let (listed, mut mechanisms) = (sheet.take_list("auth_mechanisms."), Vec::new());
+    let has_others = listed.iter().any(|entry| entry.value != "ANONYMOUS");
+    for entry in listed {
+        // RabbitMQ 4 lists it by default, and leaving it out lets nobody in who should stay out.
+        if entry.value == "ANONYMOUS" && has_others {
+            sheet.pass_over(entry);
+            continue;
         }
-        admission.login_from = match self.from.value().unwrap_or_default() {
-            LoginFrom::AlternativeName(kind, index) => LoginFrom::AlternativeName(
-                self.name_type.value().unwrap_or(kind),
-                self.name_index.value().unwrap_or(index),
-            ),
-            other => other,
-        };
-        Ok(())
+        let mechanism = entry.parse(|text| choice(text, &Mechanism::ALL.map(|it| (it.name(), it))))?;
+        let is_possible = mechanism != Mechanism::External || verifies_clients;
+        needs(Some(&entry), is_possible, "a TLS listener with `ssl_options.verify = verify_peer`")?;
+        mechanisms.push(mechanism);
     }
+    Ok(if mechanisms.is_empty() { Admission::default().mechanisms } else { mechanisms })
+}
+
+fn login_from(sheet: &mut Sheet) -> Result<LoginFrom> {
+    use AlternativeName::{Dns, Email, Ip, Uri};
+    let (kind, index) = (sheet.take("ssl_cert_login_san_type"), sheet.take("ssl_cert_login_san_index"));
+    let kinds = [("dns", Dns), ("ip", Ip), ("email", Email), ("uri", Uri)];
+    let alternative = LoginFrom::AlternativeName(
+        kind.as_ref().map_or(Ok(Dns), |entry| entry.parse(|text| choice(text, &kinds)))?,
+        index.as_ref().map_or(Ok(0), |entry| entry.parse(number(0..=1000)))?,
+    );
+    let sources = [
+        ("distinguished_name", LoginFrom::DistinguishedName),
+        ("common_name", LoginFrom::CommonName),
+        ("subject_alternative_name", alternative),
+        ("subject_alt_name", alternative),
+    ];
+    let source = sheet.get("ssl_cert_login_from", |text| choice(text, &sources))?.unwrap_or_default();
+    needs(kind.or(index).as_ref(), source == alternative, "`ssl_cert_login_from = subject_alternative_name`")?;
+    Ok(source)
 }

@@ -1,0 +1,61 @@
+//! A member's way out of its cluster, before it is reset.
+
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tracing::info;
+
+use super::app::App;
+use super::{Node, Phase, failure, refusal};
+use crate::runtime::Conditions;
+use crate::{Broker, Error};
+
+const MEETING_TIME: Duration = Duration::from_secs(10);
+/// For one more queue to have moved away.
+const PROGRESS_TIME: Duration = Duration::from_secs(600);
+
+/// Runs the engine without clients until nobody needs what this node stores. After an error it is still a member.
+pub(super) async fn leave(node: &Node) -> Result<(), Error> {
+    let stop_wanted = node.0.stop_wanted.notified();
+    let app = App::start(node).await?;
+    let outcome = tokio::select! {
+        outcome = hand_over(node, &app.broker) => outcome,
+        () = stop_wanted => Err(refusal(format!("{} was told to stop before it had left its cluster", node.0.name))),
+    };
+    app.stop(Phase::Stopped).await;
+    outcome
+}
+
+async fn hand_over(node: &Node, broker: &Broker) -> Result<(), Error> {
+    let (name, me) = (&node.0.name, broker.origin().node);
+    let may_go = |conditions: &Conditions| {
+        let topology = broker.topology();
+        let others: Vec<_> = topology.members().filter(|member| member.id != me).collect();
+        let up = others.iter().filter(|member| conditions.peers_up.contains(&member.id)).count();
+        conditions.is_dismissed || (conditions.has_majority && (others.is_empty() || up * 2 > others.len()))
+    };
+    if timeout(MEETING_TIME, broker.conditions().wait_for(may_go)).await.is_err() {
+        return Err(failure(format!(
+            "{name} cannot leave its cluster, since a majority of the other members must be running; start them, or \
+             use force_reset, which loses the queues that only this node has"
+        )));
+    }
+    if broker.topology().members().all(|member| member.id == me) {
+        return Ok(());
+    }
+    let left = || broker.topology().queues_on(me).count();
+    let stalled = async {
+        let mut before = usize::MAX;
+        while left() < before {
+            before = left();
+            info!(queues = before, "leaving the cluster, once this node's queues have moved to the others");
+            sleep(PROGRESS_TIME).await;
+        }
+    };
+    tokio::select! {
+        outcome = broker.leave_cluster() => outcome,
+        () = stalled => Err(failure(format!(
+            "{name} is still a member: {} of its queues did not move; check that all members run and have room", left()
+        ))),
+    }
+}

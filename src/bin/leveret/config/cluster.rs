@@ -1,0 +1,90 @@
+//! The keys that say how a new node finds its cluster, and what the cluster is given at the start.
+
+use std::fs::File;
+
+use anyhow::{Result, ensure};
+use leveret_broker::meta::{Permission, User};
+use leveret_broker::node::{Contents, Directory, Furnishing, Peers};
+use leveret_cluster::home::NodeName;
+
+use super::DEFAULT_NAME;
+use super::entry::needs;
+use super::sheet::Sheet;
+use super::values::{self, number, plainly};
+
+const LISTED: &str = "cluster_formation.classic_config.nodes.";
+const HOSTNAME: &str = "cluster_formation.dns.hostname";
+/// DNS may list just the nodes that are up, and a wiped node must not take itself for the whole cluster.
+const LEAST_BY_DNS: usize = 2;
+
+pub fn peers(sheet: &mut Sheet, node: &NodeName) -> Result<Option<Peers>> {
+    let backend = sheet.take("cluster_formation.peer_discovery_backend");
+    let is_dns = |text: &str| match text.trim_start_matches("rabbit_peer_discovery_") {
+        "classic_config" | "classic" | "config" => Ok(false),
+        "dns" => Ok(true),
+        _ => anyhow::bail!("Leveret cannot honour this: it finds its peers by classic_config or dns"),
+    };
+    let by_dns = backend.as_ref().map(|entry| entry.parse(is_dns)).transpose()?;
+    let (listed, hostname) = (sheet.take_list(LISTED), sheet.take(HOSTNAME));
+    let (directory, least) = if by_dns.unwrap_or(listed.is_empty() && hostname.is_some()) {
+        needs(backend.as_ref(), hostname.is_some(), HOSTNAME)?;
+        listed.into_iter().for_each(|entry| sheet.pass_over(entry));
+        (hostname.map(|entry| entry.parse(values::host)).transpose()?.map(Directory::Dns), LEAST_BY_DNS)
+    } else {
+        hostname.into_iter().for_each(|entry| sheet.pass_over(entry));
+        let names = listed.iter().map(|entry| entry.parse(|text| peer(text, node))).collect::<Result<Vec<_>>>()?;
+        ((!names.is_empty()).then_some(Directory::Listed(names)), 1)
+    };
+    let Some(directory) = directory else { return Ok(None) };
+    let least = sheet.get_or("cluster_formation.target_cluster_size_hint", least, number(1..=1000))?;
+    Ok(Some(Peers { directory, least }))
+}
+
+/// A list that was written for RabbitMQ has its default name, where nodes that were not named have ours.
+fn peer(text: &str, own: &NodeName) -> Result<NodeName> {
+    match text.strip_prefix("rabbit@").filter(|_| own.short() == DEFAULT_NAME) {
+        Some(place) => Ok(format!("{DEFAULT_NAME}@{place}").parse()?),
+        None => Ok(text.parse()?),
+    }
+}
+
+pub fn furnishing(sheet: &mut Sheet) -> Result<Furnishing> {
+    let files = sheet.take_first(&["definitions.local.path", "load_definitions", "management.load_definitions"]);
+    let contents = match files {
+        None => defaults(sheet)?,
+        Some(entry) => {
+            let path = entry.path()?;
+            File::open(&path).map_err(|error| entry.error(format_args!("cannot read {}: {error}", path.display())))?;
+            let skip_if_unchanged = sheet.get_or("definitions.skip_if_unchanged", false, values::flag)?;
+            Contents::Files { path, skip_if_unchanged }
+        }
+    };
+    Ok(Furnishing { cluster_name: sheet.get("cluster_name", values::name)?, contents })
+}
+
+fn defaults(sheet: &mut Sheet) -> Result<Contents> {
+    let password = |text: &str| {
+        ensure!(!text.is_empty(), "the password is empty");
+        ensure!(!text.starts_with("encrypted:"), "Leveret cannot decrypt values; use $(VARIABLE) to keep it elsewhere");
+        Ok(text.to_owned())
+    };
+    let pattern = |text: &str| plainly(Permission::check_pattern(text)).map(|()| text.to_owned());
+    let mut pattern_for = |right| sheet.get_or(&format!("default_permissions.{right}"), ".*", pattern);
+    let permission =
+        Permission { configure: pattern_for("configure")?, write: pattern_for("write")?, read: pattern_for("read")? };
+    let (named, mut tags) = (sheet.take_family("default_user_tags."), Vec::new());
+    if named.is_empty() {
+        sheet.assume("default_user_tags.administrator", true);
+        tags.push("administrator".to_owned());
+    }
+    for (tag, entry) in named {
+        tags.extend(entry.parse(values::flag)?.then_some(tag));
+    }
+    Ok(Contents::Defaults {
+        vhost: sheet.get_or("default_vhost", "/", values::name)?,
+        user: sheet.get_or("default_user", User::GUEST, values::name)?,
+        password: sheet.get_or("default_pass", User::GUEST, password)?,
+        tags,
+        permission,
+    })
+}
