@@ -66,8 +66,10 @@ impl Book {
         self.series(subject).map_or(0, |series| series.value(field))
     }
 
-    pub fn set_stamp(&mut self, stamp: Second) {
-        // A request can come just before the round of its second, and notes its changes under the next.
+    /// Until the round that completes a second, what comes in still belongs to it.
+    pub fn set_time(&mut self, now: Second) {
+        let stamp = now + u32::from(now == self.complete);
+        // A restart within a second is one behind. More than that, and the clock has been set back.
         if stamp + 1 < self.stamp {
             self.pages.values_mut().for_each(|page| page.series.forget_after(stamp));
             self.stamp = stamp;
@@ -226,7 +228,7 @@ mod tests {
     fn many_busy_queues_stay_within_the_bound_and_leave_the_totals_their_detail() {
         let mut book = Book::default();
         for now in (START..=START + 600).step_by(5) {
-            book.set_stamp(now);
+            book.set_time(now);
             for subject in (0..3500).map(queue).chain([Subject::Node]) {
                 book.add(subject, Field::Ready, 1 << 50);
             }

@@ -32,8 +32,8 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    fn take_news(&mut self, stamp: Second) {
-        self.book.set_stamp(stamp);
+    fn take_news(&mut self) {
+        self.book.set_time(now());
         let news = self.broker.registry().take_news();
         self.book.note(news, &self.broker.topology());
     }
@@ -63,14 +63,6 @@ pub async fn with_keeper<T: Send + 'static>(
     node: &Node,
     work: impl FnOnce(&mut Keeper) -> T + Send + 'static,
 ) -> Option<T> {
-    with_keeper_at(node, || now() + 1, work).await
-}
-
-async fn with_keeper_at<T: Send + 'static>(
-    node: &Node,
-    stamp: fn() -> Second,
-    work: impl FnOnce(&mut Keeper) -> T + Send + 'static,
-) -> Option<T> {
     let mut slot = KEEPER.clone().lock_owned().await;
     let broker = node.broker();
     if slot.as_ref().is_none_or(|keeper| keeper.archive.cluster != node.cluster_id().0) {
@@ -81,12 +73,12 @@ async fn with_keeper_at<T: Send + 'static>(
     let work = move || {
         let keeper = slot.as_mut()?;
         if let Some(broker) = broker.filter(|broker| broker.origin() != keeper.broker.origin()) {
-            keeper.take_news(stamp());
+            keeper.take_news();
             // The app has started again, and so have the numbers of its connections and channels.
             keeper.book.retain(Subject::is_lasting);
             keeper.broker = broker;
         }
-        keeper.take_news(stamp());
+        keeper.take_news();
         Some(work(keeper))
     };
     tokio::task::spawn_blocking(work).await.ok()?
@@ -106,9 +98,7 @@ pub fn start_sampling(node: Node) {
     tokio::spawn(async move {
         let mut last = 0;
         loop {
-            if let Some(broker) = node.broker() {
-                last = sample(&node, &broker, last).await;
-            }
+            last = sample(&node, &node.until_serving().await, last).await;
             sleep(Duration::from_secs(1) - Duration::from_nanos(clock().subsec_nanos().into())).await;
         }
     });
@@ -135,7 +125,7 @@ async fn sample(node: &Node, broker: &Broker, last: Second) -> Second {
             keeper.book.thin(second);
         }
     };
-    with_keeper_at(node, now, work).await;
+    with_keeper(node, work).await;
     second
 }
 
