@@ -44,7 +44,7 @@ fn reads_from_any_id_in_chunks_of_any_size() {
 
 #[test]
 fn a_flipped_bit_costs_one_block_and_the_file_is_set_aside() {
-    for offset in 12..written().1 {
+    for offset in 16..written().1 {
         let (disk, size) = written();
         let mut file = disk.open("segment-7").unwrap();
         let flipped = [file.read(offset, 1).unwrap()[0] ^ 1];

@@ -117,7 +117,7 @@ fn moving_and_copying_keep_the_order_across_nodes_and_vhosts() {
 fn what_a_target_does_not_take_stays_where_it_was() {
     let node = Node::start();
     declare(&node, "from", json!({}));
-    declare(&node, "small", json!({ "x-max-length": 3, "x-overflow": "reject-publish" }));
+    declare(&node, "small", json!({ "x-max-length": 3 }));
     fill(&node, "from", 0..10);
     node.ctl(&["move", "from", "nowhere"]).fails_with("no queue 'nowhere'");
     node.ctl(&["move", "from", "small"]).fails_with("stopped with 3 moved");

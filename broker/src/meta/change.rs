@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Hashing, Limit, Limited, Name, NewQueue, Owner, Parameter, PasswordHash,
-    Permission, Policy, QueueDef, Signature, Tier, TopicPermission, Topology, User, UserUpdate, VhostUpdate,
+    Binding, Destination, ExchangeDef, Limit, Limited, Name, NewQueue, Owner, Parameter, Permission, Policy, QueueDef,
+    Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -188,19 +188,6 @@ pub(super) type Verdict = Result<Option<Applied>, Error>;
 
 pub(super) fn unchanged_if(condition: bool) -> Verdict {
     Ok(condition.then_some(Applied::Unchanged))
-}
-
-/// What a new cluster begins with.
-pub fn first_changes(name: &str, address: &str) -> Vec<Change> {
-    let password = Some(PasswordHash::new(Hashing::default(), b"guest"));
-    let (tags, description) = (Some(vec!["administrator".into()]), Some("Default virtual host".into()));
-    vec![
-        Change::AddMember { name: name.into(), address: address.into(), join_token: 0 },
-        Change::SetClusterName { name: name.into() },
-        Change::PutVhost(VhostUpdate { name: "/".into(), description, ..VhostUpdate::default() }),
-        Change::PutUser(UserUpdate { name: User::GUEST.into(), password, tags, must_exist: None }),
-        Change::SetPermission { vhost: "/".into(), user: User::GUEST.into(), permission: Permission::full() },
-    ]
 }
 
 impl Topology {

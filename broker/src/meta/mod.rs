@@ -9,6 +9,7 @@ mod change;
 mod encoding;
 mod equivalence;
 mod exchanges;
+mod founding;
 mod history;
 mod limits;
 mod members;
@@ -31,8 +32,9 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 pub use self::bindings::{Binding, BindingDef, Destination, Target};
-pub use self::change::{Applied, Change, Outcome, Touched, first_changes};
+pub use self::change::{Applied, Change, Outcome, Touched};
 pub use self::exchanges::{ALTERNATE_EXCHANGE, Exchange, ExchangeDef, ExchangeKind};
+pub use self::founding::{Defaults, first_changes};
 use self::history::History;
 pub use self::history::{Action, Kind, Record, Signature};
 pub use self::limits::{Limit, Limited, Limits};

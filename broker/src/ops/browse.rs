@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use leveret_protocol::{FieldValue, Properties, put_short_string};
-
 use super::inlet::{MAX_FETCHED_BYTES, MAX_FETCHED_MESSAGES};
-use super::{Handling, Inlet, Load, Published, Session, failure};
+use super::{Inlet, Session, failure};
 use crate::Error;
-use crate::engine::api::{Browse, Browsed, Delivery, Event, Place, Request, Settlement};
+use crate::engine::api::{Browse, Browsed, Delivery, Event, Place, Request};
 use crate::id_set::{IdList, IdSet};
-use crate::message::{self, Head, Message};
 use crate::meta::{QueueDef, Right};
 
 /// So that a request does not grow with the number of gaps in a queue.
@@ -32,7 +29,7 @@ pub enum Transfer {
 }
 
 /// A queue that the user may publish to.
-pub struct Target(Arc<QueueDef>);
+pub struct Target(pub(super) Arc<QueueDef>);
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -139,85 +136,4 @@ impl Session {
         let stopped = |error: Error| Error::new(error.code, format!("stopped with {done} {what}: {}", error.text));
         result.map(|()| Tally::new(&chosen, done)).map_err(stopped)
     }
-
-    /// Returns how many have arrived, also when others have not.
-    async fn carry(
-        &self,
-        inlet: &mut Inlet,
-        runs: &[(Place, Delivery)],
-        transfer: &Transfer,
-    ) -> (u64, Result<(), Error>) {
-        let (load, sent) = self.readdress(&inlet.queue, runs, transfer);
-        let outcomes = match self.store(load).await {
-            Ok(outcomes) => outcomes,
-            Err(error) => return (0, Err(error)),
-        };
-        let (mut arrived, mut result) = (IdList::default(), Ok(()));
-        for (id, target, place) in sent {
-            match outcomes[place] {
-                Published::Stored => arrived.push(id..id + 1),
-                _ if result.is_err() => {}
-                Published::Unroutable => {
-                    result = Err(Error::precondition_failed(format!("{} was deleted", target.resource())))
-                }
-                Published::Refused => {
-                    result =
-                        Err(Error::precondition_failed(format!("{} is full or cannot be reached", target.resource())));
-                }
-            }
-        }
-        let count = arrived.count();
-        if !matches!(transfer, Transfer::Copy(_)) {
-            inlet.settle(Settlement::Ack, arrived);
-            inlet.settle_all(Settlement::Unseen);
-        }
-        (count, result)
-    }
-
-    /// With the load come the id, the target and the place in the load of each message that has somewhere to go.
-    fn readdress(
-        &self,
-        source: &QueueDef,
-        runs: &[(Place, Delivery)],
-        transfer: &Transfer,
-    ) -> (Load, Vec<(u64, Arc<QueueDef>, usize)>) {
-        let all = runs.iter().flat_map(|(_, Delivery { run, .. })| run.ids().zip(message::messages(&run.bytes)));
-        let count = runs.iter().map(|(_, delivery)| delivery.run.count as usize).sum();
-        let (mut load, mut sent) = (Load::new(count, true), Vec::new());
-        for (place, (id, Message { head, body })) in all.enumerate() {
-            let properties = Properties::decode(head.properties).unwrap_or_default();
-            let (target, route) = match transfer {
-                Transfer::Copy(Target(target)) | Transfer::Move(Target(target)) => (target.clone(), None),
-                Transfer::Replay => {
-                    let Some((queue, route)) = last_home(&properties) else { continue };
-                    let Ok(target) = self.accessible_queue(&queue) else { continue };
-                    (target, Some(route))
-                }
-            };
-            // Its delay has been served, and it may die again where it has died before.
-            let head = Head { route: route.as_deref().unwrap_or(head.route), envelope: &[], ..head };
-            // A replicated queue has kept every message as persistent.
-            let persistent = properties.is_persistent() || source.placement.replicas.is_some();
-            let handling =
-                Handling { persistent, has_deadline: properties.expiration.is_some(), ..Handling::default() };
-            load.add(place, target.id, Message { head, body }, handling);
-            sent.push((id, target, place));
-        }
-        (load, sent)
-    }
-}
-
-/// The queue in which a dead letter last died, and the exchange and key with which it had come there.
-fn last_home(properties: &Properties) -> Option<(String, Vec<u8>)> {
-    fn first(list: &FieldValue) -> Option<&FieldValue> {
-        if let FieldValue::Array(values) = list { values.first() } else { None }
-    }
-    let headers = properties.headers?.decode().ok()?;
-    let death = first(headers.get("x-death")?)?.as_table()?;
-    let mut route = Vec::new();
-    for text in [death.get("exchange")?, first(death.get("routing-keys")?)?] {
-        let FieldValue::String(bytes) = text else { return None };
-        put_short_string(Some(bytes).filter(|bytes| bytes.len() <= u8::MAX.into())?, &mut route);
-    }
-    Some((death.get("queue")?.as_str()?.to_owned(), route))
 }

@@ -7,7 +7,7 @@ use leveret_protocol::put_short_string;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::{Admitted, Handling, Routes, Session, check_name, failure};
+use super::{Admitted, Handling, Routes, Session, check_name, check_size, failure};
 use crate::Error;
 use crate::engine::api::{Event, Request};
 use crate::ids::QueueId;
@@ -173,6 +173,7 @@ impl Session {
         for (place, &Publication { exchange, key, properties, body }) in publications.iter().enumerate() {
             check_name("an exchange's name", exchange)?;
             check_name("a routing key", key)?;
+            check_size("the message", body.len(), self.0.broker.house_rules().max_message_size)?;
             route.clear();
             put_short_string(exchange.as_bytes(), &mut route);
             put_short_string(key.as_bytes(), &mut route);

@@ -4,6 +4,7 @@
 //! returns before writing the replies that they stand behind.
 
 mod channels;
+mod closing;
 mod events;
 mod frames;
 mod shared;
@@ -13,20 +14,18 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use bytes::BytesMut;
-use leveret_protocol::{Method, ReplyCode, frame};
+use leveret_protocol::{Method, frame};
 pub use shared::Shared;
-use tracing::{info, warn};
+use tracing::warn;
 
-use self::channels::{Channels, Slot};
+use self::channels::Channels;
 use super::consume::channel_of;
-use super::fault::Fault;
 use super::handshake::Agreement;
 use super::heartbeat::Heartbeat;
-use super::limits::{CLOSE_OK_WAIT, PARKED_FRAMES, SETTLE_WAIT};
+use super::limits::PARKED_FRAMES;
 use super::operation::Operation;
 use super::output::Output;
 use super::publish::{Orphans, Shelter, Unanswered, Withheld};
-use crate::Error;
 use crate::engine::api::{Request, Settlement};
 use crate::ops::Session;
 use crate::registry::{About, Counter};
@@ -192,22 +191,6 @@ impl Connection {
         }
     }
 
-    fn bequeath(&mut self, requests: Vec<Request>) -> Vec<Request> {
-        let withheld = self.withheld.count();
-        let (requests, share) = self.withheld.bequeath(requests);
-        let dropped = withheld - requests.iter().filter(|request| matches!(request, Request::Publish { .. })).count();
-        if dropped > 0 {
-            warn!(peer = %self.peer, "dropping unconfirmed publishes of a connection that ended during an alarm");
-        }
-        self.orphans = share.map(|share| Orphans { unanswered: self.unanswered.awaited() - dropped, share });
-        requests
-    }
-
-    /// What a connection that is over has left waiting for the end of an alarm.
-    pub fn take_orphans(&mut self) -> Option<Orphans> {
-        self.orphans.take()
-    }
-
     /// To be started after the requests from [`Self::flush`] have been sent.
     pub fn take_operations(&mut self) -> Vec<(u16, Operation)> {
         std::mem::take(&mut self.shared.operations)
@@ -227,38 +210,6 @@ impl Connection {
         .into_iter()
         .flatten()
         .min()
-    }
-
-    /// `Some` once the connection is over. It holds nothing of the engine's after the next [`Self::flush`].
-    pub fn farewell(&self) -> Option<Farewell> {
-        if let State::Over(farewell) = self.state { Some(farewell) } else { None }
-    }
-
-    pub fn input_ended(&mut self) {
-        match self.state {
-            State::Open => self.enter(State::Ending(Farewell::Nothing)),
-            State::Ending(_) => self.state = State::Ending(Farewell::Nothing),
-            _ => self.abandon(),
-        }
-    }
-
-    /// For when nothing can be said to the client any more.
-    pub fn abandon(&mut self) {
-        self.end(Farewell::Nothing);
-    }
-
-    pub fn force_closed(&mut self, reason: &str) {
-        self.closed_by_operator(&format!("broker forced connection closure with reason '{reason}'"));
-    }
-
-    pub fn closed_by_operator(&mut self, reason: &str) {
-        self.force_closed_with(Error::new(ReplyCode::ConnectionForced, reason));
-    }
-
-    pub fn force_closed_with(&mut self, error: Error) {
-        if self.state == State::Open {
-            self.refuse(&error.into());
-        }
     }
 
     fn go_on_committing(&mut self) {
@@ -339,84 +290,5 @@ impl Connection {
                 self.shared.output.frames().extend_from_slice(&frame::HEARTBEAT);
             }
         }
-    }
-
-    fn go_on_closing(&mut self, now: Instant) {
-        let (farewell, wait) = match self.state {
-            State::Open | State::Over(_) => return,
-            State::Refusing => (Farewell::Nothing, CLOSE_OK_WAIT),
-            State::Leaving(farewell) => (farewell, SETTLE_WAIT),
-            State::Ending(farewell) => {
-                for number in self.channels.open_numbers() {
-                    if !self.is_parked(number) {
-                        self.close_channel(number, Slot::Closing);
-                    }
-                }
-                let idle = self.channels.open_numbers().is_empty();
-                // A client takes close-ok to mean that its publishes are in, so it waits out an alarm with them.
-                if self.blocked && !self.unanswered.is_empty() && farewell == Farewell::CloseOk {
-                    self.closing_deadline = None;
-                    return;
-                }
-                if idle && (self.unanswered.is_empty() || self.blocked) {
-                    self.state = State::Leaving(farewell);
-                }
-                (farewell, SETTLE_WAIT)
-            }
-        };
-        let deadline = *self.closing_deadline.get_or_insert(now + wait);
-        match (self.state, self.shared.output.is_empty()) {
-            (State::Leaving(_), true) => self.end(farewell),
-            (_, true) if deadline <= now => self.end(farewell),
-            (_, false) if deadline <= now => self.abandon(),
-            _ => {}
-        }
-    }
-
-    fn enter(&mut self, state: State) {
-        (self.state, self.closing_deadline) = (state, None);
-    }
-
-    fn end(&mut self, farewell: Farewell) {
-        self.close_all_channels();
-        self.enter(State::Over(farewell));
-    }
-
-    /// Closes the channel, or the connection if the code asks for that.
-    fn fail(&mut self, channel: u16, fault: &Fault) {
-        if channel == 0 || fault.error.code.closes_connection() {
-            warn!(peer = %self.peer, reason = ?fault.to_string(), "closing an AMQP connection");
-            return self.refuse(fault);
-        }
-        info!(peer = %self.peer, channel, reason = ?fault.to_string(), "closing an AMQP channel");
-        self.close_channel(channel, Slot::Closing);
-        fault.encode(channel, self.shared.output.frames());
-    }
-
-    fn refuse(&mut self, fault: &Fault) {
-        self.close_all_channels();
-        if self.state == State::Open {
-            fault.encode(0, self.shared.output.frames());
-            self.enter(State::Refusing);
-        }
-    }
-
-    fn close_channel(&mut self, number: u16, successor: Slot) {
-        if let Slot::Open(mut channel) = self.channels.replace(number, successor) {
-            channel.release(&mut self.shared);
-            self.shared.committing.retain(|other| *other != number);
-            self.shared.throttle.forget(|consumer| channel_of(consumer) == number);
-            self.shared.give_back_unsent(|consumer| channel_of(consumer) == number);
-        }
-    }
-
-    fn close_all_channels(&mut self) {
-        for number in self.channels.open_numbers() {
-            self.close_channel(number, Slot::Closing);
-        }
-        self.shared.give_back_unsent(|_| true);
-        self.shared.operations.clear();
-        self.parked.clear();
-        self.parked_len = 0;
     }
 }

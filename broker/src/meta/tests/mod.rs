@@ -19,7 +19,7 @@ pub fn seeded(cases: u32) -> Config {
 /// Nodes `n1` and up, each in its first boot.
 pub fn cluster(nodes: u32) -> Topology {
     let mut topology = Topology::default();
-    topology.run(first_changes("n1", "host:1"));
+    topology.run(first_changes("n1", "host:1", Some(Default::default())));
     (1..=nodes).for_each(|node| topology.run([add_member(node, 0), started(node, 1)]));
     topology
 }

@@ -1,5 +1,8 @@
 //! This node's copy of one queue: its contents, its log, and the leader's role when it has it.
 
+mod role;
+mod room;
+
 use std::sync::Arc;
 
 use leveret_cluster::raft::{self, Group, Millis};
@@ -18,7 +21,7 @@ use super::store::Done;
 use crate::engine::Context;
 use crate::engine::api::QueueStatus;
 use crate::ids::{NodeId, QueueId, ReplicaId};
-use crate::meta::{Change, QueueDef, Replicas};
+use crate::meta::{QueueDef, Replicas};
 
 const PRUNE_EVERY: Millis = 2000;
 
@@ -106,17 +109,6 @@ impl Replica {
             Log::Local(_) => None,
             Log::Raft(group) => Some(group.replica()),
         }
-    }
-
-    /// Makes a local queue the only voter of a new group, in place: its clients notice nothing.
-    pub fn replicate(&mut self, me: ReplicaId, context: &mut Context) {
-        let mut group = Group::found(log_id(self.def.id), me, &[me], &context.host);
-        if let Some((term, leader)) = &mut self.leader {
-            leader.on_replicated(group.last_index() + 1, &mut self.contents.machine);
-            group.advance(&mut self.contents, &mut context.host);
-            *term = group.term();
-        }
-        self.log = Log::Raft(Box::new(group));
     }
 
     pub fn redefine(&mut self, def: Arc<QueueDef>, now: Millis) {
@@ -242,77 +234,6 @@ impl Replica {
         [tidy_at, lead_at, retry_at, raft_at, repair_at, self.prune_at].into_iter().flatten().min()
     }
 
-    /// Lets Raft work, and takes or leaves the leader's role as it says.
-    fn advance_group(&mut self, context: &mut Context) {
-        let Some(group) = self.log.group() else { return };
-        group.advance(&mut self.contents, &mut context.host);
-        if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
-            leader.resign(context);
-        }
-        self.has_followed |= group.leader().is_some_and(|leader| leader != context.origin.node);
-        if self.leader.is_none() && group.is_established() {
-            let mut leader =
-                Leader::new(self.def.id, group.term(), Rules::of(&self.def), &mut self.contents, context.host.now);
-            tracing::debug!(queue = ?self.def.name, term = group.term(), "this node leads");
-            leader.announce(context);
-            if !self.has_followed {
-                leader.forget_use();
-            }
-            if self.is_stopping {
-                leader.retire(&self.contents.machine);
-            }
-            self.leader = Some((group.term(), Box::new(leader)));
-        }
-    }
-
-    /// Moves the group towards the replicas that the metadata wants.
-    fn steer(&mut self, context: &mut Context) {
-        let (Some(group), Some(replicas), Some(_)) = (self.log.group(), &self.def.placement.replicas, &self.leader)
-        else {
-            return;
-        };
-        if self.is_stopping {
-            group.hand_over(|_| true, &context.host);
-        } else {
-            group.steer(&replicas.wanted, &context.better_leaders, &context.host);
-        }
-        group.advance(&mut self.contents, &mut context.host);
-        let version = replicas.version;
-        self.retired.retain(|(replica, asked_at)| *asked_at == version && replicas.leaving.contains(replica));
-        for &replica in &replicas.leaving {
-            if group.is_rid_of(replica, &context.host) && !self.retired.contains(&(replica, version)) {
-                self.retired.push((replica, version));
-                context.changes.push(Change::RetireReplica { queue: self.def.id, replica, version });
-            }
-        }
-    }
-
-    pub fn rebase(&mut self, context: &mut Context) {
-        match &mut self.log {
-            Log::Local(log) => log.rebase(&mut self.contents, &mut context.host.ledger),
-            Log::Raft(group) => group.rebase(&mut self.contents, &mut context.host),
-        }
-    }
-
-    pub fn spill(&mut self, arrived_before: Millis, context: &mut Context) {
-        let Contents { machine, stores, .. } = &mut self.contents;
-        stores.iter_mut().for_each(|store| store.spill(self.def.id, arrived_before, machine, context));
-    }
-
-    /// Delivers no more, notes what was never delivered, and passes the lead on if it can.
-    pub fn stop(&mut self, context: &mut Context) {
-        self.is_stopping = true;
-        let Some((_, leader)) = &mut self.leader else { return };
-        let marks = leader.retire(&self.contents.machine);
-        if let Log::Local(log) = &self.log {
-            log.stop(context.origin.boot, marks, &mut context.host.ledger);
-        }
-    }
-
-    pub fn is_handing_over(&self) -> bool {
-        matches!(&self.log, Log::Raft(group) if group.leads() && !group.takes_proposals())
-    }
-
     /// Whether something waits for the node to have room again.
     pub fn is_held_up(&self) -> bool {
         self.catch_up.is_held_up() || self.leader.as_ref().is_some_and(|(_, leader)| leader.is_held_up())
@@ -320,38 +241,5 @@ impl Replica {
 
     pub fn message_count(&self) -> u64 {
         self.contents.machine.live.count()
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = u64> + '_ {
-        self.contents.stores.files()
-    }
-
-    /// One of each segment.
-    pub fn segment_ids(&self) -> impl Iterator<Item = u64> + '_ {
-        self.contents.stores.segment_ids()
-    }
-
-    pub fn verify(&mut self, id: u64, context: &mut Context) {
-        self.contents.stores.of(id).verify(self.def.id, id, context);
-    }
-
-    pub fn resident_bytes(&self) -> usize {
-        self.contents.stores.resident_bytes()
-    }
-
-    pub fn spillable_bytes(&self, arrived_before: Millis) -> usize {
-        self.contents.stores.iter().map(|store| store.spillable_bytes(arrived_before)).sum()
-    }
-
-    pub fn is_consumed(&self, now: Millis) -> bool {
-        const WITHIN: Millis = 100;
-        self.drained.0 + WITHIN > now
-    }
-
-    /// About how large a new base record would be.
-    pub fn base_bytes(&self) -> usize {
-        const EMPTY: usize = 256;
-        let unapplied = if let Log::Raft(group) = &self.log { group.unapplied_bytes() } else { 0 };
-        EMPTY + self.resident_bytes() + unapplied + self.contents.machine.bytes()
     }
 }
