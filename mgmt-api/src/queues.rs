@@ -63,13 +63,7 @@ pub struct QueueBody {
     durable: Flag,
     auto_delete: Flag,
     arguments: Table,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Placed {
-    #[serde(flatten)]
-    queue: QueueBody,
-    /// Where a new queue starts. By default, on the node that is asked.
+    /// Where a new queue starts. By default, and in an import always, on the node that is asked.
     node: Option<String>,
 }
 
@@ -175,12 +169,13 @@ async fn owner_of(inquiry: &Inquiry, queue: &QueueDef) -> Option<ConnectionRefer
 async fn declare(
     caller: Caller,
     Path((vhost, name)): Path<(String, String)>,
-    JsonBody(Placed { queue, node }): JsonBody<Placed>,
+    JsonBody(body): JsonBody<QueueBody>,
 ) -> ApiResult<StatusCode> {
     let (session, broker) = (caller.session(&vhost)?, caller.broker()?);
-    let home = node.filter(|node| !node.is_empty()).map(|node| running_node(&broker, &node)).transpose()?;
+    let home =
+        body.node.as_ref().filter(|node| !node.is_empty()).map(|node| running_node(&broker, node)).transpose()?;
     let existed = broker.topology().queue(&vhost, &name).is_some();
-    let declared = session.declare_queue(QueueDeclaration { home, ..queue.named(&name) }).await;
+    let declared = session.declare_queue(QueueDeclaration { home, ..body.named(&name) }).await;
     declared.map(|_| put_status(existed)).map_err(|error| failure(&caller, &vhost, &name, error))
 }
 

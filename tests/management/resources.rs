@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Node;
+use crate::support::{Node, wait_until};
 use crate::{assert_fields, column, escaped, expect, get, publish};
 
 #[test]
@@ -97,8 +97,7 @@ fn a_queue_shows_its_policies_its_drops_and_a_rate_once_there_is_one() {
     expect(&node, 201, "PUT", "/api/policies/%2f/p", policy(json!({ "max-length": 5, "message-ttl": 600_000 })));
     expect(&node, 201, "PUT", "/api/operator-policies/%2f/o", policy(json!({ "max-length": 1 })));
     expect(&node, 201, "PUT", "/api/queues/%2f/q", json!({}));
-    let first = get(&node, "/api/queues/%2f/q");
-    assert_eq!(first["message_stats"], json!({ "publish": 0, "deliver_get": 0, "redeliver": 0, "ack": 0 }));
+    assert_eq!(get(&node, "/api/queues/%2f/q")["message_stats"], Value::Null);
 
     ["dropped", "kept"].into_iter().for_each(|payload| publish(&node, "q", payload));
     let second = get(&node, "/api/queues/%2f/q");
@@ -107,6 +106,7 @@ fn a_queue_shows_its_policies_its_drops_and_a_rate_once_there_is_one() {
         "messages": 1, "message_bytes": 4, "messages_dropped": { "maxlen": 1 },
     });
     assert_fields(&second, expected);
-    assert!(second["message_stats"]["publish_details"]["rate"].as_f64().unwrap() > 0.0, "{second}");
+    let rate = || get(&node, "/api/queues/%2f/q")["message_stats"]["publish_details"]["rate"].as_f64().unwrap();
+    wait_until("a rate", || rate() > 0.0);
     assert_eq!(get(&node, "/api/overview")["message_stats"]["publish"], 2);
 }
