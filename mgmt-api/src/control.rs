@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use axum::Json;
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
 use leveret_broker::node::{Facts, Node, Setting, Watermark};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -118,15 +118,7 @@ async fn join_cluster(Operator(node): Operator, JsonBody(join): JsonBody<JoinReq
     done(node.join_cluster(&join.seed, join.force).await)
 }
 
-async fn join(
-    Administrator(caller): Administrator,
-    headers: HeaderMap,
-    JsonBody(join): JsonBody<JoinRequest>,
-) -> ApiResult<StatusCode> {
-    // A form on another site can have a browser send its stored login, but not with this type.
-    if !headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json")) {
-        return Err(ApiError::BadRequest("this route needs the header Content-Type: application/json".into()));
-    }
+async fn join(Administrator(caller): Administrator, JsonBody(join): JsonBody<JoinRequest>) -> ApiResult<StatusCode> {
     tracing::info!(by = ?caller.login.name(), seed = ?join.seed, "asked to join a cluster");
     done(caller.node.join_while_serving(&join.seed, join.force).await)
 }

@@ -89,6 +89,20 @@ async fn a_wiped_founder_founds_nothing_and_joins_once_its_old_self_is_forgotten
 }
 
 #[test]
+fn a_node_that_has_run_alone_keeps_its_cluster_and_joins_its_peers_after_a_reset() {
+    let ([mut first, mut second], config) = peers();
+    first.up();
+    second.up();
+    second.terminate();
+    second.up_with(&config);
+    wait_until("the warning", || second.log().contains("looks for no peers"));
+    for command in ["stop_app", "reset", "start_app"] {
+        second.ctl(&[command]).success();
+    }
+    wait_for_one_cluster(&mut [first, second]);
+}
+
+#[test]
 fn replicated_queues_that_the_founder_loads_spread_to_those_that_join() {
     let (mut nodes, config) = peers::<3>();
     let definitions = json!({

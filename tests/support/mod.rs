@@ -41,3 +41,15 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub async fn in_time<T>(what: &str, future: impl IntoFuture<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
+
+/// A node that does not run yet, so that its files can be written first.
+pub fn unstarted() -> Node {
+    Node::new(&Home::new(), "leveret")
+}
+
+pub fn start_with(mut node: Node, config: &str) -> Node {
+    node.spawn(&mut node.command_with(config));
+    wait_until("the node to serve", || node.log().contains("serving AMQP") || node.log().contains("Error: "));
+    assert!(!node.log().contains("Error: "));
+    node
+}

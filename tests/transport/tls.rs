@@ -33,6 +33,15 @@ fn messages_of_any_size_cross_either_version_and_the_close_is_clean() {
 }
 
 #[test]
+fn the_health_check_knows_when_the_certificate_ends() {
+    let (node, _) = start_with_tls("");
+    let check = |within| node.http("GET", &format!("/api/health/checks/certificate-expiration/{within}"), None);
+    assert_eq!(["1/years", "1/eons", "-1/days"].map(|within| check(within).0), [200, 400, 400]);
+    let (status, failure) = check("4000000000/years");
+    assert_eq!((status, &failure["expired"][0]["port"]), (503, &tls_port(&node).into()));
+}
+
+#[test]
 fn a_node_can_serve_tls_1_3_and_nothing_else() {
     let (node, authority) = start_with_tls("listeners.tcp = none\nssl_options.versions.1 = tlsv1.3");
     let port = tls_port(&node);
@@ -150,7 +159,7 @@ fn a_setting_that_cannot_be_honoured_stops_the_start_and_names_its_line() {
         (with("").replace("key.pem", "cert.pem"), 3, "no private key"),
         (with("").replace("key.pem", "other.pem"), 3, "not the certificate's key"),
         (with("").replace("ca.pem", "key.pem"), 4, "no certificate"),
-        (format!("listeners.ssl.1 = {}", node.http_port()), 1, "a port of its own"),
+        (with("").replace(&tls_port(&node).to_string(), &node.http_port().to_string()), 1, "a port of its own"),
         ("listeners.tcp = none".into(), 1, "listeners.ssl.default"),
     ] {
         let finished = Finished::run(&mut node.command_with(&config));

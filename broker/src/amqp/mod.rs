@@ -18,14 +18,15 @@ mod requests;
 mod socket;
 
 use std::collections::BTreeSet;
-use std::future::pending;
 use std::sync::Arc;
 
+use futures_util::future::select_all;
 use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::JoinSet;
 
 pub use self::handshake::Mechanism;
+pub use self::limits::{BODY_MAX, CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HEARTBEAT_SECONDS};
 use self::publish::Shelter;
 use self::socket::{Arrival, Surroundings};
 use crate::Broker;
@@ -50,28 +51,23 @@ impl Default for Admission {
 }
 
 pub struct Listeners {
-    pub plain: Option<TcpListener>,
-    pub secure: Option<(TcpListener, Tls)>,
+    /// At least one.
+    pub sockets: Vec<(Option<Tls>, TcpListener)>,
     pub gate: Gate,
 }
 
 impl Listeners {
-    async fn accept(&self) -> (Arrival, OwnedSemaphorePermit) {
-        let on = async |listener: Option<&TcpListener>, tls: Option<&Tls>| {
-            let Some(listener) = listener else { return pending().await };
-            let (socket, peer, place) = self.gate.accept(listener).await;
-            (Arrival { socket, peer, tls: tls.cloned() }, place)
-        };
-        let (secure, tls) = self.secure.as_ref().map(|(listener, tls)| (listener, tls)).unzip();
-        tokio::select! {
-            accepted = on(self.plain.as_ref(), None) => accepted,
-            accepted = on(secure, tls) => accepted,
-        }
+    async fn accept(&mut self) -> (Arrival, OwnedSemaphorePermit) {
+        // The first is preferred, so they take turns at being first.
+        self.sockets.rotate_left(1);
+        let accepts = self.sockets.iter().map(|(_, listener)| Box::pin(self.gate.accept(listener)));
+        let ((socket, peer, place), index, _) = select_all(accepts).await;
+        (Arrival { socket, peer, tls: self.sockets[index].0.clone() }, place)
     }
 }
 
 /// Accepts until `stop` turns true, then closes each connection with 320 and waits a little for them to settle.
-pub async fn serve(listeners: Listeners, admission: Admission, broker: Broker, stop: watch::Receiver<bool>) {
+pub async fn serve(mut listeners: Listeners, admission: Admission, broker: Broker, stop: watch::Receiver<bool>) {
     let mut connections = JoinSet::new();
     let mut stopping = std::pin::pin!(socket::stopped(stop.clone()));
     let (announcer, dispossessed) = watch::channel(BTreeSet::new());

@@ -10,10 +10,10 @@ use tracing::{error, info, warn};
 use super::furnishing::{furnish, furnish_when_possible};
 use super::identity::Identity;
 use super::ports::Reserved;
-use super::{Memory, Node, Phase, Port, Service, failure};
+use super::{Memory, Node, Phase, Port, Service, failure, formation};
 use crate::amqp::Listeners;
 use crate::ids::{NodeId, Origin};
-use crate::meta::{Change, Topology};
+use crate::meta::{self, Change, Topology};
 use crate::runtime::Setup;
 use crate::{Broker, Error, amqp};
 
@@ -64,7 +64,7 @@ impl App {
         let hello = Hello { cluster, node: identity.node, boot };
         let (links, events) = Links::new(hello, name.clone(), node.0.dialer.clone());
         let store_dir = node.0.folder.store(cluster);
-        let found = || settings.furnishing.first_changes(name, &address, settings.house_rules.default_queue_type);
+        let found = || meta::first_changes(name, &address, settings.furnishing.defaults());
         let setup = Setup {
             store_dir: store_dir.clone(),
             origin,
@@ -122,6 +122,7 @@ async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: 
         Err(error) => return node.abandon(broker.origin(), Phase::Failed(error)),
     };
     node.0.settings.ports_of(Service::Amqp).for_each(|port| info!("serving {port}"));
+    formation::warn_if_alone(&node, &broker);
     let chores = async {
         if !is_furnished {
             furnish_when_possible(&node, &broker).await;

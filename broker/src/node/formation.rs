@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{Node, Phase, join};
+use crate::Broker;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LAST_PAUSE: Duration = Duration::from_millis(500);
@@ -187,6 +188,17 @@ fn standing(node: &Node) -> Standing {
         false => Stage::Member { is_serving: matches!(status.phase, Phase::Serving(_)) },
     };
     Standing { name: node.name(), cluster: status.identity.cluster, stage }
+}
+
+/// A node that ran once without its list of peers has a cluster of its own, which its operator will not expect.
+pub(super) fn warn_if_alone(node: &Node, broker: &Broker) {
+    let expects_others = node.0.settings.peers.as_ref().is_some_and(|peers| match &peers.directory {
+        Directory::Listed(names) => names.iter().any(|name| name.to_string() != node.0.name),
+        Directory::Dns(_) => peers.least > 1,
+    });
+    if expects_others && broker.origin().boot > 1 && broker.topology().members().count() == 1 {
+        warn!("this node is a cluster of one, and looks for no peers because it has data; to join them, reset it");
+    }
 }
 
 pub(super) async fn answer(node: &Node, mut stream: Stream) {

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tracing::{error, info, warn};
 
 use super::{Node, blocking, failure};
-use crate::meta::{Change, Hashing, PasswordHash, Permission, QueueKind, UserUpdate, VhostUpdate};
+use crate::meta::{Defaults, QueueKind};
 use crate::ops::{Definition, Login};
 use crate::{Broker, Error};
 
@@ -23,33 +23,14 @@ pub struct Furnishing {
 #[derive(Clone)]
 pub enum Contents {
     /// For a new cluster only.
-    Defaults { vhost: String, user: String, password: String, tags: Vec<String>, permission: Permission },
+    Defaults(Defaults),
     /// A JSON file, or a folder of them.
     Files { path: PathBuf, skip_if_unchanged: bool },
 }
 
 impl Furnishing {
-    /// What a cluster that the node `name` founds begins with.
-    pub(super) fn first_changes(&self, name: &str, address: &str, queue_type: QueueKind) -> Vec<Change> {
-        let mut changes = vec![
-            Change::AddMember { name: name.into(), address: address.into(), join_token: 0 },
-            Change::SetClusterName { name: self.cluster_name.as_deref().unwrap_or(name).into() },
-        ];
-        if let Contents::Defaults { vhost, user, password, tags, permission } = self.contents.clone() {
-            let (description, default_queue_type) = (Some("Default virtual host".into()), Some(queue_type));
-            let password = Some(PasswordHash::new(Hashing::default(), password.as_bytes()));
-            changes.extend([
-                Change::PutVhost(VhostUpdate {
-                    name: vhost[..].into(),
-                    description,
-                    default_queue_type,
-                    ..Default::default()
-                }),
-                Change::PutUser(UserUpdate { name: user[..].into(), password, tags: Some(tags), must_exist: None }),
-                Change::SetPermission { vhost: vhost.into(), user: user.into(), permission },
-            ]);
-        }
-        changes
+    pub(super) fn defaults(&self) -> Option<Defaults> {
+        if let Contents::Defaults(defaults) = &self.contents { Some(defaults.clone()) } else { None }
     }
 }
 

@@ -47,7 +47,7 @@ impl Lifecycle {
 impl Node {
     /// Starts the app unless it runs, and waits until the AMQP port opens or someone stops the app again.
     pub async fn start(&self) -> Result<(), Error> {
-        self.to_the_end(|node| async move { node.launch(&mut *node.0.lifecycle.lock().await).await }).await?;
+        self.to_the_end(Self::launch).await?;
         match self.after_start().await {
             Phase::Failed(error) => Err(error),
             _ => Ok(()),
@@ -58,7 +58,7 @@ impl Node {
     pub async fn start_app(&self) -> Result<(), Error> {
         let late =
             |_| failure(format!("{} has not heard from its cluster yet; it serves as soon as it has", self.0.name));
-        self.to_the_end(|node| async move { node.launch(&mut *node.0.lifecycle.lock().await).await }).await?;
+        self.to_the_end(Self::launch).await?;
         tokio::time::timeout(START_TIME, self.serving()).await.map_err(late)?.map(drop)
     }
 
@@ -139,7 +139,8 @@ impl Node {
         self.save(Identity { left: Some(self.cluster_id()), ..Identity::new(self.name()) }).await
     }
 
-    async fn launch(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+    async fn launch(self) -> Result<(), Error> {
+        let mut lifecycle = self.0.lifecycle.lock().await;
         if lifecycle.app.is_some() || lifecycle.formation.is_some() {
             return Ok(());
         }
@@ -149,7 +150,7 @@ impl Node {
                 lifecycle.formation = Some(tokio::spawn(formation::form(self.clone(), peers)).abort_handle());
                 Ok(())
             }
-            None => self.run_app(lifecycle).await,
+            None => self.run_app(&mut lifecycle).await,
         }
     }
 

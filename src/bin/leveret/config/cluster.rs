@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use anyhow::{Result, ensure};
-use leveret_broker::meta::{Permission, User};
+use leveret_broker::meta::{Defaults, Permission, QueueKind};
 use leveret_broker::node::{Contents, Directory, Furnishing, Peers};
 use leveret_cluster::home::NodeName;
 
@@ -48,10 +48,10 @@ fn peer(text: &str, own: &NodeName) -> Result<NodeName> {
     }
 }
 
-pub fn furnishing(sheet: &mut Sheet) -> Result<Furnishing> {
+pub fn furnishing(sheet: &mut Sheet, queue_type: QueueKind) -> Result<Furnishing> {
     let files = sheet.take_first(&["definitions.local.path", "load_definitions", "management.load_definitions"]);
     let contents = match files {
-        None => defaults(sheet)?,
+        None => Contents::Defaults(Defaults { queue_type, ..defaults(sheet)? }),
         Some(entry) => {
             let path = entry.path()?;
             File::open(&path).map_err(|error| entry.error(format_args!("cannot read {}: {error}", path.display())))?;
@@ -62,29 +62,31 @@ pub fn furnishing(sheet: &mut Sheet) -> Result<Furnishing> {
     Ok(Furnishing { cluster_name: sheet.get("cluster_name", values::name)?, contents })
 }
 
-fn defaults(sheet: &mut Sheet) -> Result<Contents> {
+fn defaults(sheet: &mut Sheet) -> Result<Defaults> {
+    let usual = Defaults::default();
     let password = |text: &str| {
         ensure!(!text.is_empty(), "the password is empty");
         ensure!(!text.starts_with("encrypted:"), "Leveret cannot decrypt values; use $(VARIABLE) to keep it elsewhere");
         Ok(text.to_owned())
     };
     let pattern = |text: &str| plainly(Permission::check_pattern(text)).map(|()| text.to_owned());
-    let mut pattern_for = |right| sheet.get_or(&format!("default_permissions.{right}"), ".*", pattern);
-    let permission =
-        Permission { configure: pattern_for("configure")?, write: pattern_for("write")?, read: pattern_for("read")? };
-    let (named, mut tags) = (sheet.take_family("default_user_tags."), Vec::new());
-    if named.is_empty() {
-        sheet.assume("default_user_tags.administrator", true);
-        tags.push("administrator".to_owned());
-    }
+    let permission = Permission {
+        configure: sheet.get_or("default_permissions.configure", usual.permission.configure, pattern)?,
+        write: sheet.get_or("default_permissions.write", usual.permission.write, pattern)?,
+        read: sheet.get_or("default_permissions.read", usual.permission.read, pattern)?,
+    };
+    let named = sheet.take_family("default_user_tags.");
+    let mut tags = if named.is_empty() { usual.tags } else { Vec::new() };
+    tags.iter().for_each(|tag| sheet.assume(&format!("default_user_tags.{tag}"), true));
     for (tag, entry) in named {
         tags.extend(entry.parse(values::flag)?.then_some(tag));
     }
-    Ok(Contents::Defaults {
-        vhost: sheet.get_or("default_vhost", "/", values::name)?,
-        user: sheet.get_or("default_user", User::GUEST, values::name)?,
-        password: sheet.get_or("default_pass", User::GUEST, password)?,
+    Ok(Defaults {
+        vhost: sheet.get_or("default_vhost", usual.vhost, values::name)?,
+        user: sheet.get_or("default_user", usual.user, values::name)?,
+        password: sheet.get_or("default_pass", usual.password, password)?,
         tags,
         permission,
+        ..usual
     })
 }

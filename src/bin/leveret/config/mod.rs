@@ -82,16 +82,17 @@ impl Config {
         sheet.assume("data_dir", data_dir.display());
         let Ports { cluster_address, ports, verifies_clients } = ports::read(&mut sheet, mode)?;
         let log = logging::read(&mut sheet, &home, &node, mode)?;
+        let house_rules = clients::house_rules(&mut sheet)?;
         let settings = Settings {
             advertise: sheet.get("advertise", values::host)?,
             http_headers: ports::http_headers(&mut sheet)?,
             admission: login::read(&mut sheet, verifies_clients)?,
-            house_rules: clients::house_rules(&mut sheet)?,
             max_connections: clients::max_connections(&mut sheet)?,
             watermark: clients::watermark(&mut sheet)?,
             disk_free_limit: clients::disk_free_limit(&mut sheet)?,
             peers: cluster::peers(&mut sheet, &node)?,
-            furnishing: cluster::furnishing(&mut sheet)?,
+            furnishing: cluster::furnishing(&mut sheet, house_rules.default_queue_type)?,
+            house_rules,
             home,
             node,
             data_dir,

@@ -52,6 +52,8 @@ pub fn read(sheet: &mut Sheet, mode: Mode) -> Result<Ports> {
     let ip = sheet.get("distribution.listener.interface", values::ip)?.unwrap_or(plan.bind);
     let number = sheet.take_first(&["cluster.tcp.port", "distribution.listener.port_range.min"]);
     let cluster_address = SocketAddr::new(ip, plan.port_or_offset(number.as_ref(), CLUSTER_OFFSET, "--cluster-port")?);
+    // Only the first port of the range is tried.
+    sheet.take("distribution.listener.port_range.max").into_iter().for_each(|entry| sheet.pass_over(entry));
     sheet.assume("cluster.tcp.port", cluster_address.port());
     plan.ports.push((Port::new(Service::Cluster, cluster_address), number));
 
@@ -81,7 +83,7 @@ impl Plan {
         let (is_overruled, bind) = (bind.is_some_and(|entry| !entry.is_in_a_file()), ip.or(first_ip));
         let bind = bind.unwrap_or(Ipv4Addr::LOCALHOST.into());
         if let Some(entry) = port {
-            listeners.drain(..).filter_map(|(.., entry)| entry).for_each(|entry| sheet.pass_over(entry));
+            listeners.drain(..).filter_map(|(.., entry)| entry).for_each(|entry| sheet.overrule(&entry));
             listeners.push((first_ip, entry.parse(values::port)?, Some(entry)));
         } else if listeners.is_empty() {
             sheet.assume("port", AMQP_PORT);

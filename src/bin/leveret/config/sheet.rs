@@ -91,8 +91,13 @@ impl Sheet {
 
     /// For an entry that was taken, and turns out to have no effect.
     pub fn pass_over(&mut self, entry: Entry) {
-        self.effective.remove(&entry.key);
+        self.overrule(&entry);
         self.passed_over.push(entry);
+    }
+
+    /// For an entry that was taken, and is beaten by one with another key.
+    pub fn overrule(&mut self, entry: &Entry) {
+        self.effective.remove(&entry.key);
     }
 
     /// For an entry that asks for more than there can be.
