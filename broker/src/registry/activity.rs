@@ -164,7 +164,7 @@ impl Drop for Meter {
 pub struct ChannelCounts([u64; Self::COUNTERS.len()]);
 
 impl ChannelCounts {
-    /// Those that a channel counts for each message, which are the first of [`Counter`].
+    /// Those that a channel counts. They must be the first of [`Counter`], whose numbers are the indexes here.
     const COUNTERS: [Counter; 13] = {
         use Counter::*;
         [

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use leveret_broker::Broker;
 use leveret_broker::node::Node;
@@ -16,8 +15,6 @@ use super::series::Second;
 
 const FOLDER: &str = "history";
 const FORMAT: u32 = 1;
-const READ_TIME: Duration = Duration::from_secs(5);
-const WRITE_TIME: Duration = Duration::from_secs(10);
 /// sled gives space back slowly, so a store is written anew once it is this much, and this many times, too large.
 const SLACK_BYTES: u64 = 2 << 20;
 const SLACK_FACTOR: u64 = 3;
@@ -55,7 +52,7 @@ impl Archive {
         if !self.folder.try_exists()? {
             return Ok(None);
         }
-        let bytes = archivist::send(&self.folder, encode(&Errand::Read), READ_TIME).await?;
+        let bytes = archivist::send(&self.folder, encode(&Errand::Read)).await?;
         let (cluster, topology) = (self.cluster, broker.topology());
         let decode = move || {
             let entries: Vec<(&[u8], &[u8])> = postcard::from_bytes(&bytes)?;
@@ -101,7 +98,7 @@ impl Writing {
 
     /// Returns whether it was written.
     pub async fn carry_out(self) -> bool {
-        let written = archivist::send(&self.folder, self.errand, WRITE_TIME).await;
+        let written = archivist::send(&self.folder, self.errand).await;
         written.inspect_err(|error| warn!(reason = ?error.to_string(), "cannot save the history of rates")).is_ok()
     }
 }

@@ -16,6 +16,8 @@ use tokio::process::Command;
 
 const FLAG: &str = "--history-store";
 const STORE: &str = "sled";
+/// The child ends itself, since its node may be gone by then.
+const LIFETIME: Duration = Duration::from_secs(10);
 const CACHE_BYTES: u64 = 1 << 20;
 /// sled's unit of disk space.
 const SEGMENT_BYTES: usize = 64 << 10;
@@ -34,6 +36,11 @@ pub enum Errand {
 pub fn run_if_archivist() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     arguments.next().filter(|first| first == FLAG)?;
+    std::thread::spawn(|| {
+        std::thread::sleep(LIFETIME);
+        eprintln!("sled did not finish in {LIFETIME:?}; is the disk full?");
+        std::process::exit(1);
+    });
     let outcome = serve(Path::new(&arguments.next()?)).inspect_err(|error| eprintln!("{error}"));
     Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -79,9 +86,9 @@ fn serve(folder: &Path) -> Result<(), Box<dyn Error>> {
 }
 
 /// `errand` is an encoded [`Errand`]. Returns the encoded list of what was read.
-pub async fn send(folder: &Path, errand: Bytes, limit: Duration) -> io::Result<Bytes> {
+pub async fn send(folder: &Path, errand: Bytes) -> io::Result<Bytes> {
     let mut command = Command::new(own_program()?);
-    command.arg(FLAG).arg(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.arg0("leveret").arg(FLAG).arg(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // In a group of its own, a Ctrl-C for the node does not interrupt it.
     command.kill_on_drop(true).process_group(0);
     let mut child = tokio::task::spawn_blocking(move || command.spawn()).await??;
@@ -91,10 +98,13 @@ pub async fn send(folder: &Path, errand: Bytes, limit: Duration) -> io::Result<B
         }
         child.wait_with_output().await
     };
-    let output = tokio::time::timeout(limit, exchange).await??;
+    let output = tokio::time::timeout(LIFETIME + Duration::from_secs(1), exchange).await??;
     if output.status.success() {
         return Ok(output.stdout);
     }
+    // It will not be trusted again, and messages may need its room.
+    let store = folder.join(STORE);
+    tokio::task::spawn_blocking(|| fs::remove_dir_all(store).ok()).await?;
     let complaint: String = String::from_utf8_lossy(&output.stderr).trim().chars().take(300).collect();
     Err(io::Error::other(format!("{complaint} ({})", output.status)))
 }
