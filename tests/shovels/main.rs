@@ -7,6 +7,7 @@ mod failures;
 #[allow(dead_code, unused_imports, reason = "the transport tests use the rest")]
 #[path = "../transport/link.rs"]
 mod link;
+mod migration;
 mod moving;
 mod rights;
 #[path = "../support/mod.rs"]
@@ -14,21 +15,9 @@ mod support;
 
 use serde_json::{Value, json};
 use support::client::Client;
-use support::{Home, Node, in_time, wait_for};
+use support::{Node, start_with, unstarted, wait_for};
 
 const LOCAL: &str = "amqp://";
-
-fn unstarted() -> Node {
-    Node::new(&Home::new(), "leveret")
-}
-
-fn start_with(mut node: Node, config: &str) -> Node {
-    let file = node.home.path().join("leveret.conf");
-    std::fs::write(&file, config).unwrap();
-    node.spawn(node.command().arg("--config").arg(file));
-    support::wait_until("the node to serve", || node.log().contains("serving AMQP"));
-    node
-}
 
 /// A shovel from one queue to another, with `more` keys.
 fn between(source: (&str, &str), destination: (&str, &str), more: Value) -> Value {
@@ -69,7 +58,7 @@ fn wait_for_length(node: &Node, queue: &str, length: u64) {
 }
 
 async fn client_with(node: &Node, queues: &[&str]) -> Client {
-    let client = in_time("a client", node.client()).await;
+    let client = node.client().await;
     for queue in queues {
         client.declare(queue).await;
     }

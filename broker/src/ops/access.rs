@@ -82,12 +82,19 @@ impl Broker {
         let known = self.topology().user(user).cloned();
         // An unknown name costs a hash too, so that the time taken does not tell which names exist.
         let accepted = known.as_ref().map_or(&PasswordHash::default(), |user| &user.password).accepts(password);
-        log_in(user, known.filter(|_| accepted), loopback)
+        self.log_in(user, known.filter(|_| accepted), loopback)
     }
 
     /// For a name that the transport has proved, by a client certificate.
     pub fn authenticate_external(&self, user: &str, loopback: bool) -> Result<Login, Error> {
-        log_in(user, self.topology().user(user).cloned(), loopback)
+        self.log_in(user, self.topology().user(user).cloned(), loopback)
+    }
+
+    /// For work that goes on in the name of whoever ordered it, such as a shovel.
+    pub fn login_on_behalf_of(&self, name: &str) -> Result<Login, Error> {
+        let user = self.topology().user(name).map(|user| Login { user: user.clone(), holds_cookie: false });
+        let found = user.or_else(|| Some(Login::cookie_holder()).filter(|holder| holder.name() == name));
+        found.ok_or_else(|| Error::access_refused(format!("user '{name}' does not exist")))
     }
 
     pub(super) fn admit(&self, login: &Login, topology: &Topology, vhost: &Vhost, connects: bool) -> Result<(), Error> {
@@ -96,7 +103,7 @@ impl Broker {
         if !login.may_enter(vhost) {
             return Err(not_allowed(refusal()));
         }
-        if !connects {
+        if !connects || login.holds_cookie {
             return Ok(());
         }
         let in_vhost = || registry.of_vhost(&vhost.name).connections;
@@ -108,15 +115,15 @@ impl Broker {
             Err(not_allowed(format!("connection refused for user '{user}': user connection limit ({most}) is reached")))
         })
     }
-}
 
-fn log_in(name: &str, proved: Option<Arc<User>>, loopback: bool) -> Result<Login, Error> {
-    match proved {
-        None => Err(Error::access_refused(format!("user '{name}' - invalid credentials"))),
-        Some(_) if name == User::GUEST && !loopback => {
-            Err(Error::access_refused(format!("user '{name}' can only connect via localhost")))
+    fn log_in(&self, name: &str, proved: Option<Arc<User>>, loopback: bool) -> Result<Login, Error> {
+        match proved {
+            None => Err(Error::access_refused(format!("user '{name}' - invalid credentials"))),
+            Some(_) if !loopback && self.house_rules().loopback_users.iter().any(|user| user == name) => {
+                Err(Error::access_refused(format!("user '{name}' can only connect via localhost")))
+            }
+            Some(user) => Ok(Login { user, holds_cookie: false }),
         }
-        Some(user) => Ok(Login { user, holds_cookie: false }),
     }
 }
 
@@ -160,7 +167,8 @@ impl Session {
 
     /// By the user's tags as they are now.
     pub fn may_impersonate(&self) -> bool {
-        self.login().user_in(&self.0.broker.topology()).is_some_and(|user| user.has_tag("impersonator"))
+        let (login, topology) = (self.login(), self.0.broker.topology());
+        login.holds_cookie || login.user_in(&topology).is_some_and(|user| user.has_tag("impersonator"))
     }
 
     /// A message's `user_id` property must be its publisher's name, unless that user may impersonate others.

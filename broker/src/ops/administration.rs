@@ -8,7 +8,7 @@ use super::{
 };
 use crate::meta::{
     Applied, Change, Limit, Limited, Mirroring, Name, Outcome, Parameter, Permission, Policy, RESERVED_PREFIX, Tier,
-    TopicPermission, Topology, Touched, UserUpdate, VhostUpdate,
+    TopicPermission, Topology, UserUpdate, VhostUpdate,
 };
 use crate::{Broker, Error};
 
@@ -117,22 +117,10 @@ impl Broker {
     /// Defines all of them in order, or none.
     pub async fn import(&self, login: &Login, definitions: Vec<Definition>) -> Result<(), Error> {
         login.require(Role::Administrator)?;
-        let broker = self.clone();
-        let rehearsal = tokio::task::spawn_blocking(move || broker.rehearse(definitions));
+        let rehearsal = self.rehearsal();
+        let rehearsal = tokio::task::spawn_blocking(move || rehearsal.changes_for(definitions));
         let changes = rehearsal.await.map_err(|_| super::unavailable("the node is stopping"))??;
         self.administer(login, Change::Together(changes)).await.map(drop)
-    }
-
-    /// Each definition is validated against what those before it have made.
-    fn rehearse(&self, definitions: Vec<Definition>) -> Result<Vec<Change>, Error> {
-        let (mut draft, mut changes) = (Topology::clone(&self.topology()), Vec::new());
-        for definition in definitions {
-            if let Some(change) = definition.validate(self, &draft)? {
-                draft.apply(change.clone(), &mut Touched::default())?;
-                changes.push(change);
-            }
-        }
-        Ok(changes)
     }
 
     async fn administer(&self, login: &Login, change: Change) -> Outcome {

@@ -163,6 +163,13 @@ pub fn invalid_argument(queue: Resource, name: &str, fault: &str) -> Error {
     Error::precondition_failed(format!("invalid arg '{name}' for {queue}: {fault}"))
 }
 
+pub fn is_policy_key(tier: Tier, name: &str) -> bool {
+    match tier {
+        Tier::User => shape_of(name, PolicyKey).is_some(),
+        Tier::Operator => OPERATOR_KEYS.contains(&name),
+    }
+}
+
 /// A key that is not known is refused, since it is most likely misspelt.
 pub fn check_policy(tier: Tier, Policy { definition, apply_to, .. }: &Policy) -> Result<(), String> {
     if definition.is_empty() {
@@ -171,11 +178,7 @@ pub fn check_policy(tier: Tier, Policy { definition, apply_to, .. }: &Policy) ->
     if tier == Tier::Operator && *apply_to == ApplyTo::Exchanges {
         return Err("an operator policy applies to queues only".to_owned());
     }
-    let is_known = |name: &str| match tier {
-        Tier::User => shape_of(name, PolicyKey).is_some(),
-        Tier::Operator => OPERATOR_KEYS.contains(&name),
-    };
-    let unknown: Vec<_> = names(definition).filter(|name| !is_known(name)).collect();
+    let unknown: Vec<_> = names(definition).filter(|name| !is_policy_key(tier, name)).collect();
     if !unknown.is_empty() {
         return Err(format!("{unknown:?} are not recognised policy settings"));
     }

@@ -48,7 +48,9 @@ impl Command {
                 for shovel in shovels.iter_mut().filter(|shovel| shovel["blocked_status"] == "blocked") {
                     shovel["state"] = "blocked".into();
                 }
-                return Ok(output.fields(&COLUMNS.map(|it| it.0), &COLUMNS.map(|it| it.1), shovels)?);
+                let row =
+                    |shovel: &Value| COLUMNS.map(|(_, field)| shovel.get(field).cloned().unwrap_or("".into())).into();
+                return Ok(output.table(&COLUMNS.map(|(column, _)| column), shovels.iter().map(row).collect())?);
             }
             Self::DeleteShovel { name } => (name, "Deleting", None),
             Self::RestartShovel { name } => (name, "Restarting", Some("restart")),

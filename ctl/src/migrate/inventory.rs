@@ -56,7 +56,7 @@ impl Inventory {
 
     pub fn product(&self) -> String {
         let text = |field: &str| self.overview[field].as_str();
-        format!("{} {}", text("product_name").unwrap_or("RabbitMQ"), text("rabbitmq_version").unwrap_or_default())
+        format!("{} {}", text("product_name").unwrap_or("RabbitMQ"), text("product_version").unwrap_or_default())
     }
 
     /// As the node wants to be told them, and the others that hold messages.

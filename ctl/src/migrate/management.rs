@@ -36,7 +36,7 @@ impl<'a> Management<'a> {
         let Source { management, user, .. } = self.source;
         let answer = timeout(self.patience, self.exchange(path)).await.context("no answer; see --timeout").flatten();
         let (status, body) = answer.with_context(|| {
-            format!("cannot reach the management API at {management}; is the plugin rabbitmq_management enabled there?")
+            format!("cannot reach {management}, where the plugin rabbitmq_management should be serving")
         })?;
         match status {
             StatusCode::OK => {

@@ -37,7 +37,7 @@ pub async fn run(migration: &Migration, link: &Arc<Link>, queue: &Queue, stop: w
     let mut sink = Restoring { broker: migration.broker.clone(), session, queue: queue.name.as_str().into() };
 
     let window = (WINDOW_BYTES / queue.mean_bytes.unwrap_or(ASSUMED_MESSAGE_BYTES).max(1)).clamp(2, MAX_WINDOW) as u16;
-    let (channel, name, left) = (link.channel().await?, short(&queue.name)?, queue.backlog.ready);
+    let (channel, name, left) = (link.channel().await?, short(&queue.name)?, queue.movable());
     let source = if queue.is_auto_delete {
         RemoteSource::new(link.clone(), channel.clone(), get(channel, name, left, stop), window)
     } else {

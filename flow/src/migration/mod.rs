@@ -33,7 +33,7 @@ pub struct Queue {
     /// The size of a message, roughly, to bound what is held in memory.
     pub mean_bytes: Option<u64>,
     /// As last counted at the source.
-    pub backlog: Backlog,
+    pub backlog: Option<Backlog>,
     pub failure: Option<String>,
 }
 
@@ -75,14 +75,13 @@ impl Migration {
         queues.sort_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
         for passes_left in (0..=PASSES).rev() {
             self.in_each_vhost(queues, |_| true, &stop, Step::Count).await;
-            let waiting = queues.iter().filter(|queue| queue.failure.is_none()).map(|queue| queue.backlog.ready);
+            let waiting = queues.iter().map(Queue::movable);
             let (waiting, moved) = (waiting.sum::<u64>(), self.moved());
             self.total.store(moved + waiting, Ordering::Relaxed);
             if is_dry_run || waiting == 0 || passes_left == 0 {
                 return;
             }
-            self.in_each_vhost(queues, |queue| queue.failure.is_none() && queue.backlog.ready > 0, &stop, Step::Drain)
-                .await;
+            self.in_each_vhost(queues, |queue| queue.movable() > 0, &stop, Step::Drain).await;
             if self.moved() == moved {
                 return;
             }
@@ -145,6 +144,10 @@ enum Step {
 }
 
 impl Queue {
+    fn movable(&self) -> u64 {
+        self.backlog.filter(|_| self.failure.is_none()).map_or(0, |backlog| backlog.ready)
+    }
+
     fn fail(&mut self, error: &anyhow::Error) {
         self.failure.get_or_insert_with(|| format!("{error:#}"));
     }
@@ -164,7 +167,7 @@ async fn count(link: &Link, queues: &mut [&mut Queue]) {
             Ok(found.as_ref().map(Backlog::from).unwrap_or_default())
         };
         match counted.await {
-            Ok(backlog) => queue.backlog = backlog,
+            Ok(backlog) => queue.backlog = Some(backlog),
             Err(error) => queue.fail(&error),
         }
     }

@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
-use leveret_flow::migration::{Backlog, Migration, Queue};
+use leveret_flow::migration::{Migration, Queue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -56,8 +56,9 @@ struct MigrationProgress {
 struct RemainingQueue {
     vhost: String,
     name: String,
-    messages: u64,
-    consumers: u64,
+    /// Null, like the next, if the queue could not be counted.
+    messages: Option<u64>,
+    consumers: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
@@ -87,7 +88,7 @@ pub async fn take(
         name,
         is_auto_delete: auto_delete,
         mean_bytes,
-        backlog: Backlog::default(),
+        backlog: None,
         failure: None,
     };
     let mut queues = Vec::from_iter(order.queues.into_iter().map(queue));
@@ -108,6 +109,7 @@ pub async fn take(
 }
 
 fn remaining(Queue { vhost, name, backlog, failure, .. }: Queue) -> Option<RemainingQueue> {
-    let queue = RemainingQueue { vhost, name, messages: backlog.ready, consumers: backlog.consumers, error: failure };
-    (queue.messages > 0 || queue.consumers > 0 || queue.error.is_some()).then_some(queue)
+    let (messages, consumers) = backlog.map(|backlog| (backlog.ready, backlog.consumers)).unzip();
+    let is_finished = messages == Some(0) && consumers == Some(0);
+    (!is_finished).then_some(RemainingQueue { vhost, name, messages, consumers, error: failure })
 }
