@@ -80,7 +80,7 @@ impl Call {
 
     #[must_use]
     pub fn header(self, name: &str, value: &str) -> Self {
-        Self { head: self.head.header(name, value), ..self }
+        Self { head: self.head.header(name, value.as_bytes()), ..self }
     }
 
     #[must_use]
@@ -201,6 +201,7 @@ impl Client {
             "Object Not Found" => Refusal::NotFound,
             "not_found" => Refusal::NoVhost,
             "app_not_running" => Refusal::AppNotRunning(reason),
+            "precondition_failed" => Refusal::Other(Failure::new(Exit::BadData, reason)),
             "bad_request" => Refusal::Rejected(reason),
             _ => Refusal::Other(Failure::new(Exit::Unavailable, with_advice(reason, &self.address))),
         }
@@ -239,7 +240,7 @@ fn with_advice(reason: String, node: &str) -> String {
 }
 
 fn encode(segment: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     utf8_percent_encode(segment, RESERVED).to_string()
 }
 

@@ -38,6 +38,7 @@ fn a_tenant_is_provisioned_listed_and_removed() {
         (r#"-q set_vhost_limits -p shop {"max-queues":5}"#, ""),
         ("-q list_vhost_limits -p shop", "{\"max-queues\":5}\n"),
         ("-q clear_vhost_limits -p shop", ""),
+        ("-q list_vhost_limits -p shop", "\n"),
         (r#"-q set_user_limits app {"max-channels":5}"#, ""),
         ("-q list_user_limits --user app", "{\"max-channels\":5}\n"),
         (r#"-q set_operator_policy -p shop cap ^a {"max-length":5}"#, ""),
@@ -91,6 +92,8 @@ fn each_failure_has_rabbitmqctls_exit_code() {
         ("set_permissions -p absent guest a b c", 69, "does not exist"),
         ("set_permissions guest ( b c", 69, "regular expression"),
         (r#"set_vhost_limits {"max-queues":1,"max-colours":1}"#, 69, "max-colours"),
+        (r#"set_user_limits guest {"max-channels":1,"max-queues":1}"#, 69, "max-queues"),
+        ("clear_vhost_limits", 69, "Parameter does not exist"),
         ("set_vm_memory_high_watermark absolute", 65, "fraction"),
         ("set_vm_memory_high_watermark 2", 65, "from 0 to 1"),
     ] {
@@ -99,4 +102,5 @@ fn each_failure_has_rabbitmqctls_exit_code() {
         finished.fails_with(reason);
     }
     assert_eq!(get(&node, "vhost-limits"), json!([]));
+    assert_eq!(get(&node, "user-limits"), json!([]));
 }

@@ -64,7 +64,7 @@ fn status_and_environment_describe_the_process() {
         "{settings}"
     );
     expect_output(&node, &[("set_log_level debug", "Setting log level to \"debug\" ...\n")]);
-    expect_failures(&node, &[("set_log_level loud", 69, "loud")]);
+    expect_failures(&node, &[("set_log_level loud", 69, "warning, error")]);
 }
 
 #[test]

@@ -147,7 +147,7 @@ fn a_hashed_password_global_permissions_and_protection_take_effect() {
     );
     expect_failures(
         &node,
-        &[("delete_vhost shop", 69, "protected"), ("set_permissions_globally x a b c", 67, "does not exist")],
+        &[("delete_vhost shop", 65, "protected"), ("set_permissions_globally x a b c", 67, "does not exist")],
     );
     expect_output(&node, &[("disable_vhost_deletion_protection -q shop", ""), ("delete_vhost -q shop", "")]);
 }

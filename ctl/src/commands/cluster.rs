@@ -5,6 +5,7 @@ use hyper::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::node::needing_a_stop;
 use super::report::{Alarm, sections};
 use super::waiting::wait_until;
 use super::{Context, Name};
@@ -59,8 +60,10 @@ async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Re
     output.banner(&format!("Clustering node {} with {}", client.node, join.seed))?;
     let body = json!({ "seed": join.seed, "force": join.force });
     let _spinner = output.spinner("Joining");
-    client.send(Method::POST, &["control", "join-cluster"], Some(body)).await?;
-    Ok(())
+    match client.send(Method::POST, &["control", "join-cluster"], Some(body)).await {
+        Ok(_) => Ok(()),
+        Err(refusal) => Err(needing_a_stop(&mut client, refusal).await),
+    }
 }
 
 async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
@@ -82,7 +85,7 @@ async fn await_online(mut context: Context<'_>, count: usize) -> Result<(), Fail
     let text =
         format!("timed out while waiting. Not enough nodes joined {node}'s cluster; see `leveretctl cluster_status`");
     let has_enough = async || Ok(context.client.get::<Status>(&["cluster-status"]).await?.running_nodes.len() >= count);
-    wait_until(context.output, limit, Failure::new(Exit::Software, text), has_enough).await
+    wait_until(context.output, limit, has_enough).await?.then_some(()).ok_or(Failure::new(Exit::Software, text))
 }
 
 async fn set_name(Context { mut client, output, .. }: Context<'_>, name: &str) -> Result<(), Failure> {

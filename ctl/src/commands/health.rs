@@ -10,6 +10,8 @@ use super::report::{Alarm, verdict};
 use crate::client::{Client, Refusal};
 use crate::failure::Failure;
 
+pub const NOT_SERVING: &str = "it does not serve. Its log says what it waits for; after stop_app, use start_app";
+
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
 pub enum Command {

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::{Context, Name};
 use crate::failure::{Exit, Failure};
 
-const OF_VHOSTS: [&str; 2] = ["max-connections", "max-queues"];
 const OF_USERS: [&str; 2] = ["max-connections", "max-channels"];
 
 #[derive(Subcommand)]
@@ -78,37 +77,42 @@ pub struct ListForUser {
     global: bool,
 }
 
-/// `None` clears a limit.
-type Wanted<'a> = Vec<(&'a str, Option<i64>)>;
-
 async fn set_for_vhost(mut context: Context<'_>, SetForVhost { definition }: SetForVhost) -> Result<(), Failure> {
     let vhost = context.vhost;
     context.output.banner(&format!(r#"Setting vhost limits to "{definition}" for vhost "{vhost}" ..."#))?;
-    context.expect_vhost(vhost).await?;
-    store(context, "vhost-limits", vhost, parse(&definition, OF_VHOSTS)?).await
+    let limits: Value = serde_json::from_str(&definition).map_err(Failure::bad_json)?;
+    context.put_parameter(&["parameters", "vhost-limits", vhost, "limits"], json!({ "value": limits })).await
 }
 
 async fn clear_for_vhost(mut context: Context<'_>) -> Result<(), Failure> {
     let vhost = context.vhost;
     context.output.banner(&format!(r#"Clearing vhost "{vhost}" limits ..."#))?;
-    context.expect_vhost(vhost).await?;
-    store(context, "vhost-limits", vhost, OF_VHOSTS.map(|limit| (limit, None)).into()).await
+    context.delete_parameter(&["parameters", "vhost-limits", vhost, "limits"]).await
 }
 
 async fn set_for_user(mut context: Context<'_>, SetForUser { user, definition }: SetForUser) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Setting user limits to "{definition}" for user "{user}" ..."#))?;
     context.expect_user(&user).await?;
-    let mut wanted = parse(&definition, OF_USERS)?;
-    wanted.retain(|(_, value)| value.is_some());
-    store(context, "user-limits", &user, wanted).await
+    // All is checked before the first limit is sent.
+    let limits: BTreeMap<String, i64> = serde_json::from_str(&definition).map_err(Failure::bad_json)?;
+    if let Some(unknown) = limits.keys().find(|limit| !OF_USERS.contains(&limit.as_str())) {
+        let text = format!("Validation failed\n\nUnrecognised term {unknown:?}: expected {}", OF_USERS.join(" or "));
+        return Err(Failure::new(Exit::Unavailable, text));
+    }
+    for (limit, value) in limits {
+        context.client.send(Method::PUT, &["user-limits", &user, &limit], Some(json!({ "value": value }))).await?;
+    }
+    Ok(())
 }
 
 async fn clear_for_user(mut context: Context<'_>, ClearForUser { user, limit }: ClearForUser) -> Result<(), Failure> {
     let what = if limit == "all" { "all limits".to_owned() } else { format!(r#""{limit}" limit"#) };
     context.output.banner(&format!(r#"Clearing {what} for user "{user}" ..."#))?;
     context.expect_user(&user).await?;
-    let cleared = OF_USERS.into_iter().filter(|known| limit == "all" || limit == *known);
-    store(context, "user-limits", &user, cleared.map(|limit| (limit, None)).collect()).await
+    for cleared in OF_USERS.into_iter().filter(|known| limit == "all" || limit == *known) {
+        context.client.send(Method::DELETE, &["user-limits", &user, cleared], None).await?;
+    }
+    Ok(())
 }
 
 async fn list_for_vhost(mut context: Context<'_>, ListForVhost { global }: ListForVhost) -> Result<(), Failure> {
@@ -117,8 +121,9 @@ async fn list_for_vhost(mut context: Context<'_>, ListForVhost { global }: ListF
         return list_all(context, "vhost").await;
     }
     context.output.banner(&format!(r#"Listing limits for vhost "{}" ..."#, context.vhost))?;
-    let found = context.list("vhost-limits").await?;
-    print_one(context, found)
+    let limits = as_document(&context.list("vhost-limits").await?);
+    let report = |limits| json!({ "node": context.client.node, "result": "ok", "value": limits });
+    Ok(context.output.either(&limits.as_ref().map_or(json!([]), report), [limits.as_deref().unwrap_or_default()])?)
 }
 
 async fn list_for_user(mut context: Context<'_>, ListForUser { user, global }: ListForUser) -> Result<(), Failure> {
@@ -128,8 +133,9 @@ async fn list_for_user(mut context: Context<'_>, ListForUser { user, global }: L
     }
     context.output.banner(&format!(r#"Listing limits for user "{user}" ..."#))?;
     context.expect_user(&user).await.map_err(|failure| failure.exiting(Exit::Unavailable))?;
-    let found = context.client.get(&["user-limits", &user]).await?;
-    print_one(context, found)
+    let found: Vec<Value> = context.client.get(&["user-limits", &user]).await?;
+    let limits = as_document(&found).unwrap_or_else(|| "{}".to_owned());
+    Ok(context.output.either(&json!({ "message": limits }), [&limits])?)
 }
 
 async fn list_all(mut context: Context<'_>, holder: &str) -> Result<(), Failure> {
@@ -138,25 +144,7 @@ async fn list_all(mut context: Context<'_>, holder: &str) -> Result<(), Failure>
     Ok(context.output.table(&[holder, "limits"], rows.collect())?)
 }
 
-fn print_one(context: Context, found: Vec<Value>) -> Result<(), Failure> {
-    Ok(context.output.json(found.first().map_or(&json!({}), |limits| &limits["value"]))?)
-}
-
-/// All is checked before the first limit is sent.
-fn parse<'a>(definition: &str, known: [&'a str; 2]) -> Result<Wanted<'a>, Failure> {
-    let mut given: BTreeMap<String, i64> = serde_json::from_str(definition).map_err(Failure::bad_json)?;
-    let wanted = known.map(|limit| (limit, given.remove(limit)));
-    if given.is_empty() {
-        return Ok(wanted.into());
-    }
-    let text = format!("Validation failed\n\nUnrecognised terms {:?}: expected {}", given.keys(), known.join(" or "));
-    Err(Failure::new(Exit::Unavailable, text))
-}
-
-async fn store(mut context: Context<'_>, collection: &str, name: &str, wanted: Wanted<'_>) -> Result<(), Failure> {
-    for (limit, value) in wanted {
-        let method = if value.is_some() { Method::PUT } else { Method::DELETE };
-        context.client.send(method, &[collection, name, limit], value.map(|value| json!({ "value": value }))).await?;
-    }
-    Ok(())
+/// The API lists nothing for a holder without limits.
+fn as_document(found: &[Value]) -> Option<String> {
+    found.first().map(|limits| limits["value"].to_string())
 }

@@ -5,8 +5,9 @@ use hyper::Method;
 use serde_json::json;
 
 use super::Context;
-use super::health::is_serving;
+use super::health::{NOT_SERVING, is_serving};
 use super::waiting::wait_until;
+use crate::client::{Client, Refusal};
 use crate::failure::{Exit, Failure};
 
 #[derive(Subcommand)]
@@ -26,7 +27,7 @@ pub enum Command {
     SetVmMemoryHighWatermark(Watermark),
     /// Set how much the node logs, until it restarts
     SetLogLevel {
-        /// debug, info, warning, error, critical or none
+        /// debug, info, warning, error or none
         level: String,
     },
     /// Start a new log file
@@ -50,8 +51,10 @@ impl Command {
         // These take as long as there are messages to read or to hand over.
         context.client.be_patient();
         let _spinner = context.output.spinner("Waiting for the node");
-        context.client.send(Method::POST, &["control", route], None).await?;
-        Ok(())
+        match context.client.send(Method::POST, &["control", route], None).await {
+            Err(refusal) if route.ends_with("reset") => Err(needing_a_stop(&mut context.client, refusal).await),
+            answer => Ok(answer.map(drop)?),
+        }
     }
 }
 
@@ -63,14 +66,16 @@ pub struct Watermark {
     size: Option<String>,
 }
 
+/// The failure of a command that needs the app to be stopped. To forget that has an exit code of its own.
+pub async fn needing_a_stop(client: &mut Client, refusal: Refusal) -> Failure {
+    let was_forgotten = matches!(refusal, Refusal::Rejected(_)) && is_serving(client).await.unwrap_or(false);
+    if was_forgotten { Failure::from(refusal).exiting(Exit::Usage) } else { refusal.into() }
+}
+
 async fn await_startup(mut context: Context<'_>) -> Result<(), Failure> {
-    let (node, limit) = (&context.client.node, context.patience());
-    let text =
-        format!("timed out: {node} does not serve yet. Its log says what it waits for; after stop_app, use start_app");
-    wait_until(context.output, limit, Failure::new(Exit::TimedOut, text), async || {
-        is_serving(&mut context.client).await
-    })
-    .await
+    let (text, limit) = (format!("waiting for {} timed out: {NOT_SERVING}", context.client.node), context.patience());
+    let has_started = wait_until(context.output, limit, async || is_serving(&mut context.client).await).await?;
+    has_started.then_some(()).ok_or(Failure::new(Exit::TimedOut, text))
 }
 
 async fn set_log_level(Context { mut client, output, .. }: Context<'_>, level: &str) -> Result<(), Failure> {

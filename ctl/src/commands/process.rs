@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use super::Context;
-use super::health::is_serving;
+use super::health::{NOT_SERVING, is_serving};
 use super::waiting::wait_until;
 use crate::Target;
 use crate::client::Client;
@@ -68,29 +68,35 @@ pub struct Stop {
 async fn wait(target: &Target, output: &Output, Wait { pid_file, pid }: Wait) -> Result<(), Failure> {
     let (node, limit) = (target.node(), target.timeout().unwrap_or(DEFAULT_WAIT));
     output.banner(&format!("Waiting for node '{node}' to start"))?;
+    let mut obstacle = "it does not answer".to_owned();
     let has_started = async || {
-        let pid = match pid_file.as_deref().map(read_pid) {
-            Some(Err(_)) => return Ok(false),
-            Some(Ok(written)) => Some(written),
-            None => pid,
-        };
-        if let Some(pid) = pid.filter(|pid| !is_alive(*pid)) {
-            return Err(Failure::new(Exit::Unavailable, format!("process {pid} is not running; see the node's log")));
-        }
-        match connect_control(&node).await {
-            Ok(_) => is_serving(&mut Client::connect(&node, None).await?).await,
-            Err(error @ (ConnectError::WrongCookie { .. } | ConnectError::BadName(_))) => {
-                Err(Failure::new(Exit::Unavailable, error))
-            }
-            Err(_) => Ok(false),
-        }
+        let found = obstacle_to_serving(&node, pid_file.as_deref(), pid).await?;
+        Ok(found.map(|found| obstacle = found).is_none())
     };
-    let awaited = pid_file.as_ref().map(|file| format!(" or it wrote no {}", file.display())).unwrap_or_default();
-    let text = format!(
-        "operation wait on node {node} timed out: it does not serve{awaited}; see its log, or allow more time with --timeout"
-    );
-    wait_until(output, limit, Failure::new(Exit::TimedOut, text), has_started).await?;
+    if !wait_until(output, limit, has_started).await? {
+        let text = format!("operation wait on node {node} timed out after {} seconds: {obstacle}", limit.as_secs());
+        return Err(Failure::new(Exit::TimedOut, text));
+    }
     Ok(output.banner(&format!("Node '{node}' is running"))?)
+}
+
+/// `None` if the node serves, and a failure where waiting will not help.
+async fn obstacle_to_serving(node: &str, pid_file: Option<&Path>, pid: Option<Pid>) -> Result<Option<String>, Failure> {
+    let pid = match pid_file.map(read_pid).transpose() {
+        Ok(written) => written.or(pid),
+        Err(unwritten) => return Ok(Some(format!("{}; does the node have it as its --pid-file?", unwritten.text()))),
+    };
+    if let Some(pid) = pid.filter(|pid| !is_alive(*pid)) {
+        return Err(Failure::new(Exit::Unavailable, format!("process {pid} is not running; see the node's log")));
+    }
+    match connect_control(node).await {
+        Ok(_) if is_serving(&mut Client::connect(node, None).await?).await? => Ok(None),
+        Ok(_) => Ok(Some(NOT_SERVING.to_owned())),
+        Err(error @ (ConnectError::WrongCookie { .. } | ConnectError::BadName(_))) => {
+            Err(Failure::new(Exit::Unavailable, error))
+        }
+        Err(error) => Ok(Some(error.to_string())),
+    }
 }
 
 async fn stop(target: &Target, output: &Output, how: Stop) -> Result<(), Failure> {
@@ -112,7 +118,7 @@ async fn stop(target: &Target, output: &Output, how: Stop) -> Result<(), Failure
     }
     let text = format!("timed out: {node} has saved all and stopped serving, but its process has not ended");
     let has_ended = async || Ok(is_absent(&node).await && !pid.is_some_and(is_alive));
-    wait_until(output, context.patience(), Failure::new(Exit::TimedOut, text), has_ended).await
+    wait_until(output, context.patience(), has_ended).await?.then_some(()).ok_or(Failure::new(Exit::TimedOut, text))
 }
 
 /// A node that is silent, or has another cookie, may well be running.

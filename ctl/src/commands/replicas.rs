@@ -101,5 +101,5 @@ async fn await_spare(mut context: Context<'_>) -> Result<(), Failure> {
     ))?;
     let text = "timed out: some queues still need this node; `leveretctl check_if_node_is_quorum_critical` names them";
     let is_spare = async || Ok(critical_queues(&mut context.client).await?.is_empty());
-    wait_until(context.output, limit, Failure::new(Exit::Unavailable, text), is_spare).await
+    wait_until(context.output, limit, is_spare).await?.then_some(()).ok_or(Failure::new(Exit::Unavailable, text))
 }

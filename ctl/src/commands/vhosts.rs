@@ -105,8 +105,11 @@ async fn delete(Context { mut client, output, .. }: Context<'_>, Named { name }:
 
 async fn protect(mut context: Context<'_>, Named { name }: Named, is_protected: bool) -> Result<(), Failure> {
     let (banner, method) = match is_protected {
-        true => (format!(r#"Protecting virtual host "{name}" from removal..."#), Method::POST),
-        false => (format!(r#"Removing deletion protection from virtual host "{name}"..."#), Method::DELETE),
+        true => (format!(r#"Protecting virtual host "{name}" from removal by updating its metadata..."#), Method::POST),
+        false => (
+            format!(r#"Removing deletion protection from virtual host "{name}" by updating its metadata..."#),
+            Method::DELETE,
+        ),
     };
     context.output.banner(&banner)?;
     let changed = context.client.send(method, &["vhosts", &name, "deletion", "protection"], None).await;

@@ -8,13 +8,12 @@ use crate::output::Output;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Fails with `too_late` after `limit`, and at once if the question does.
+/// Whether it held within the limit. It fails at once if the question does.
 pub async fn wait_until(
     output: &Output,
     limit: Duration,
-    too_late: Failure,
     mut holds: impl AsyncFnMut() -> Result<bool, Failure>,
-) -> Result<(), Failure> {
+) -> Result<bool, Failure> {
     let _spinner = output.spinner("Waiting");
     let asking = async {
         let mut pause = FIRST_PAUSE;
@@ -22,7 +21,7 @@ pub async fn wait_until(
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         }
-        Ok(())
+        Ok(true)
     };
-    tokio::time::timeout(limit, asking).await.unwrap_or(Err(too_late))
+    tokio::time::timeout(limit, asking).await.unwrap_or(Ok(false))
 }

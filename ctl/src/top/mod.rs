@@ -54,6 +54,7 @@ pub async fn run(mut context: Context<'_>, options: Options) -> Result<(), Failu
         };
     }
     let snapshot = fetch(&mut context, view, PRINTED_ROWS).await?;
+    context.warn_of_missing_nodes();
     let lines = frame::draw(&snapshot).into_iter().map(|line| line.text);
     let report = json!({ "overview": snapshot.overview, "nodes": snapshot.nodes, "items": snapshot.items });
     Ok(context.output.either(&report, lines)?)
