@@ -31,8 +31,8 @@ struct Wishes {
     /// Keeps the items of a list whose name contains this, in any case.
     name: String,
     /// Takes `name` as a regular expression.
-    #[schemars(with = "bool")]
-    use_regex: String,
+    #[schemars(with = "Option<bool>")]
+    use_regex: Option<String>,
     /// The field to order a list by, with dots for a field within another.
     sort: String,
     sort_reverse: Flag,
@@ -116,7 +116,7 @@ impl Listing {
             let reason = format!("page counts from 1, and page_size is from 1 to {MAX_PAGE_SIZE}");
             return Err(ApiError::BadPage("invalid_pagination_parameters", reason));
         }
-        let filter = match use_regex.eq_ignore_ascii_case("true") {
+        let filter = match use_regex.is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
             _ if name.is_empty() => None,
             true => Some(Filter::Matches(name_pattern(&name)?)),
             false => Some(Filter::Contains(name.to_lowercase())),

@@ -1,5 +1,8 @@
 //! Export and import.
 
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+
 use crate::*;
 
 pub fn document() -> Value {
@@ -9,7 +12,7 @@ pub fn document() -> Value {
         "vhosts": [{ "name": "shop", "metadata": { "description": "Shop", "tags": ["eu"], "default_queue_type": "quorum" } }],
         "permissions": [{ "user": "app", "vhost": "shop", "configure": "", "write": ".*", "read": ".*" }],
         "topic_permissions": [{ "user": "app", "vhost": "shop", "exchange": "events", "write": "{username}$", "read": "" }],
-        "global_parameters": [{ "name": "cluster_name", "value": "production" }, { "name": "internal_cluster_id", "value": "x" }],
+        "global_parameters": [{ "name": "cluster_name", "value": "production" }, { "name": "internal_cluster_id", "value": "x" }, { "name": "site", "value": { "racks": [1] } }],
         "parameters": [
             { "vhost": "shop", "component": "vhost-limits", "name": "limits", "value": { "max-queues": 1 } },
             {
@@ -52,6 +55,8 @@ async fn an_export_rebuilds_another_broker() {
     assert_eq!(exported, get(&first, "definitions"));
     assert_eq!(exported["exchanges"][0]["durable"], true);
     assert!(!exported.to_string().contains("mine"));
+    assert_eq!(exported["global_parameters"][1], json!({ "name": "site", "value": { "racks": [1] } }));
+    assert_eq!(exported["global_parameters"].as_array().unwrap().len(), 2);
     assert_eq!(get(&second, "cluster-name")["name"], "production");
     connect(&second, "app", "shop").await.unwrap();
 
@@ -67,12 +72,16 @@ fn a_failed_import_changes_nothing() {
     let before = get(&node, "definitions");
     for (place, value, cause) in [
         ("/bindings/0/destination", json!("absent"), "no queue 'absent' in vhost 'shop'"),
-        ("/exchanges/0/type", json!("x-unknown"), "unknown exchange type"),
+        ("/exchanges/0/type", json!("x-unknown"), "exchange 'events' in vhost 'shop': unknown exchange type"),
         ("/queues/1/arguments", json!({ "x-max-length": -1 }), "x-max-length"),
         ("/queues/1/vhost", json!(null), "'plain' names no vhost"),
         ("/permissions/0/user", json!("stranger"), "user 'stranger' not found"),
         ("/permissions/0/read", json!("("), "regular expression"),
-        ("/parameters/0/component", json!("shovel"), "no 'shovel'"),
+        ("/parameters/0/component", json!("shovel"), "parameter 'limits': "),
+        ("/parameters/0/component", json!("federation-upstream"), "component federation-upstream not found"),
+        ("/bindings/0/source", json!("inner"), "leaves out internal exchanges"),
+        ("/users/0/limits", json!({ "max-colours": 1 }), "user 'app': limits"),
+        ("", json!([]), "expected an object"),
         ("/parameters/0/value", json!({ "max-channels": 1 }), "the limits of a vhost are"),
         ("/vhosts/0/name", json!(""), "a vhost's name is empty"),
         ("/users", json!(3), "users"),
@@ -83,4 +92,36 @@ fn a_failed_import_changes_nothing() {
         assert!(status == 400 && error["reason"].as_str().unwrap().contains(cause), "{place}: {status} {error}");
         assert_eq!(get(&node, "definitions"), before, "{place}");
     }
+}
+
+#[test]
+fn a_file_is_read_as_editors_save_it_and_as_forms_send_it() {
+    let node = Node::start();
+    let text = |name: &str| format!("\r\n{{\"queues\": [\r\n{{\"name\": \"{name} é\", \"type\": \"quorum\"}}]}}\r\n");
+    let field =
+        |name: &str, value: &str| format!("--b\r\nContent-Disposition: form-data; name={name}\r\n\r\n{value}\r\n");
+    let (json, form) = ("application/json", "multipart/form-data; boundary=b");
+    for (content_type, body, answer) in [
+        (json, format!("\u{feff}{}", text("bom")).into_bytes(), " 204 "),
+        (json, format!("\u{feff}{}", text("utf-16")).encode_utf16().flat_map(u16::to_le_bytes).collect(), " 204 "),
+        (form, format!("{}{}--b--", field("other", "x"), field("file", &text("form"))).into_bytes(), " 204 "),
+        (json, text("latin-1").chars().map(|character| character as u8).collect(), "not UTF-8"),
+        (json, Vec::new(), "not_json"),
+        (form, format!("{}--b--", field("other", "x")).into_bytes(), "no field 'file'"),
+        (form, field("file", &text("cut")).into_bytes(), "incomplete"),
+    ] {
+        let head = format!(
+            "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\nContent-Type: {content_type}\r\nContent-Length: {}",
+            body.len()
+        );
+        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, node.http_port())).unwrap();
+        socket
+            .write_all(&[format!("POST /api/definitions/%2f HTTP/1.0\r\n{head}\r\n\r\n").into_bytes(), body].concat())
+            .unwrap();
+        let mut response = String::new();
+        socket.read_to_string(&mut response).unwrap();
+        assert!(response.contains(answer), "{answer}: {response}");
+    }
+    let queues = ["bom é", "form é", "utf-16 é"].map(|name| json!({ "name": name, "type": "quorum" }));
+    assert_eq!(get(&node, "queues?columns=name,type"), json!(queues));
 }

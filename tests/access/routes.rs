@@ -32,7 +32,13 @@ fn tags_and_permissions_decide_together() {
     });
     for (request, expected) in [
         ("GET /api/vhosts", "management policymaker monitoring administrator"),
-        ("GET /api/policies/other", "monitoring administrator"),
+        ("GET /api/policies/other", "administrator"),
+        ("GET /api/exchanges/other", "administrator"),
+        ("GET /api/vhost-limits/other", "monitoring administrator"),
+        ("GET /api/parameters", "policymaker administrator"),
+        ("GET /api/parameters/shovel/other", "administrator"),
+        ("PUT /api/global-parameters/g", "policymaker administrator"),
+        ("POST /api/vhosts/other/deletion/protection", "administrator"),
         ("PUT /api/policies/%2f/p", "policymaker administrator"),
         ("PUT /api/policies/other/p", "administrator"),
         ("DELETE /api/policies/other/p", "administrator"),
@@ -58,6 +64,10 @@ fn tags_and_permissions_decide_together() {
         };
         assert_eq!(Vec::from_iter(TAGS.into_iter().filter(is_allowed)).join(" "), expected, "{request}");
     }
+    let limits = json!({ "value": { "max-queues": 99 } });
+    for request in ["PUT /api/parameters/vhost-limits/%2f/limits", "DELETE /api/parameters/operator_policy/%2f/p"] {
+        assert_eq!(["policymaker", "administrator"].map(|tag| http_as(&node, tag, request, &limits).0), [401, 204]);
+    }
     let sees_other = |tag| http_as(&node, tag, "GET /api/vhosts", &body).1.contains(r#""name":"other""#);
     assert_eq!(["policymaker", "monitoring"].map(sees_other), [false, true]);
 }
@@ -81,6 +91,9 @@ fn bad_input_is_refused_with_its_cause() {
         ("users/u", json!({ "password": "p", "password_hash": "AAAA" }), "both_password_and_password_hash"),
         ("users/u", json!({ "password": "p", "hashing_algorithm": "crc" }), "hashing_algorithm"),
         ("users/u", json!({ "password": "p", "tags": 1 }), "list of tags"),
+        ("users/u", json!({ "password": 1234 }), "password: a password and its hash must be strings"),
+        ("users/u", json!({ "password": "p", "limits": { "max-queues": 1 } }), "the limits of a user are"),
+        ("vhosts/v", json!({ "tracing": true }), "no tracing"),
         (&format!("users/{}", "u".repeat(256)), json!({ "password": "p", "tags": "" }), "the limit is 255"),
         ("vhosts/v", json!({ "default_queue_type": "lazy" }), "unsupported queue type"),
         ("permissions/%2f/guest", json!({ "configure": "(", "write": "", "read": "" }), "regular expression"),

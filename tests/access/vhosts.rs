@@ -54,3 +54,32 @@ async fn a_user_is_limited_in_connections_and_in_channels_over_all_of_them() {
     first.create_channel().await.unwrap();
     assert_eq!(get(&node, "users/app")["limits"], json!({ "max-connections": 2 }));
 }
+
+#[test]
+fn a_protected_vhost_cannot_be_deleted() {
+    let (first, second) = (Node::start(), Node::start());
+    put(&first, "vhosts/shop", json!({}));
+    assert_eq!(first.http("POST", "/api/vhosts/shop/deletion/protection", None).0, 204);
+    assert_eq!(first.http("POST", "/api/vhosts/absent/deletion/protection", None).0, 404);
+    put(&first, "vhosts/shop", json!({ "description": "changed" }));
+    assert_eq!(second.http("POST", "/api/definitions", Some(&get(&first, "definitions"))).0, 204);
+    for node in [first, second] {
+        assert_eq!(node.http("DELETE", "/api/vhosts/shop", None).0, 412);
+        delete(&node, "vhosts/shop/deletion/protection");
+        delete(&node, "vhosts/shop");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_vhost_and_exchange_counts_its_own_messages() {
+    let node = Node::start();
+    put(&node, "vhosts/idle", json!({}));
+    let client = node.client().await;
+    client.declare("jobs").await;
+    client.publish("jobs", 0..3, 16).await;
+    let counts = "vhosts?columns=name,messages,message_stats.publish&sort=messages";
+    let expected =
+        json!([{ "name": "idle", "messages": 0 }, { "name": "/", "messages": 3, "message_stats": { "publish": 3 } }]);
+    wait_until("the counts", || get(&node, counts) == expected);
+    assert_eq!(get(&node, "exchanges/%2f/amq.default")["message_stats"]["publish_in"], 3);
+}

@@ -25,7 +25,10 @@ fn guest_needs_the_password_and_a_loopback_host_name() {
     let node = Node::start();
     let whoami =
         |headers: &str| exchange(&node, &format!("GET /api/whoami HTTP/1.1\r\nConnection: close\r\n{headers}\r\n"));
-    assert_eq!(get(&node, "/api/whoami"), json!({ "name": "guest", "tags": ["administrator"] }));
+    assert_eq!(
+        get(&node, "/api/whoami"),
+        json!({ "name": "guest", "tags": ["administrator"], "is_internal_user": true })
+    );
 
     for unreadable in ["", "Authorization: Basic !!!\r\n", "Authorization: Bearer Z3Vlc3Q6Z3Vlc3Q=\r\n"] {
         let response = whoami(&format!("Host: localhost\r\n{unreadable}"));
@@ -63,10 +66,56 @@ fn malformed_and_oversized_bodies_are_refused() {
         let head = format!("PUT /api/policies/%2f/p HTTP/1.0\r\n{GUEST}Content-Length: {}", body.len());
         exchange(&node, &format!("{head}\r\n\r\n{body}"))
     };
-    assert!(put("{").ends_with(r#"{"error":"bad_request","reason":"not_json"}"#));
+    assert!(put("{").contains("not_json: EOF while parsing an object at line 1"));
     assert!(put(&"[".repeat(100_000)).starts_with("HTTP/1.0 400"));
-    assert!(put(&" ".repeat(1024 * 1024 + 1)).starts_with("HTTP/1.0 413"));
+    let nested = format!(r#"{{"pattern":"","definition":{{"a":{}{}}}}}"#, "[".repeat(50_000), "]".repeat(50_000));
+    assert!(put(&nested).contains("recursion limit"));
+    for length in [1024 * 1024 + 1, 20_000_000] {
+        assert!(put(&" ".repeat(length)).starts_with("HTTP/1.0 413"));
+    }
     assert_eq!(get(&node, "/api/policies"), json!([]));
+}
+
+#[test]
+fn a_page_of_another_site_changes_nothing() {
+    let node = Node::start();
+    let import = |headers: &str| {
+        let body = r#"{"vhosts":[{"name":"new"}]}"#;
+        let head =
+            format!("Host: localhost:8\r\n{GUEST}{headers}Content-Type: text/plain\r\nContent-Length: {}", body.len());
+        exchange(&node, &format!("POST /api/definitions HTTP/1.0\r\n{head}\r\n\r\n{body}"))[9..12].to_owned()
+    };
+    for foreign in
+        ["Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: null", "Origin: http://localhost:9"]
+    {
+        assert_eq!(import(&format!("{foreign}\r\n")), "403", "{foreign}");
+    }
+    assert_eq!(node.http("GET", "/api/vhosts/new", None).0, 404);
+    // In the last, a proxy has changed the host.
+    for own in ["", "Origin: http://localhost:8\r\n", "Origin: https://mq.example\r\nSec-Fetch-Site: same-origin\r\n"] {
+        assert_eq!(import(own), "204", "{own}");
+    }
+}
+
+#[test]
+fn methods_and_headers_are_as_clients_expect() {
+    let node = Node::start();
+    let ask = |request: &str, body: &str| {
+        exchange(&node, &format!("{request} HTTP/1.0\r\n{GUEST}Content-Length: {}\r\n\r\n{body}", body.len()))
+    };
+    let allow = "allow: GET,HEAD,PUT,DELETE\r\n";
+    for (request, body, status, header) in [
+        ("OPTIONS /api/vhosts/%2f", "", "200", allow),
+        ("POST /api/vhosts/%2f", "", "405", allow),
+        ("HEAD /api/vhosts/%2f", "", "200", "x-content-type-options: nosniff\r\n"),
+        ("GET /api/vhosts/%ff", "", "400", "content-type: application/json\r\n"),
+        ("GET /api/definitions?download=a%0D%0Ab.json", "", "200", "attachment; filename=a%0D%0Ab.json\r\n"),
+        ("POST /api/bindings/%2f/e/amq.topic/e/amq.match", "{}", "201", "location: amq.match/~\r\n"),
+        ("POST /api/bindings/%2f/e/amq.topic/e/amq.match", r##"{"routing_key":"# b"}"##, "201", "/%2523%2Bb\r\n"),
+    ] {
+        let response = ask(request, body);
+        assert!(response[9..].starts_with(status) && response.contains(header), "{request}: {response}");
+    }
 }
 
 #[test]
@@ -134,6 +183,8 @@ async fn a_user_sees_and_changes_only_what_tags_and_permissions_allow() {
 
     put("users/ann", json!({ "password": "pw", "tags": "monitoring" }));
     assert_status(200, "GET", &connection);
+    assert_status(401, "GET", "queues/%2f/secret");
+    assert!(!as_ann("GET", "queues").contains("secret") && as_ann("GET", "consumers").contains("secret"));
     assert_status(401, "DELETE", &connection);
     assert_status(401, "DELETE", "connections/username/guest");
     assert_status(401, "POST", "queues/%2f/secret/get");

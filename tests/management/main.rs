@@ -4,11 +4,11 @@ mod access;
 mod api;
 mod browsing;
 mod clients;
-mod ctl;
 mod health;
 mod live_cluster;
 mod live_queues;
 mod messages;
+mod parameters;
 mod resources;
 #[path = "../support/mod.rs"]
 mod support;

@@ -76,6 +76,10 @@ async fn import(broker: &Broker, login: &Login, vhost: Option<Name>, file: Vec<u
     let definitions = off_the_runtime(move || body::parse::<Document>(&file)?.into_definitions(vhost, &by)).await?;
     broker.import(login, definitions).await.map_err(|error| match error.code {
         ReplyCode::InternalError => error.into(),
+        ReplyCode::NotFound if error.text.starts_with("no exchange") => ApiError::BadRequest(format!(
+            "{}. `rabbitmqctl export_definitions` leaves out internal exchanges: add it, or export over HTTP",
+            error.text
+        )),
         // Whatever is missing or refused, the fault is the document's.
         _ => ApiError::BadRequest(error.text),
     })

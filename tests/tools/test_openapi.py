@@ -1,0 +1,99 @@
+"""The OpenAPI document is valid, has every method of its routes, and real answers fit its schemas."""
+
+import re
+from urllib.parse import quote
+
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+
+from management import AMQP_PORT, ManagementCase, api, call, wait_for
+
+MESSAGE = {"routing_key": "jobs", "properties": {"headers": {"a": [1]}}, "payload": "m", "payload_encoding": "string"}
+HISTORY = "?page=1&" + "&".join(f"{kind}_age=10&{kind}_incr=5" for kind in ("lengths", "msg_rates", "data_rates"))
+
+
+class Document(ManagementCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.document = api("GET", "openapi.json")
+
+    def test_it_is_valid(self):
+        validate(self.document)
+        self.assertEqual([name for name in self.document["components"]["schemas"] if name[-1].isdigit()], [])
+
+    def test_it_has_every_method_of_its_routes(self):
+        for template, operations in self.document["paths"].items():
+            allowed = call("OPTIONS", re.sub("{.*?}", "x", template)).headers["Allow"].lower().split(",")
+            self.assertEqual(set(allowed) - {"head"}, set(operations), template)
+
+    def test_answers_fit_their_schemas(self):
+        values, bodies = self.furnish()
+        for template, operations in self.document["paths"].items():
+            here = values | values.get(template.split("/")[2], {})
+            for method, operation in operations.items():
+                if "200" not in operation["responses"]:
+                    continue
+                path = template.format_map({name: quote(str(value), safe="") for name, value in here.items()})
+                api("POST", "exchanges", self.vhost, "amq.default", "publish", body=MESSAGE)
+                for query in ("", HISTORY) if method == "get" else ("",):
+                    with self.subTest(f"{method} {template}{query}"):
+                        response = call(method, path + query, None if method == "get" else bodies[path.rsplit("/")[-1]])
+                        self.assertEqual(response.status_code, self.status_of(template), response.text)
+                        self.assert_fits(response, operation)
+
+    def test_failures_fit_their_schemas(self):
+        for template, path, status in (
+            ("/api/health/checks/port-listener/{port}", "/api/health/checks/port-listener/1", 503),
+            ("/api/vhosts/{vhost}", f"/api/vhosts/{self.other}", 404),
+            ("/api/vhosts", "/api/vhosts?page=0", 400),
+        ):
+            response = call("GET", path)
+            self.assertEqual(response.status_code, status)
+            self.assert_fits(response, self.document["paths"][template]["get"])
+
+    @staticmethod
+    def status_of(template):
+        """Only the cookie opens the node's own controls."""
+        return 401 if re.match("/api/control/(?!users)", template) else 200
+
+    def assert_fits(self, response, operation):
+        answers = operation["responses"]
+        schema = answers.get(str(response.status_code), answers["default"])["content"]["application/json"]["schema"]
+        Draft202012Validator(schema | {"components": self.document["components"]}).validate(response.json())
+
+    def furnish(self):
+        """Makes one of everything. Returns the parameters of paths, and bodies by the last segment of theirs."""
+        vhost, user = self.vhost, self.user
+        policy = {"pattern": "", "apply-to": "queues", "definition": {"max-length": 1000}}
+        shovel = {"src-uri": self.uri, "src-queue": "from", "dest-uri": self.uri, "dest-queue": "to"}
+        _, connection = self.connect()
+        api("PUT", "queues", vhost, "jobs", body={"durable": True, "arguments": {"x-queue-type": "quorum"}})
+        api("POST", "bindings", vhost, "e", "amq.topic", "q", "jobs", body={"routing_key": "jobs"})
+        api("PUT", "policies", vhost, "jobs", body=policy)
+        api("PUT", "operator-policies", vhost, "jobs", body=policy)
+        api("PUT", "parameters", "shovel", vhost, "jobs", body={"value": shovel})
+        api("PUT", "topic-permissions", vhost, user, body={"exchange": "amq.topic", "write": "", "read": ""})
+        api("PUT", "vhost-limits", vhost, "max-queues", body={"value": 99})
+        api("PUT", "user-limits", user, "max-channels", body={"value": 99})
+        wait_for(lambda: [it for it in api("GET", "shovels", vhost) if it["state"] == "running"])
+        values = {
+            "vhost": vhost, "user": user, "node": self.node, "name": "jobs", "password": "p", "component": "shovel",
+            "source": "amq.topic", "kind": "q", "destination": "jobs", "properties_key": "jobs", "pattern": "jo",
+            "port": str(AMQP_PORT), "protocols": "amqp", "within": "1", "unit": "days",
+            "exchanges": {"name": "amq.topic"}, "nodes": {"name": self.node}, "connections": {"name": connection},
+            "channels": {"name": f"{connection} (1)"}, "global-parameters": {"name": "cluster_name"},
+        }  # fmt: skip
+        bodies = {
+            "authenticate": {"password": "p"},
+            "publish": MESSAGE,
+            "publish-many": {"messages": [MESSAGE]},
+            "get": {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"},
+            "consume": {"count": 1},
+            "move": {"count": 1, "to": "watched"},
+            "copy": {"count": 1, "to": "watched"},
+            "replay": {"count": 1},
+            "delete": {"count": 1},
+            "definitions": {"definitions": {"queues": [{"name": "q", "vhost": self.other}]}, "dry_run": True},
+            "messages": {"uri": self.uri, "queues": [], "dry_run": True},
+        }
+        return values, bodies
