@@ -39,18 +39,18 @@ impl Command {
             Self::CheckRunning => check_running(context).await,
             Self::IsRunning => is_running(context).await,
             Self::CheckVirtualHosts => check_vhosts(context).await,
-            Self::CheckAlarms => alarms(context, Interest::AnyFails).await,
-            Self::CheckLocalAlarms => alarms(context, Interest::LocalFails).await,
-            Self::Alarms => alarms(context, Interest::NoneFails).await,
+            Self::CheckAlarms => alarms(context, FailsOn::Any).await,
+            Self::CheckLocalAlarms => alarms(context, FailsOn::Local).await,
+            Self::Alarms => alarms(context, FailsOn::Nothing).await,
         }
     }
 }
 
 #[derive(PartialEq)]
-enum Interest {
-    AnyFails,
-    LocalFails,
-    NoneFails,
+enum FailsOn {
+    Any,
+    Local,
+    Nothing,
 }
 
 pub async fn is_serving(client: &mut Client) -> Result<bool, Failure> {
@@ -94,14 +94,14 @@ async fn check_vhosts(mut context: Context<'_>) -> Result<(), Failure> {
     verdict(&context, true, &format!("Node {} reported all vhosts as running", context.client.node), json!({}))
 }
 
-async fn alarms(mut context: Context<'_>, interest: Interest) -> Result<(), Failure> {
+async fn alarms(mut context: Context<'_>, fails_on: FailsOn) -> Result<(), Failure> {
     let node = context.client.node.clone();
-    let which = if interest == Interest::NoneFails { "known" } else { "local" };
+    let which = if fails_on == FailsOn::Nothing { "known" } else { "local" };
     context.output.banner(&format!("Asking node {node} to report any {which} resource alarms ..."))?;
     let mut alarms = context.client.get::<Status>(&["cluster-status"]).await?.alarms;
-    alarms.retain(|alarm| interest != Interest::LocalFails || alarm.node == node);
+    alarms.retain(|alarm| fails_on != FailsOn::Local || alarm.node == node);
     if alarms.is_empty() {
-        let none = if interest == Interest::LocalFails { "local alarms" } else { "alarms, local or clusterwide" };
+        let none = if fails_on == FailsOn::Local { "local alarms" } else { "alarms, local or clusterwide" };
         return verdict(&context, true, &format!("Node {node} reported no {none}"), json!({ "alarms": [] }));
     }
     let texts = |is_local| -> Vec<_> {
@@ -109,5 +109,5 @@ async fn alarms(mut context: Context<'_>, interest: Interest) -> Result<(), Fail
     };
     let (local, global) = (texts(true), texts(false));
     let text = [&local[..], &global].concat().join("\n");
-    verdict(&context, interest == Interest::NoneFails, &text, json!({ "local": local, "global": global }))
+    verdict(&context, fails_on == FailsOn::Nothing, &text, json!({ "local": local, "global": global }))
 }

@@ -13,6 +13,7 @@ const OF_USERS: [&str; 2] = ["max-connections", "max-channels"];
 
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "they are the names of the commands")]
 pub enum Command {
     /// Limit a virtual host's connections and queues
     SetVhostLimits(SetForVhost),
