@@ -70,7 +70,8 @@ impl Archive {
 
     /// What to write, if there is reason to, and room that messages do not need. It reads the disk.
     pub fn plan(&mut self, book: &mut Book, broker: &Broker, now: Second, is_last: bool) -> Option<Writing> {
-        if !book.is_worth_saving() && !(is_last && self.is_in_step) {
+        let has_reason = book.is_worth_saving() || (is_last && self.folder.exists());
+        if !has_reason {
             return None;
         }
         let most = SLACK_BYTES + SLACK_FACTOR * book.saved_bytes();
