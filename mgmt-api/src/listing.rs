@@ -1,5 +1,7 @@
 //! What every list offers: a filter on names, sorting, paging and a choice of columns.
 
+mod columns;
+
 use std::cmp::Ordering;
 
 use axum::extract::FromRequestParts;
@@ -9,11 +11,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::columns::Columns;
 use crate::answer::Serialized;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters};
 use crate::openapi::{Input, Operation};
-use crate::tables::Object;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 500;
@@ -71,6 +73,7 @@ pub struct Narrowed {
     is_paged: bool,
 }
 
+pub type SortKey<T> = fn(&T) -> u64;
 pub type Listed<T> = Serialized<List<T>>;
 
 /// A page if `page` was given, and else all the items.
@@ -161,7 +164,7 @@ impl Listing {
 
 impl Narrowed {
     /// Sorts and pages items that have yet to be described, if `key` knows the field that is sorted by.
-    pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<fn(&T) -> u64>) -> ApiResult<Vec<T>> {
+    pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<SortKey<T>>) -> ApiResult<Vec<T>> {
         let Some(key) = key(&self.listing.sort).filter(|_| !self.is_paged) else { return Ok(items) };
         items.sort_by_key(key);
         self.page_of(items)
@@ -222,21 +225,6 @@ pub fn name_pattern(text: &str) -> ApiResult<Regex> {
     built.map_err(|error| ApiError::BadRequest(format!("the name's pattern is not a regular expression: {error}")))
 }
 
-/// An item becomes a tree only if columns are chosen, and only while it is written.
-struct Columns<'a, T> {
-    item: T,
-    chosen: &'a [String],
-}
-
-impl<T: Serialize> Serialize for Columns<'_, T> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match (!self.chosen.is_empty()).then(|| json!(self.item)) {
-            Some(Value::Object(fields)) => pick(fields, self.chosen).serialize(serializer),
-            _ => self.item.serialize(serializer),
-        }
-    }
-}
-
 /// For work that grows with the number of objects: the runtime's few threads carry the messages.
 pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> ApiResult<T> + Send + 'static) -> ApiResult<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::Unavailable(error.to_string()))?
@@ -254,19 +242,6 @@ fn compare(a: &Value, b: &Value) -> Ordering {
     }
     let (a, b) = (key(a), key(b));
     a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.cmp(b.2))
-}
-
-fn pick(fields: Object, columns: &[String]) -> Object {
-    let chosen = fields.into_iter().filter_map(|(name, value)| {
-        if columns.contains(&name) {
-            return Some((name, value));
-        }
-        let Value::Object(inner) = value else { return None };
-        let within = columns.iter().filter_map(|it| it.strip_prefix(&name)?.strip_prefix('.'));
-        let within: Vec<_> = within.map(Into::into).collect();
-        (!within.is_empty()).then(|| (name, pick(inner, &within).into()))
-    });
-    chosen.collect()
 }
 
 #[cfg(test)]
