@@ -19,7 +19,7 @@ use crate::remote::{Link, RemoteSink, RemoteSource, Trust, plain, short, table};
 
 pub enum End {
     Local(Local),
-    Remote(Link),
+    Remote(Box<Link>),
 }
 
 /// Whether `setter` may use the endpoint, as far as can be told without connecting.
@@ -68,7 +68,7 @@ impl End {
             }
             Place::Remote(tls) => {
                 let trust = Trust::of(broker, setter.as_ref().ok(), &endpoint.uri);
-                Self::Remote(Link::open(&endpoint.uri, tls, &format!("Shovel {name}"), trust).await?)
+                Self::Remote(Box::new(Link::open(&endpoint.uri, tls, &format!("Shovel {name}"), trust).await?))
             }
         })
     }
@@ -79,7 +79,7 @@ impl End {
         }
         Ok(match self {
             Self::Local(local) => Box::new(LocalSink(local)),
-            Self::Remote(link) => Box::new(RemoteSink::open(link).await?),
+            Self::Remote(link) => Box::new(RemoteSink::open(*link).await?),
         })
     }
 
@@ -95,7 +95,7 @@ impl End {
                 let options = ConsumerOptions { exclusive: false, priority: priority.unwrap_or(0) };
                 Box::new(LocalSource::open(local, queue, config.prefetch, options).await?)
             }
-            Self::Remote(link) => Box::new(consume(link, &queue, config).await?),
+            Self::Remote(link) => Box::new(consume(*link, &queue, config).await?),
         };
         Ok((source, length))
     }

@@ -126,11 +126,11 @@ impl Shovel {
         let (pump, mut sink) = opened.context("a broker did not answer")??;
         let ended = pump.run(&mut sink, interrupted).await;
         sink.close().await;
-        ended.or_else(|fault| match fault {
-            Fault::Sink(error) => Err(error.context("destination")),
+        ended.map_err(|fault| match fault {
+            Fault::Sink(error) => error.context("destination"),
             Fault::Source(error) => {
                 *open = None;
-                Err(error.context("source"))
+                error.context("source")
             }
         })
     }
