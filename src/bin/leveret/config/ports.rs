@@ -26,6 +26,9 @@ const HEADERS: [(&str, &str); 5] = [
     ("management.headers.xss_protection", "x-xss-protection"),
 ];
 
+/// Its address, if it names one, its port, and its entry, unless it is the default.
+type Listener = (Option<IpAddr>, u16, Option<Entry>);
+
 pub struct Ports {
     pub cluster_address: SocketAddr,
     pub ports: Vec<Port>,
@@ -193,7 +196,7 @@ impl Plan {
 }
 
 /// RabbitMQ lets the user name each listener.
-fn listeners(sheet: &mut Sheet, start: &str) -> Result<Vec<(Option<IpAddr>, u16, Option<Entry>)>> {
+fn listeners(sheet: &mut Sheet, start: &str) -> Result<Vec<Listener>> {
     let parse = |(_, entry): (_, Entry)| entry.parse(values::listener).map(|(ip, port)| (ip, port, Some(entry)));
     sheet.take_family(start).into_iter().map(parse).collect()
 }
