@@ -52,6 +52,20 @@ impl From<Range<u64>> for IdList {
     }
 }
 
+/// `count` ids, after the first `skip`.
+pub fn cut(
+    ranges: impl Iterator<Item = Range<u64>>,
+    mut skip: u64,
+    mut count: u64,
+) -> impl Iterator<Item = Range<u64>> {
+    ranges.map_while(move |ids| {
+        let start = ids.start + skip.min(ids.end - ids.start);
+        let (end, is_wanted) = (start + count.min(ids.end - start), count > 0);
+        (skip, count) = (skip - (start - ids.start), count - (end - start));
+        is_wanted.then_some(start..end)
+    })
+}
+
 /// An ordered set that knows its size.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "IdList", into = "IdList")]

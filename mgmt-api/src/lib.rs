@@ -18,6 +18,7 @@ mod control;
 mod definitions;
 mod error;
 mod exchanges;
+mod forgetting;
 mod global_parameters;
 mod health;
 mod history;
@@ -84,6 +85,7 @@ fn routes() -> Routes {
         .merge(definitions::routes())
         .merge(exchanges::routes())
         .merge(global_parameters::routes())
+        .merge(forgetting::routes())
         .merge(health::routes())
         .merge(history::routes())
         .merge(messages::routes())

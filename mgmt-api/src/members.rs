@@ -54,6 +54,7 @@ pub fn routes() -> Router {
         route::<ListListeners>(),
         route::<ReadGauges>(),
         route::<ShareWanted>(),
+        route::<crate::forgetting::Voting>(),
     ];
     questions.into_iter().fold(Router::new(), Router::merge)
 }

@@ -20,6 +20,7 @@ pub struct Report {
     /// The largest batch that the node's disk has room for.
     pub largest_batch: usize,
     pub has_stalled_disk: bool,
+    pub is_stopping: bool,
     /// How many other nodes it reaches.
     pub links: u32,
 }
@@ -27,7 +28,7 @@ pub struct Report {
 impl Report {
     /// As a leader. More is better.
     pub fn fitness(&self) -> impl Ord + use<> {
-        (!self.has_stalled_disk, self.links, !self.has_disk_alarm)
+        (!self.is_stopping, !self.has_stalled_disk, self.links, !self.has_disk_alarm)
     }
 }
 
@@ -39,6 +40,7 @@ impl Default for Report {
             has_memory_alarm: false,
             largest_batch: usize::MAX,
             has_stalled_disk: false,
+            is_stopping: false,
             links: 0,
         }
     }

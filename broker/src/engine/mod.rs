@@ -115,6 +115,10 @@ impl Engine {
         queues.into_iter().filter_map(|id| Some((id, self.queues.look_at(id)?.status(&self.context)?))).collect()
     }
 
+    pub fn votes_in(&self, queue: QueueId) -> bool {
+        self.queues.look_at(queue).is_some_and(|replica| replica.is_voter())
+    }
+
     pub fn elections_won(&self) -> u64 {
         self.context.host.elections_won
     }

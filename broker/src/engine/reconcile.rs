@@ -33,6 +33,10 @@ impl Engine {
         let topology = self.metadata.topology();
         self.context.out.topology = Some(topology.clone());
         if news.is_replaced || news.touched.members {
+            self.context.host.removed = topology.removed_members().collect();
+            if !self.context.host.removed.is_empty() {
+                self.queues.wake_all();
+            }
             let started = topology.members().filter(|member| member.boot > 0);
             started.for_each(|member| self.context.liveness.expect(member.id, now));
         }
@@ -68,8 +72,7 @@ impl Engine {
     fn reconcile(&mut self, queue: QueueId) {
         let context = &mut self.context;
         let Some(def) = self.metadata.topology().queue_by_id(queue) else {
-            let is_counted =
-                self.queues.replica(queue).is_some_and(|it| !it.def.is_hidden() && it.status(context).is_some());
+            let is_counted = self.queues.replica(queue).is_some_and(|it| !it.def.is_hidden() && it.leads());
             context.out.queues_deleted += u64::from(is_counted);
             return self.queues.remove(queue, context);
         };

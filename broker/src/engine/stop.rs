@@ -29,6 +29,7 @@ impl Engine {
         // The last acknowledgements must be in the log before it says what was never delivered.
         self.turn();
         self.stopping = Some(Stopping::HandingOver { until: self.context.host.now + HAND_OVER_PATIENCE });
+        self.context.report(|report| report.is_stopping = true);
         self.metadata.stop();
         for queue in self.queues.ids() {
             if let Some(replica) = self.queues.replica(queue) {

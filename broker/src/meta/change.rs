@@ -146,14 +146,15 @@ pub enum Change {
         name: Name,
         messages: u64,
     },
-    /// While a node is leaving, all its queues move to others, the local ones too.
-    SetLeaving {
+    /// Moves all the node's queues to others, the local ones too, until it starts again.
+    Evacuate {
         node: NodeId,
-        is_leaving: bool,
     },
-    /// For good, and with the queues that only it has.
+    /// For good. A node that is `lost` takes with it these queues, and those that are placed nowhere else. Any other
+    /// must have been evacuated, or nothing changes.
     RemoveMember {
         node: NodeId,
+        lost: Option<Vec<QueueId>>,
     },
 }
 
@@ -251,14 +252,9 @@ impl Topology {
             }
             Change::Signed { change, .. } => self.judge(change),
             Change::QueueWasDeleted { .. } => Ok(None),
-            Change::SetLeaving { node, is_leaving } => match self.existing_member(*node)?.is_leaving == *is_leaving {
-                false if *is_leaving => self.judge_departure(*node).map(|()| None),
-                is_same => unchanged_if(is_same),
-            },
-            Change::RemoveMember { node } => match self.member(*node) {
-                Some(_) => self.judge_departure(*node).map(|()| None),
-                None => unchanged_if(true),
-            },
+            Change::Evacuate { node } => self.judge_departure(*node, self.existing_member(*node)?.is_leaving),
+            Change::RemoveMember { node, lost } => self
+                .judge_departure(*node, self.member(*node).is_none() || !(lost.is_some() || self.is_evacuated(*node))),
         }
     }
 
@@ -306,8 +302,8 @@ impl Topology {
             }
             Change::Signed { signature, change } => return self.apply_signed(&signature, *change, touched),
             Change::QueueWasDeleted { .. } => {}
-            Change::SetLeaving { node, is_leaving } => self.set_leaving(node, is_leaving, touched),
-            Change::RemoveMember { node } => self.remove_member(node, touched),
+            Change::Evacuate { node } => self.evacuate(node, touched),
+            Change::RemoveMember { node, lost } => self.remove_member(node, lost.unwrap_or_default(), touched),
         }
         Ok(Applied::Changed)
     }

@@ -220,7 +220,7 @@ impl Topology {
                 Deed::new(Deleted, Kind::Parameter, vhost.as_ref(), name)
                     .with_some("component", vhost.as_ref().map(|_| &**component))
             }
-            Change::RemoveMember { node } => Deed::new(Deleted, Kind::Node, None, &self.member(*node)?.name),
+            Change::RemoveMember { node, .. } => Deed::new(Deleted, Kind::Node, None, &self.member(*node)?.name),
             Change::Together(changes) => {
                 Deed::new(Created, Kind::Import, None, "definitions").with("count", changes.len() as i64)
             }

@@ -53,15 +53,19 @@ impl Topology {
         id.0 <= self.last_member && !self.members.contains_key(&id)
     }
 
-    pub(super) fn judge_departure(&self, id: NodeId) -> Result<(), Error> {
-        match self.members().any(|other| other.id != id && other.boot > 0 && !other.is_leaving) {
-            true => Ok(()),
+    pub fn removed_members(&self) -> impl Iterator<Item = NodeId> {
+        (1..=self.last_member).map(NodeId).filter(|id| self.was_removed(*id))
+    }
+
+    pub(super) fn judge_departure(&self, id: NodeId, is_unchanged: bool) -> Verdict {
+        match is_unchanged || self.members().any(|other| other.id != id && other.boot > 0 && !other.is_leaving) {
+            true => unchanged_if(is_unchanged),
             false => Err(Error::precondition_failed("the last member of a cluster cannot leave it")),
         }
     }
 
-    pub(super) fn set_leaving(&mut self, id: NodeId, is_leaving: bool, touched: &mut Touched) {
-        self.members[&id].is_leaving = is_leaving;
+    pub(super) fn evacuate(&mut self, id: NodeId, touched: &mut Touched) {
+        self.members[&id].is_leaving = true;
         self.revise_queues(touched, |_| {});
     }
 
@@ -70,11 +74,15 @@ impl Topology {
         self.queues().filter(move |queue| queue.placement.nodes().any(|other| other == node))
     }
 
-    pub(super) fn remove_member(&mut self, id: NodeId, touched: &mut Touched) {
+    /// Exclusive queues go with their connections.
+    pub fn is_evacuated(&self, node: NodeId) -> bool {
+        self.queues_on(node).all(|queue| queue.owner.is_some())
+    }
+
+    pub(super) fn remove_member(&mut self, id: NodeId, mut lost: Vec<QueueId>, touched: &mut Touched) {
         let only_there = self.queues_on(id).filter(|queue| queue.placement.nodes().count() == 1);
-        for queue in only_there.map(|queue| queue.id).collect::<Vec<_>>() {
-            self.delete_queue(queue, touched);
-        }
+        lost.extend(only_there.map(|queue| queue.id));
+        lost.into_iter().for_each(|queue| self.delete_queue(queue, touched));
         self.members.remove(&id);
         self.forget_dispossessed(id);
         touched.members = true;

@@ -93,9 +93,15 @@ impl Session {
     pub async fn delete_messages(&self, queue: &str, selection: Selection) -> Result<Tally, Error> {
         let mut inlet = self.inlet(queue)?;
         let chosen = inlet.select(selection, &[Place::Ready, Place::Delayed]).await?;
+        self.log("deleted", queue, &chosen);
         let done = inlet.browse(Browse::Delete(chosen.to_list())).await?.ids.count();
-        tracing::info!(by = ?self.login().name(), vhost = ?self.vhost(), ?queue, count = done, "deleted messages");
         Ok(Tally::new(&chosen, done))
+    }
+
+    /// Beforehand, since the caller may hang up.
+    fn log(&self, what: &str, queue: &str, chosen: &IdSet) {
+        let (by, vhost) = (self.login().name(), self.vhost());
+        tracing::info!(?by, ?vhost, ?queue, count = chosen.count(), "messages are being {what}");
     }
 
     /// It takes the same permission as publishing to the queue by its name.
@@ -111,6 +117,12 @@ impl Session {
         }
         let mut inlet = self.inlet(queue)?;
         let chosen = inlet.select(selection, &[Place::Ready]).await?;
+        let what = match transfer {
+            Transfer::Copy(_) => "copied",
+            Transfer::Move(_) => "moved",
+            Transfer::Replay => "replayed",
+        };
+        self.log(what, queue, &chosen);
         let (transfer, mut left, mut done) = (Arc::new(transfer), chosen.clone(), 0);
         let how = if matches!(*transfer, Transfer::Copy(_)) { Browse::Read } else { Browse::Take };
         let carried = async {
@@ -127,12 +139,6 @@ impl Session {
             Ok(())
         };
         let result: Result<(), Error> = carried.await;
-        let what = match *transfer {
-            Transfer::Copy(_) => "copied",
-            Transfer::Move(_) => "moved",
-            Transfer::Replay => "replayed",
-        };
-        tracing::info!(by = ?self.login().name(), vhost = ?self.vhost(), ?queue, count = done, "{what} messages");
         let stopped = |error: Error| Error::new(error.code, format!("stopped with {done} {what}: {}", error.text));
         result.map(|()| Tally::new(&chosen, done)).map_err(stopped)
     }

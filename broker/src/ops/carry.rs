@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use leveret_protocol::{FieldValue, Properties, put_short_string};
 
-use super::{Handling, Inlet, Load, Published, Session, Target, Transfer};
+use super::{Handling, Inlet, Load, Published, Role, Session, Target, Transfer};
 use crate::Error;
 use crate::engine::api::{Delivery, Place, Settlement};
 use crate::id_set::IdList;
@@ -30,7 +30,10 @@ impl Session {
     ) -> (u64, Result<(), Error>) {
         let all = runs.iter().flat_map(|(_, Delivery { run, .. })| run.ids().zip(message::messages(&run.bytes)));
         let all: Vec<_> = all.filter_map(|(id, message)| self.address(id, message, transfer)).collect();
-        let stored = async { self.store(load(&inlet.queue, &all[..self.count_fitting(&all).await?])).await };
+        let stored = async {
+            self.check_user_ids(&all)?;
+            self.store(load(&inlet.queue, &all[..self.count_fitting(&all).await?])).await
+        };
         let outcomes = match stored.await {
             Ok(outcomes) => outcomes,
             Err(error) => return (0, Err(error)),
@@ -65,6 +68,16 @@ impl Session {
         Some(Addressed { id, message, target, route })
     }
 
+    /// Otherwise anybody could repeat a message in another user's name.
+    fn check_user_ids(&self, all: &[Addressed]) -> Result<(), Error> {
+        let mut named = all.iter().filter_map(|it| Properties::decode(it.message.head.properties).ok()?.user_id);
+        if self.login().has_role(Role::Administrator) {
+            Ok(())
+        } else {
+            named.try_for_each(|id| self.check_user_id(id))
+        }
+    }
+
     /// From the first. A queue that drops from its head would confirm the rest too, and lose as many.
     async fn count_fitting(&self, all: &[Addressed<'_>]) -> Result<usize, Error> {
         let mut rooms = BTreeMap::new();
@@ -90,7 +103,7 @@ fn load(source: &QueueDef, all: &[Addressed]) -> Load {
         // A replicated queue has kept every message as persistent.
         let persistent = properties.is_persistent() || source.placement.replicas.is_some();
         let handling = Handling { persistent, has_deadline: properties.expiration.is_some(), ..Handling::default() };
-        load.add(place, target.id, Message { head, body }, handling);
+        load.add(place, &[target.id], Message { head, body }, handling);
     }
     load
 }

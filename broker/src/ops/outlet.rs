@@ -1,10 +1,10 @@
 //! Publishing without a connection: in batches, in order, and with a confirm for each message.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_protocol::put_short_string;
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::{Admitted, Handling, Routes, Session, check_name, check_size, failure};
@@ -16,10 +16,6 @@ use crate::registry::{About, Counter, Meter, Routed};
 use crate::runtime::Client;
 
 const CONFIRM_WAIT: Duration = Duration::from_secs(10);
-
-/// A queue that cannot store keeps what it was sent, also when the publisher has given up. In KiB.
-static UNCONFIRMED: Semaphore = Semaphore::const_new(UNCONFIRMED_KIB);
-const UNCONFIRMED_KIB: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Publication<'a> {
@@ -50,9 +46,9 @@ pub struct Load {
     routed: Routed,
 }
 
-/// One batch for one queue.
+/// One batch, which its queues share.
 struct Part {
-    queue: QueueId,
+    queues: Vec<QueueId>,
     batch: Batch,
     bytes: Vec<u8>,
     /// The places of its messages in the load.
@@ -64,12 +60,24 @@ impl Load {
         Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new(), routed: Routed::default() }
     }
 
-    pub(super) fn add(&mut self, place: usize, queue: QueueId, Message { head, body }: Message, handling: Handling) {
-        let fits = |&index: &usize| self.parts[index].batch.persistent == handling.persistent;
-        let index = self.open.get(&queue).copied().filter(fits).unwrap_or_else(|| {
+    pub(super) fn add(
+        &mut self,
+        place: usize,
+        queues: &[QueueId],
+        Message { head, body }: Message,
+        handling: Handling,
+    ) {
+        let Some(open) = queues.first().map(|first| self.open.get(first).copied()) else { return };
+        let fits = |&index: &usize| {
+            let Part { queues: own, batch, .. } = &self.parts[index];
+            batch.persistent == handling.persistent
+                && own == queues
+                && queues.iter().all(|queue| self.open.get(queue) == Some(&index))
+        };
+        let index = open.filter(fits).unwrap_or_else(|| {
             let batch = Batch { persistent: handling.persistent, is_forwarded: self.is_forwarded, ..Batch::default() };
-            self.parts.push(Part { queue, batch, bytes: Vec::new(), places: Vec::new() });
-            self.open.insert(queue, self.parts.len() - 1);
+            self.open.extend(queues.iter().map(|&queue| (queue, self.parts.len())));
+            self.parts.push(Part { queues: queues.to_vec(), batch, bytes: Vec::new(), places: Vec::new() });
             self.parts.len() - 1
         });
         let part = &mut self.parts[index];
@@ -80,8 +88,8 @@ impl Load {
         part.bytes.extend_from_slice(body);
     }
 
-    fn bytes(&self) -> usize {
-        self.parts.iter().map(|part| part.bytes.len()).sum()
+    fn requests(&self) -> usize {
+        self.parts.iter().map(|part| part.queues.len()).sum()
     }
 }
 
@@ -90,29 +98,32 @@ pub struct Outlet {
     session: Session,
     client: Client,
     meter: Meter,
-    /// For each load, the outcomes so far and the number of its parts that are unanswered.
+    /// For each load, the outcomes so far and the number of its requests that are unanswered.
     loads: VecDeque<(Vec<Published>, usize)>,
     first_load: u64,
     /// By ticket: the load, the queue and the places.
-    parts: BTreeMap<u64, (u64, QueueId, Vec<usize>)>,
+    parts: BTreeMap<u64, (u64, QueueId, Arc<[usize]>)>,
     last_ticket: u64,
 }
 
 impl Outlet {
     pub fn send(&mut self, load: Load) {
         let number = self.first_load + self.loads.len() as u64;
-        self.loads.push_back((vec![Published::Unroutable; load.count], load.parts.len()));
+        self.loads.push_back((vec![Published::Unroutable; load.count], load.requests()));
         self.meter.routed = load.routed;
         self.meter.add(About::Client, Counter::Publish, load.count as u64);
         self.meter.add(About::Client, Counter::PublishToConfirm, load.count as u64);
-        let request = |Part { queue, batch, bytes, places }| {
-            self.meter.add(About::Queue(queue), Counter::Publish, batch.count.into());
-            self.last_ticket += 1;
-            self.parts.insert(self.last_ticket, (number, queue, places));
-            let batch = Batch { bytes: bytes.into_boxed_slice().into(), ..batch };
-            Request::Publish { queue, ticket: self.last_ticket, batch }
-        };
-        let requests = load.parts.into_iter().map(request).collect();
+        let mut requests = Vec::new();
+        for Part { queues, batch, bytes, places } in load.parts {
+            let (batch, places) =
+                (Batch { bytes: bytes.into_boxed_slice().into(), ..batch }, Arc::<[usize]>::from(places));
+            for queue in queues {
+                self.meter.add(About::Queue(queue), Counter::Publish, batch.count.into());
+                self.last_ticket += 1;
+                self.parts.insert(self.last_ticket, (number, queue, places.clone()));
+                requests.push(Request::Publish { queue, ticket: self.last_ticket, batch: batch.clone() });
+            }
+        }
         self.client.send(requests);
         self.meter.flush();
     }
@@ -133,7 +144,7 @@ impl Outlet {
             *unanswered -= 1;
             // A deleted queue confirms all that it is sent.
             if self.session.0.broker.topology().queue_by_id(queue).is_some() {
-                for (index, place) in places.into_iter().enumerate() {
+                for (index, &place) in places.iter().enumerate() {
                     let outcome = if index < stored as usize { Published::Stored } else { Published::Refused };
                     outcomes[place] = outcomes[place].max(outcome);
                 }
@@ -184,10 +195,9 @@ impl Session {
             }
             load.routed.add(handling.exchange, queues.len());
             let head = amendment.as_ref().map_or(sent, |amendment| amendment.apply(sent));
-            for (index, &queue) in queues.iter().enumerate() {
-                let head = if index < handling.undelayed as usize { Head { envelope: &[], ..head } } else { head };
-                load.add(place, queue, Message { head, body }, handling);
-            }
+            let (undelayed, others) = queues.split_at(handling.undelayed as usize);
+            load.add(place, undelayed, Message { head: Head { envelope: &[], ..head }, body }, handling);
+            load.add(place, others, Message { head, body }, handling);
         }
         Ok(load)
     }
@@ -197,14 +207,10 @@ impl Session {
         if self.0.broker.conditions().borrow().blocks_publishers() {
             return Err(failure("publishers are blocked by a memory or disk alarm"));
         }
-        let confirmed = async {
-            let kib = (load.bytes() / 1024 + load.parts.len()).min(UNCONFIRMED_KIB);
-            let (room, mut outlet) = (UNCONFIRMED.acquire_many(kib as u32).await.ok()?, self.outlet());
-            outlet.send(load);
-            tokio::spawn(async move { (outlet.outcomes().await, room).0 }).await.ok()
-        };
-        let late = || failure("no confirm came in time; what was sent may still be stored");
-        timeout(CONFIRM_WAIT, confirmed).await.ok().flatten().ok_or_else(late)?
+        let mut outlet = self.outlet();
+        outlet.send(load);
+        let late = |_| failure("no confirm came in time; what was sent may still be stored");
+        timeout(CONFIRM_WAIT, outlet.outcomes()).await.map_err(late)?
     }
 
     /// [`Self::load`] and [`Self::store`].

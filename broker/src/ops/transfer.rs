@@ -65,7 +65,7 @@ impl Session {
             let head = Head { route: &route, envelope: &[], properties };
             load.add(
                 place,
-                queue.id,
+                &[queue.id],
                 Message { head, body },
                 Handling { persistent, has_deadline, ..Handling::default() },
             );

@@ -23,8 +23,8 @@ pub struct Repair {
     /// What has come, and waits for its turn to be written.
     patch: Vec<Run>,
     attempts: usize,
-    /// Set while the replica is damaged.
-    ask_at: Option<Millis>,
+    /// While the replica is damaged: what it has asked for, and when to ask again.
+    asked: Option<(IdList, Millis)>,
 }
 
 impl Repair {
@@ -57,7 +57,7 @@ impl Repair {
         let (Contents { machine, stores, .. }, now) = (contents, context.host.now);
         let Some((store, holes)) = stores.iter_mut().find_map(|store| store.first_holes(machine).map(|it| (store, it)))
         else {
-            if self.ask_at.take().is_some() {
+            if self.asked.take().is_some() {
                 tracing::info!(queue = queue.0, "this replica is whole again");
             }
             self.patch = Vec::new();
@@ -65,23 +65,26 @@ impl Repair {
         };
         if !store.is_writing() && !self.patch.is_empty() {
             store.patch(queue, std::mem::take(&mut self.patch), machine, context);
-            // There may be another file to mend.
-            self.ask_at = Some(now + PATIENCE / 100);
         }
-        if self.ask_at.is_none() {
+        if self.asked.as_ref().is_none_or(|(asked, _)| *asked != holes) {
             tracing::error!(queue = queue.0, ids = ?holes, "this replica cannot read some messages, and asks the others");
+            // Only once, as the others may lack them too.
+            group.hand_over(|_| true, &context.host);
+            self.asked = None;
         }
-        if *self.ask_at.get_or_insert(now) <= now && !store.is_patching() {
-            (self.ask_at, self.attempts) = (Some(now + PATIENCE), self.attempts + 1);
-            let others: Vec<_> =
-                group.roster(&context.host).online.into_iter().filter(|it| *it != context.origin.node).collect();
+        let (_, ask_at) = self.asked.get_or_insert((holes.clone(), now));
+        if *ask_at <= now && !store.is_patching() {
+            (*ask_at, self.attempts) = (now + PATIENCE, self.attempts + 1);
+            let mut others = group.roster(&context.host).online;
+            others.retain(|node| *node != context.origin.node);
             if let Some(index) = self.attempts.checked_rem(others.len()) {
                 context.post(others[index], queue, Note::Want(holes));
             }
-            group.hand_over(|_| true, &context.host);
         }
+        // A sole voter's leader writes them off when it next runs.
+        let is_alone = group.is_sole_voter() && group.is_established();
         // The end of a write runs the queue again.
-        self.ask_at.filter(|&due| due > now)
+        if is_alone { Some(now + 1) } else { Some(*ask_at).filter(|&due| due > now) }
     }
 }
 

@@ -22,7 +22,7 @@ use super::disk::DiskThreads;
 use super::lookout::Lookout;
 use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
 use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
-use crate::ids::{ClientId, NodeId, QueueId};
+use crate::ids::{ClientId, NodeId};
 use crate::meta::{Change, Outcome};
 use crate::registry::Counter;
 
@@ -35,7 +35,7 @@ pub enum Inbound {
     Leave(ClientId, UnboundedReceiver<Event>),
     Query(Query, ReplyTo),
     Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
-    Census(Vec<QueueId>, CensusReply),
+    Look(Look),
     Synced(Status),
     Done(Done),
     MemoryAlarm(bool),
@@ -43,7 +43,7 @@ pub enum Inbound {
     Stop,
 }
 
-type CensusReply = oneshot::Sender<Vec<(QueueId, QueueStatus)>>;
+type Look = Box<dyn FnOnce(&Engine) + Send>;
 
 pub enum ReplyTo {
     Query(oneshot::Sender<Result<QueueStatus, QueueError>>),
@@ -88,13 +88,13 @@ pub struct Driver {
     replies: HashMap<Token, ReplyTo>,
     last_token: u64,
     /// Taken after the turn, so that they show what came in before them.
-    censuses: Vec<(Vec<QueueId>, CensusReply)>,
+    looks: Vec<Look>,
 }
 
 impl Driver {
     pub fn new(engine: Engine, disk: DiskThreads, shared: Arc<Shared>) -> Self {
-        let (mailboxes, links, replies, censuses) = Default::default();
-        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0, censuses }
+        let (mailboxes, links, replies, looks) = Default::default();
+        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0, looks }
     }
 
     pub async fn run(mut self, mut inbox: UnboundedReceiver<Inbound>, mut links: UnboundedReceiver<LinkEvent>) {
@@ -127,7 +127,7 @@ impl Driver {
             self.links.iter().for_each(|(&node, (sender, _))| self.engine.set_link_backlog(node, sender.backlog()));
             self.engine.turn();
             self.carry_out();
-            self.censuses.drain(..).for_each(|(queues, reply)| drop(reply.send(self.engine.census(queues))));
+            self.looks.drain(..).for_each(|look| look(&self.engine));
             self.shared.vitals.elections_won.store(self.engine.elections_won(), Ordering::Relaxed);
             if let Some(stored) = self.engine.output().stopped_with {
                 break stored;
@@ -173,7 +173,7 @@ impl Driver {
             Inbound::Change { change, is_patient, reply } => {
                 Input::Change { token: self.token_for(reply), change: *change, is_patient }
             }
-            Inbound::Census(queues, reply) => return self.censuses.push((queues, reply)),
+            Inbound::Look(look) => return self.looks.push(look),
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
             Inbound::MemoryAlarm(is_on) => Input::MemoryAlarm(is_on),

@@ -199,15 +199,25 @@ impl Broker {
 
     /// Those of the queues that this node leads. It wakes none of them, and finds none once the engine has stopped.
     pub async fn census_of(&self, queues: Vec<QueueId>) -> Vec<(QueueId, QueueStatus)> {
-        // So that messages wait a fraction of a millisecond at most.
+        // So that messages get their turn in between.
         const AT_ONCE: usize = 500;
         let mut census = Vec::new();
         for some in queues.chunks(AT_ONCE) {
-            let (reply, answer) = oneshot::channel();
-            self.0.send(Inbound::Census(some.to_vec(), reply));
-            census.extend(answer.await.unwrap_or_default());
+            let some = some.to_vec();
+            census.extend(self.look(|engine| engine.census(some)).await.unwrap_or_default());
         }
         census
+    }
+
+    /// Those of the queues of which this node has a copy that counts. `None` once the engine has stopped.
+    pub async fn voting_in(&self, queues: Vec<QueueId>) -> Option<Vec<QueueId>> {
+        self.look(|engine| queues.into_iter().filter(|queue| engine.votes_in(*queue)).collect()).await
+    }
+
+    async fn look<T: Send + 'static>(&self, look: impl FnOnce(&Engine) -> T + Send + 'static) -> Option<T> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send(Inbound::Look(Box::new(|engine| drop(reply.send(look(engine))))));
+        answer.await.ok()
     }
 
     pub fn vitals(&self) -> &Vitals {

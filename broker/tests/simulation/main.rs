@@ -8,7 +8,7 @@ mod world;
 
 use std::io::IoSlice;
 
-use leveret_broker::engine::api::QueryKind;
+use leveret_broker::engine::api::{QueryKind, Reason};
 use leveret_broker::engine::{Input, Token};
 use leveret_broker::meta::{Change, QueueKind};
 use leveret_storage::{Disk, segment};
@@ -225,7 +225,7 @@ fn replicas_that_are_all_damaged_mend_each_other_before_anybody_reads() {
 
     // Now each copy is enough by itself.
     for node in [NODES[0], NODES[1]] {
-        cluster.change(node, Change::SetLeaving { node, is_leaving: true });
+        cluster.change(node, Change::Evacuate { node });
     }
     cluster.wait("one replica", |cluster| cluster.status(NODES[2], 0).members == NODES[2..]);
     cluster.queues[0].consume = true;
@@ -241,11 +241,12 @@ fn nodes_that_leave_pass_on_all_their_queues() {
     cluster.queues.iter_mut().for_each(|clients| clients.consume = false);
     cluster.run_for(500 * MILLI);
     for node in [NODES[0], NODES[1]] {
-        cluster.change(node, Change::SetLeaving { node, is_leaving: true });
+        cluster.change(node, Change::Evacuate { node });
         cluster.wait("its queues to move", |it| it.world.engine(node).unwrap().topology().queues_on(node).count() == 0);
-        cluster
-            .world
-            .input(node, Input::Change { token: Token(0), change: Change::RemoveMember { node }, is_patient: false });
+        cluster.world.input(
+            node,
+            Input::Change { token: Token(0), change: Change::RemoveMember { node, lost: None }, is_patient: false },
+        );
         cluster.wait("its dismissal", |cluster| cluster.world.is_dismissed(node));
         cluster.world.crash(node);
     }
@@ -259,6 +260,32 @@ fn nodes_that_leave_pass_on_all_their_queues() {
     cluster.queues.iter_mut().for_each(|clients| (clients.publish, clients.consume) = (false, true));
     cluster.wait("the backlogs", |cluster| cluster.queues.iter().all(|clients| clients.is_settled()));
     assert!(cluster.queues.iter().all(|clients| clients.confirmed_count() > 500));
+}
+
+#[test]
+fn a_queue_with_two_replicas_goes_on_whole_once_the_dead_one_is_forgotten() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.change(NODES[0], Cluster::mirror_on(&NODES[..2]));
+    cluster.wait("two replicas", |cluster| cluster.status(NODES[1], 0).members == NODES[..2]);
+    cluster.run_for(100 * MILLI);
+    cluster.world.crash(NODES[0]);
+    cluster.change(NODES[2], Change::RemoveMember { node: NODES[0], lost: Some(Vec::new()) });
+    (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
+    cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
+}
+
+#[test]
+fn a_damaged_only_copy_does_not_hold_up_its_replication() {
+    let mut cluster = Cluster::new(1, 2 * MILLI);
+    cluster.declare(NODES[0], "ha.orders", QueueKind::Classic);
+    cluster.queues[0].consume = false;
+    cluster.run_for(500 * MILLI);
+    let disk = cluster.world.disk(NODES[0]);
+    disk.open(&format!("segment-{}", segment::list(disk).unwrap()[1])).unwrap().truncate(700).unwrap();
+    cluster.change(NODES[0], Cluster::mirror_on(&NODES));
+    cluster.wait("three replicas", |cluster| cluster.status(NODES[1], 0).synchronised == NODES);
+    assert!(cluster.status(NODES[1], 0).dropped[&Reason::Unreadable] > 0);
 }
 
 fn one_fault(cluster: &mut Cluster) {

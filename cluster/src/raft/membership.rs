@@ -10,7 +10,7 @@ use super::{Group, Host};
 use crate::{NodeId, ReplicaId};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-enum Step {
+pub(super) enum Step {
     AddLearner(ReplicaId),
     Promote(ReplicaId),
     Remove(ReplicaId),
@@ -139,14 +139,27 @@ impl Group {
         true
     }
 
-    pub(super) fn apply_change(&mut self, step: &[u8]) {
-        let (change_type, ReplicaId(node_id)) = match leveret_storage::decode(step).expect("a leader wrote the step") {
+    /// Where so many voters are gone for good that the rest can never be a majority, each of the rest leaves them out by
+    /// itself. If they are exactly half, nothing that was committed is lost.
+    pub fn drop_removed_voters(&mut self, host: &Host) {
+        let removed: Vec<_> = self.voters().filter(|voter| host.removed.contains(&voter.node())).collect();
+        if 2 * removed.len() >= self.voters().count() && self.is_voter() && !host.removed.contains(&host.node) {
+            removed.into_iter().for_each(|voter| self.apply_change(Step::Remove(voter)));
+            self.pace.wake();
+        }
+    }
+
+    pub(super) fn apply_change(&mut self, step: Step) {
+        let (change_type, ReplicaId(node_id)) = match step {
             Step::AddLearner(replica) => (ConfChangeType::AddLearnerNode, replica),
             Step::Promote(replica) => (ConfChangeType::AddNode, replica),
             Step::Remove(replica) => (ConfChangeType::RemoveNode, replica),
         };
         let change = ConfChange { change_type, node_id, ..ConfChange::default() };
-        self.node.mut_store().members = self.node.apply_conf_change(&change).expect("the step fits the members");
+        // Raft refuses to remove the last voter, which a step from before the others were dropped may ask for.
+        if let Ok(members) = self.node.apply_conf_change(&change) {
+            self.node.mut_store().members = members;
+        }
         // We can inherit our own removal from the leader before us, and Raft would let us go on leading.
         if self.leads() && !self.is_voter() {
             self.node.ping();

@@ -108,7 +108,7 @@ impl Group {
     fn apply(&mut self, entry: Entry, machine: &mut impl Machine) {
         self.node.mut_store().mark_applied(&entry);
         if entry.entry_type == EntryType::EntryConfChange {
-            self.apply_change(&entry.context);
+            self.apply_change(leveret_storage::decode(&entry.context).expect("a leader wrote the step"));
         } else if !entry.context.is_empty() {
             machine.apply(Command { head: entry.context, body: entry.data });
         }

@@ -1,4 +1,4 @@
-//! Joining a cluster, and looking at it.
+//! Joining a cluster, forgetting a member, and looking at it.
 
 use clap::{Args, Subcommand};
 use hyper::Method;
@@ -9,6 +9,7 @@ use super::node::needing_a_stop;
 use super::report::{Alarm, sections};
 use super::waiting::wait_until;
 use super::{Context, Name};
+use crate::client::{Call, Refusal};
 use crate::failure::{Exit, Failure};
 
 #[derive(Subcommand)]
@@ -16,6 +17,8 @@ use crate::failure::{Exit, Failure};
 pub enum Command {
     /// Make this node, whose app must be stopped, a member of another node's cluster
     JoinCluster(Join),
+    /// Remove a member that is gone for good, with the queues that only it had
+    ForgetClusterNode { member: Name },
     /// Show the cluster's nodes and alarms
     ClusterStatus,
     /// Wait until this many members of the cluster run
@@ -28,6 +31,7 @@ impl Command {
     pub async fn run(self, context: Context<'_>) -> Result<(), Failure> {
         match self {
             Self::JoinCluster(seed) => join(context, seed).await,
+            Self::ForgetClusterNode { member } => forget(context, &member).await,
             Self::ClusterStatus => status(context).await,
             Self::AwaitOnlineNodes { count } => await_online(context, count).await,
             Self::SetClusterName { name } => set_name(context, &name).await,
@@ -64,6 +68,19 @@ async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Re
         Ok(_) => Ok(()),
         Err(refusal) => Err(needing_a_stop(&mut client, refusal).await),
     }
+}
+
+async fn forget(Context { mut client, output, .. }: Context<'_>, member: &str) -> Result<(), Failure> {
+    output.banner(&format!("Removing node {member} from the cluster"))?;
+    let stranger =
+        Failure::new(Exit::Unavailable, format!("{member} is not a member; see `leveretctl cluster_status`"));
+    let call = Call::new(Method::DELETE, &["nodes", member]);
+    let forgotten: Value = client.fetch(call).await.map_err(Refusal::missing(stranger))?;
+    for queue in forgotten["deleted_queues"].as_array().into_iter().flatten() {
+        let [name, vhost] = ["name", "vhost"].map(|field| queue[field].as_str().unwrap_or_default());
+        output.warn(&format!("deleted queue '{name}' in vhost '{vhost}', of which no other node had a whole copy"));
+    }
+    Ok(())
 }
 
 async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {

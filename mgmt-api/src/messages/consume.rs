@@ -1,15 +1,17 @@
 //! A consumer that lives from one request to the next, so that messages are acknowledged after they have been handled.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use leveret_broker::Error;
 use leveret_broker::engine::api::{Credit, Delivery, Settlement};
+use leveret_broker::message;
 use leveret_broker::ops::{Inlet, Session, generated_name};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
@@ -28,6 +30,8 @@ const MOST_CONSUMERS: usize = 64;
 const MOST_MESSAGES: u64 = 10_000;
 const BYTES_AT_ONCE: i64 = 1 << 20;
 
+/// By user.
+static PLACES: Mutex<BTreeMap<String, Arc<Semaphore>>> = Mutex::new(BTreeMap::new());
 /// By token, with the task that ends each lease.
 static RESTING: Mutex<BTreeMap<String, (Consumer, AbortHandle)>> = Mutex::new(BTreeMap::new());
 
@@ -60,27 +64,37 @@ struct Consumer {
     sent: Vec<u64>,
     /// How many messages it has been promised and has not passed on.
     credit: i64,
+    _place: OwnedSemaphorePermit,
 }
 
-fn resting() -> MutexGuard<'static, BTreeMap<String, (Consumer, AbortHandle)>> {
-    RESTING.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Consumer {
     async fn begin(source: &Source) -> ApiResult<Self> {
-        if resting().len() >= MOST_CONSUMERS {
-            return Err(ApiError::Unavailable(format!("this node has {MOST_CONSUMERS} HTTP consumers already")));
-        }
+        let user = source.session.login().name();
+        let places =
+            lock(&PLACES).entry(user.into()).or_insert_with(|| Arc::new(Semaphore::new(MOST_CONSUMERS))).clone();
+        let too_many = |_| ApiError::Unavailable(format!("'{user}' has {MOST_CONSUMERS} HTTP consumers here already"));
+        let place = places.try_acquire_owned().map_err(too_many)?;
         let mut inlet = source.session.inlet(&source.name).map_err(|error| source.failure(error))?;
         inlet
             .consume(Default::default(), Credit { messages: 0, bytes: BYTES_AT_ONCE })
             .await
             .map_err(|error| source.failure(error))?;
-        Ok(Self { session: source.session.clone(), queue: source.name.clone(), inlet, sent: Vec::new(), credit: 0 })
+        Ok(Self {
+            session: source.session.clone(),
+            queue: source.name.clone(),
+            inlet,
+            sent: Vec::new(),
+            credit: 0,
+            _place: place,
+        })
     }
 
     fn resume(token: &str, Source { session, name, .. }: &Source) -> ApiResult<Self> {
-        let mut resting = resting();
+        let mut resting = lock(&RESTING);
         let is_theirs = resting.get(token).is_some_and(|(it, _)| {
             (it.session.login().name(), it.session.vhost(), &it.queue)
                 == (session.login().name(), session.vhost(), name)
@@ -95,8 +109,8 @@ impl Consumer {
 
     fn rest(self) -> String {
         let token = generated_name("");
-        let (key, mut all) = (token.clone(), resting());
-        let expiry = tokio::spawn(sleep(LEASE).map(move |()| drop(resting().remove(&key))));
+        let (key, mut all) = (token.clone(), lock(&RESTING));
+        let expiry = tokio::spawn(sleep(LEASE).map(move |()| drop(lock(&RESTING).remove(&key))));
         all.insert(token.clone(), (self, expiry.abort_handle()));
         token
     }
@@ -108,17 +122,22 @@ impl Consumer {
     }
 
     async fn receive(&mut self, count: u64, wait: Duration) -> Result<Vec<Delivery>, Error> {
-        let more = (count.min(MOST_MESSAGES) as i64 - self.credit).max(0);
-        self.credit += more;
+        let mut left = count.min(MOST_MESSAGES);
+        let more = left as i64 - std::mem::replace(&mut self.credit, left as i64);
         self.inlet.grant(Credit { messages: more, bytes: 0 });
-        let (mut next, mut deliveries) = (timeout(wait, self.inlet.next()).await.ok(), Vec::new());
-        while let Some(delivery) = next.transpose()? {
-            self.credit -= i64::from(delivery.run.count);
-            self.sent.extend(delivery.run.ids());
-            deliveries.push(delivery);
+        let (mut next, mut deliveries, mut bytes) = (timeout(wait, self.inlet.next()).await.ok(), Vec::new(), 0);
+        while let Some(Delivery { run, redelivered }) = next.transpose()? {
+            (self.credit, bytes) = (self.credit - i64::from(run.count), bytes + run.bytes.len() as i64);
+            // An earlier request may have asked for more than this one.
+            let end = run.end().min(run.first + left);
+            left -= end - run.first;
+            self.sent.extend(run.first..end);
+            self.inlet.settle(Settlement::Unseen, (end..run.end()).into());
+            let wanted = Some(run.first..end).filter(|ids| !ids.is_empty());
+            deliveries.extend(message::parts(&run, wanted.into_iter()).map(|run| Delivery { run, redelivered }));
             next = self.inlet.next().now_or_never();
         }
-        self.inlet.grant(Credit { messages: 0, bytes: deliveries.iter().map(|it| it.run.bytes.len() as i64).sum() });
+        self.inlet.grant(Credit { messages: 0, bytes });
         Ok(deliveries)
     }
 }

@@ -16,7 +16,7 @@ use self::ready::Ready;
 use super::lane::{ids_of, lane_of};
 use super::machine::Machine;
 use crate::engine::api::Place;
-use crate::id_set::{IdList, IdSet};
+use crate::id_set::{IdList, IdSet, cut};
 use crate::ids::NodeId;
 use crate::message::Run;
 
@@ -227,12 +227,12 @@ impl Dispatcher {
         self.out.entry(node).or_default().insert(run.ids());
     }
 
-    /// Those of `ids` that are in one of the places.
-    pub fn find(&self, ids: &IdList, places: &[Place]) -> IdSet {
+    /// Those of `ids` that are in one of the places: the first `most` for sure.
+    pub fn find(&self, ids: &IdList, places: &[Place], most: u64) -> IdSet {
         let out = self.out.values().map(|set| (Place::Unacknowledged, set));
         let sets = [(Place::Ready, self.ready.ids()), (Place::Delayed, &self.delayed)].into_iter().chain(out);
         let sets = sets.filter(|(place, _)| places.contains(place));
-        sets.flat_map(|(_, set)| ids.ranges().flat_map(|ids| set.within(ids))).collect::<IdList>().into()
+        sets.flat_map(|(_, set)| cut(ids.ranges().flat_map(|ids| set.within(ids)), 0, most)).collect::<IdList>().into()
     }
 
     /// Of ids that are all in the queue: the leading ones that are alike, their place, and whether they count as seen.

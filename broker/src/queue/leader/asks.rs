@@ -2,7 +2,7 @@
 
 use leveret_cluster::raft::Millis;
 
-use super::{Leader, Phase, Queue, Session};
+use super::{Browser, Leader, Phase, Queue, Session};
 use crate::engine::Context;
 use crate::engine::api::{QueryKind, QueueError, QueueStatus, Reason, Settlement};
 use crate::id_set::{IdList, IdSet};
@@ -74,7 +74,7 @@ impl Leader {
                 self.used_at = now;
                 self.dispatcher.add_get(node, question);
             }
-            Ask::Browse { question, browse } => self.browsers.push_back((session, question, *browse)),
+            Ask::Browse { question, browse } => self.browsers.push(Browser::new(session, question, *browse, now)),
             Ask::Query { question, kind: kind @ QueryKind::Delete { .. }, .. } if self.has_dead_letters(queue) => {
                 self.deletions.push_back(Deletion { session, question, kind, latest: now + DELETION_PATIENCE });
             }

@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::{Leader, Queue};
 use crate::engine::Context;
 use crate::engine::api::{Delivery, Reason};
-use crate::id_set::IdList;
 use crate::ids::NodeId;
 use crate::message::Run;
 use crate::queue::dispatcher::Taker;
@@ -72,26 +71,32 @@ impl Leader {
         true
     }
 
-    /// Messages that this node cannot read are dropped only if no other has a copy.
     pub(super) fn read(&mut self, ids: Range<u64>, max_bytes: usize, queue: &mut Queue) -> Read {
-        let lost = match queue.contents.stores.of(ids.start).read(self.queue, ids, max_bytes, queue.context) {
-            Fetched::Run(run) => return Read::Run(run),
-            Fetched::Later => return Read::Later,
-            Fetched::Lost(ids) => IdList::from(ids),
-        };
-        if queue.log.group().is_some_and(|group| !group.is_sole_voter()) {
-            return Read::Later;
+        match queue.contents.stores.of(ids.start).read(self.queue, ids, max_bytes, queue.context) {
+            Fetched::Run(run) => Read::Run(run),
+            Fetched::Lost(_) if self.write_off_holes(queue) => Read::Dropped,
+            Fetched::Lost(_) | Fetched::Later => Read::Later,
         }
-        tracing::error!(
-            queue = self.queue.0,
-            count = lost.count(),
-            "messages are unreadable and lost; the queue goes on"
-        );
-        self.outbox.forget(&lost);
-        self.drop_messages(Reason::Unreadable, lost.clone());
-        // In case they were dead letters, which a drop leaves alone.
-        self.agenda.add(Command::Remove(lost), 0);
-        Read::Dropped
+    }
+
+    /// Drops the messages that this node cannot read, and returns true, unless another has a copy to mend it with.
+    pub(super) fn write_off_holes(&mut self, queue: &mut Queue) -> bool {
+        if queue.log.group().is_some_and(|group| !group.is_sole_voter()) {
+            return false;
+        }
+        let lost = queue.contents.stores.take_holes();
+        if !lost.is_empty() {
+            tracing::error!(
+                queue = self.queue.0,
+                count = lost.count(),
+                "messages are unreadable and lost; the queue goes on"
+            );
+            self.outbox.forget(&lost);
+            self.drop_messages(Reason::Unreadable, lost.clone());
+            // In case they were dead letters, which a drop leaves alone.
+            self.agenda.add(Command::Remove(lost), 0);
+        }
+        true
     }
 
     fn tell(&self, node: NodeId, answer: Answer, context: &mut Context) {

@@ -31,7 +31,7 @@ impl Leader {
         self.agenda.drop_now(reason, ids, is_death && self.rules.dead_letters);
     }
 
-    fn drop_run(&mut self, reason: Reason, run: &Run) {
+    pub(super) fn drop_run(&mut self, reason: Reason, run: &Run) {
         self.dispatcher.ready.take_run(run);
         self.drop_messages(reason, run.ids().into());
     }

@@ -16,6 +16,7 @@ use leveret_cluster::raft::Millis;
 
 use self::agenda::Agenda;
 use self::asks::Deletion;
+use self::browse::Browser;
 use self::clock::Clock;
 use self::intake::Intake;
 use self::outbox::Outbox;
@@ -28,7 +29,6 @@ use super::mark::Marks;
 use super::note::{Answer, Ask, Note};
 use super::rules::Rules;
 use crate::engine::Context;
-use crate::engine::api::Browse;
 use crate::ids::{NodeId, Origin, QueueId};
 use crate::meta::Change;
 
@@ -72,8 +72,7 @@ pub struct Leader {
     /// The nodes that have yet to say what they hold. Until all have, only publishes are served.
     awaited: BTreeSet<NodeId>,
     deferred: Vec<(Session, Ask)>,
-    /// With the numbers of their questions.
-    browsers: VecDeque<(Session, u64, Browse)>,
+    browsers: Vec<Browser>,
     dispatcher: Dispatcher,
     /// The machine's counts, with the returns that are not yet in the log.
     returns: BTreeMap<u64, u32>,
@@ -107,7 +106,7 @@ impl Leader {
             sessions: BTreeMap::new(),
             awaited: BTreeSet::new(),
             deferred: Vec::new(),
-            browsers: VecDeque::new(),
+            browsers: Vec::new(),
             clock: Clock::new(machine, &mut dispatcher, now),
             dispatcher,
             returns: machine.returns.clone(),
@@ -166,7 +165,7 @@ impl Leader {
         if self.sessions.remove(&node).is_some() {
             self.dispatcher.remove_node(node);
             self.agenda.drop_node(node);
-            self.browsers.retain(|(session, ..)| session.node != node);
+            self.browsers.retain(|browser| browser.session.node != node);
         }
     }
 
@@ -208,6 +207,7 @@ impl Leader {
         let now = queue.context.host.now;
         self.clock.advance(&queue.contents.machine, &mut self.dispatcher, now);
         self.take_in(queue);
+        self.write_off_holes(queue);
         if self.awaited.is_empty() {
             for (session, ask) in std::mem::take(&mut self.deferred) {
                 self.on_ask(session.node, session.number, ask, queue);

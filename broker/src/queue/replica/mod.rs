@@ -118,6 +118,15 @@ impl Replica {
         self.def = def;
     }
 
+    pub fn leads(&self) -> bool {
+        self.leader.is_some()
+    }
+
+    /// It has all the queue's messages, or will have once it has caught up.
+    pub fn is_voter(&self) -> bool {
+        if let Log::Raft(group) = &self.log { group.is_voter() } else { true }
+    }
+
     pub fn leads_in(&self, term: u64) -> bool {
         self.leader.as_ref().is_some_and(|(_, leader)| leader.term() == term)
     }

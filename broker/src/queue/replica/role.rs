@@ -25,6 +25,7 @@ impl Replica {
     /// Lets Raft work, and takes or leaves the leader's role as it says.
     pub(super) fn advance_group(&mut self, context: &mut Context) {
         let Some(group) = self.log.group() else { return };
+        group.drop_removed_voters(&context.host);
         group.advance(&mut self.contents, &mut context.host);
         if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
             leader.resign(context);

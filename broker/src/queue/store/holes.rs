@@ -52,6 +52,10 @@ impl Store {
         Some(holes.ids.within(first.start..end).collect())
     }
 
+    pub(super) fn take_holes(&mut self) -> IdList {
+        self.holes.take().map(|holes| holes.ids.to_list()).unwrap_or_default()
+    }
+
     pub fn is_writing(&self) -> bool {
         self.segments.is_writing()
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::gathered::{FEWEST_RUNS, LONGEST_RUN};
 use super::{Done, SavedStore, Store};
 use crate::engine::Context;
-use crate::id_set::IdSet;
+use crate::id_set::{IdList, IdSet};
 use crate::ids::QueueId;
 use crate::queue::lane::{ids_of, lane_of};
 use crate::queue::machine::Machine;
@@ -48,6 +48,12 @@ impl Stores {
 
     pub fn segment_ids(&self) -> impl Iterator<Item = u64> + '_ {
         self.iter().flat_map(|store| store.segments.first_ids())
+    }
+
+    pub fn take_holes(&mut self) -> IdList {
+        let mut all = IdList::default();
+        self.iter_mut().for_each(|store| all.extend(store.take_holes().ranges()));
+        all
     }
 
     pub fn resident_bytes(&self) -> usize {

@@ -152,7 +152,7 @@ impl Chosen {
         }
         drop(progress);
         let why = if route == "replay" { "they name no queue that exists, or were consumed" } else { "consumed" };
-        let left = (skipped > 0).then(|| format!("; left {skipped} ({why} meanwhile)")).unwrap_or_default();
+        let left = if skipped > 0 { format!("; left {skipped} ({why} meanwhile)") } else { String::new() };
         let noun = if done == 1 { "message" } else { "messages" };
         Ok(output.either(&json!({ "done": done, "skipped": skipped }), [format!("{did} {done} {noun}{left}")])?)
     }
