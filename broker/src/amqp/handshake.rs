@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use leveret_protocol::{FieldTable, FieldValue, Frame, FrameKind, LongString, Method, RawTable, ReplyCode};
 
 use super::fault::Fault;
-use super::limits::{CHANNEL_MAX, FRAME_MAX, FRAME_MIN, HEARTBEAT_SECONDS};
+use super::limits::FRAME_MIN;
 use crate::ids::ClientId;
 use crate::ops::{Login, Session};
 use crate::registry::{ConnectionInfo, Registration, TlsInfo};
-use crate::{Broker, Error};
+use crate::{Broker, Error, HouseRules};
 
 const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
@@ -135,19 +135,20 @@ impl<'b> Handshake<'b> {
     }
 
     fn step(&mut self, method: &Method, out: &mut Vec<u8>) -> Result<Option<Agreement>, Fault> {
+        let rules = self.broker.house_rules();
         self.expecting = match (std::mem::replace(&mut self.expecting, Expecting::StartOk), method) {
             (Expecting::StartOk, Method::ConnectionStartOk { client_properties, mechanism, response, .. }) => {
                 let mechanism = self.offered.iter().copied().find(|it| it.name() == *mechanism).ok_or_else(|| {
                     Fault::new(ReplyCode::CommandInvalid, format!("unknown authentication mechanism '{mechanism}'"))
                 })?;
                 let login = self.authenticate(mechanism, response.0)?;
-                Method::ConnectionTune { channel_max: CHANNEL_MAX, frame_max: FRAME_MAX, heartbeat: HEARTBEAT_SECONDS }
-                    .encode(0, out);
+                let HouseRules { channel_max, frame_max, heartbeat, .. } = *rules;
+                Method::ConnectionTune { channel_max, frame_max, heartbeat }.encode(0, out);
                 Expecting::TuneOk(Introduction { login, mechanism, properties: client_properties.clone() })
             }
             (Expecting::TuneOk(introduction), &Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
-                let channel_max = negotiate("channel_max", channel_max.into(), 1, CHANNEL_MAX.into())? as u16;
-                let frame_max = negotiate("frame_max", frame_max, FRAME_MIN, FRAME_MAX)?;
+                let channel_max = negotiate("channel_max", channel_max.into(), 1, rules.channel_max.into())? as u16;
+                let frame_max = negotiate("frame_max", frame_max, FRAME_MIN, rules.frame_max)?;
                 Expecting::Open(introduction, Tuning { channel_max, frame_max, heartbeat })
             }
             (Expecting::Open(introduction, tuning), Method::ConnectionOpen { virtual_host }) => {

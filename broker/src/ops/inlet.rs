@@ -26,9 +26,9 @@ pub struct Inlet {
 
 impl Inlet {
     /// Makes it a consumer, which is sent messages as far as the credit goes.
-    pub async fn consume(&mut self, credit: Credit) -> Result<(), Error> {
+    pub async fn consume(&mut self, options: ConsumerOptions, credit: Credit) -> Result<(), Error> {
         self.is_consuming = true;
-        self.send(Request::Consume { queue: self.queue.id, consumer: 0, options: ConsumerOptions::default(), credit });
+        self.send(Request::Consume { queue: self.queue.id, consumer: 0, options, credit });
         self.next_event().await.map(drop)
     }
 

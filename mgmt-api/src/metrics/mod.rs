@@ -24,7 +24,8 @@ use tokio::sync::Mutex;
 
 use self::page::{Page, View};
 use crate::Peer;
-use crate::caller::{Caller, Connection, is_local};
+use crate::browsers::is_local;
+use crate::caller::{Caller, Connection};
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::stats::Totals;
@@ -56,7 +57,7 @@ pub async fn serve_metrics(
     peer: SocketAddr,
     exposure: Exposure,
 ) {
-    crate::serve(io, routes().layer(axum::Extension(exposure)), node, Peer::Http(peer)).await;
+    crate::server::serve(io, routes().layer(axum::Extension(exposure)), node, Peer::Http(peer)).await;
 }
 
 async fn metrics(request: Request) -> ApiResult<Response> {

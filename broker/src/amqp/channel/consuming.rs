@@ -65,7 +65,7 @@ impl Channel {
         let Subscription { tag, no_ack, exclusive, no_wait, arguments } = subscription;
         let options = ConsumerOptions { exclusive, priority: integer(&arguments, "x-priority", &queue)?.unwrap_or(0) };
         let timeout = own_timeout(&arguments, &queue)?;
-        if let Some(timeout) = timeout.or_else(|| queue_timeout(&queue)) {
+        if let Some(timeout) = timeout.or_else(|| queue_timeout(&queue, shared)) {
             shared.patrol.suit(timeout);
         }
         let tag = if tag.is_empty() { generated_name("amq.ctag-") } else { tag };

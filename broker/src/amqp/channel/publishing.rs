@@ -28,7 +28,8 @@ impl Channel {
         if publish.immediate {
             return Err(Fault::new(ReplyCode::NotImplemented, "immediate=true").during(PUBLISH));
         }
-        let Some((properties, body, following)) = whole_content(self.id.channel, rest, shared.max_payload) else {
+        let content = whole_content(self.id.channel, rest, shared.max_payload.min(shared.max_body));
+        let Some((properties, body, following)) = content else {
             self.assembly = Some(Assembly::new(publish));
             return Ok(());
         };
@@ -51,7 +52,7 @@ impl Channel {
             (None, FrameKind::Header) => ContentHeader::decode(frame.payload)
                 .map_err(|error| malformed_header(error).into())
                 .and_then(|header| {
-                    let body_len = body_len(&header, shared.partial_bodies)?;
+                    let body_len = body_len(&header, shared.max_body, shared.partial_bodies)?;
                     shared.partial_bodies += body_len;
                     assembly.begin_body(header.properties, body_len);
                     Ok(())

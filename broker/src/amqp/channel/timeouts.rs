@@ -10,8 +10,10 @@ use crate::amqp::connection::Shared;
 use crate::amqp::fault::Fault;
 use crate::meta::{QueueDef, Topology};
 
-pub fn queue_timeout(queue: &QueueDef) -> Option<Duration> {
-    queue.integer_setting("consumer-timeout")?.try_into().ok().map(Duration::from_millis)
+/// The queue's own, or else the node's.
+pub fn queue_timeout(queue: &QueueDef, shared: &Shared) -> Option<Duration> {
+    let own = queue.integer_setting("consumer-timeout").and_then(|millis| millis.try_into().ok());
+    own.map(Duration::from_millis).or(shared.session.broker().house_rules().consumer_timeout)
 }
 
 impl Channel {
@@ -38,7 +40,8 @@ impl Channel {
         for held in self.unacked.runs() {
             let Some(number) = held.consumer.filter(|number| judged.insert(*number)) else { continue };
             let own = self.consumers.with_room(number).and_then(|(consumer, _)| consumer.timeout);
-            let Some(timeout) = own.or_else(|| queue_timeout(topology.queue_by_id(held.queue)?)) else { continue };
+            let of_queue = || queue_timeout(topology.queue_by_id(held.queue)?, shared);
+            let Some(timeout) = own.or_else(of_queue) else { continue };
             shared.patrol.suit(timeout);
             if self.ages.at_least(held.first_tag, now) >= timeout {
                 self.exceeded = Some(timeout);

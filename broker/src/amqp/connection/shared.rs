@@ -37,6 +37,7 @@ pub struct Shared {
     pub abilities: Abilities,
     /// All of `frame_max`: like RabbitMQ, forgive clients that forget a frame's overhead.
     pub max_payload: usize,
+    pub max_body: usize,
     /// Whether the snapshot that routes the present input was known to be current.
     pub is_topology_current: bool,
     pub output: Output,
@@ -61,6 +62,7 @@ pub struct Shared {
 impl Shared {
     pub fn new(Agreement { session, abilities, tuning, registration }: Agreement) -> Self {
         Self {
+            max_body: session.broker().house_rules().max_message_size,
             meter: session.meter(),
             session,
             registration,

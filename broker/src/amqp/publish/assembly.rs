@@ -6,7 +6,7 @@ use leveret_protocol::hot::Publish;
 use leveret_protocol::{ContentHeader, Frame, FrameKind, ReplyCode};
 
 use crate::amqp::fault::Fault;
-use crate::amqp::limits::{BODY_MAX, PARTIAL_BODIES};
+use crate::amqp::limits::PARTIAL_BODIES;
 use crate::message::Head;
 
 /// The most that is set aside on a header's word alone. Beyond it, the buffer grows as the body arrives.
@@ -27,13 +27,13 @@ pub fn whole_content(channel: u16, input: &[u8], max_payload: usize) -> Option<(
 }
 
 /// The announced length, if it is acceptable next to the `partial` bytes that other channels have announced.
-pub fn body_len(header: &ContentHeader, partial: usize) -> Result<usize, Fault> {
+pub fn body_len(header: &ContentHeader, max_body: usize, partial: usize) -> Result<usize, Fault> {
     let ContentHeader { class, body_len, .. } = *header;
     if class != BASIC_CLASS {
         let text = format!("expected content header for class {BASIC_CLASS}, got one for class {class} instead");
         Err(Fault::new(ReplyCode::UnexpectedFrame, text))
-    } else if body_len > BODY_MAX as u64 {
-        let text = format!("message size {body_len} is larger than configured max size {BODY_MAX}");
+    } else if body_len > max_body as u64 {
+        let text = format!("message size {body_len} is larger than configured max size {max_body}");
         Err(Fault::new(ReplyCode::PreconditionFailed, text))
     } else if partial + body_len as usize > PARTIAL_BODIES {
         let text = format!("the unfinished messages on this connection exceed {PARTIAL_BODIES} bytes");
