@@ -139,6 +139,9 @@ impl Engine {
 
     /// When the next turn is due if no input comes.
     pub fn deadline(&self) -> Millis {
+        if self.has_work() {
+            return self.context.host.now;
+        }
         let stop = self.stopping.as_ref().map(Stopping::deadline);
         let others =
             [self.metadata.deadline(), self.queues.deadline(), self.context.deadline(), self.courier.deadline(), stop];
@@ -176,6 +179,12 @@ impl Engine {
     }
 
     pub fn turn(&mut self) {
+        // The links and connections may share this thread, and must not starve when all queues wake at once.
+        const MOST_RUNS: usize = 1000;
+        self.run(MOST_RUNS);
+    }
+
+    fn run(&mut self, mut most_runs: usize) {
         while let Some(node) = self.context.liveness.take_overdue(self.context.host.now) {
             self.on_liveness(node, false);
         }
@@ -187,20 +196,24 @@ impl Engine {
             self.run_courier();
             self.queues.run_handles(&mut self.context);
             self.loop_back();
-            self.queues.run_replicas(&mut self.context);
+            most_runs -= self.queues.run_replicas(most_runs, &mut self.context);
             self.loop_back();
-            if self.queues.has_work() {
+            if most_runs > 0 && self.queues.has_work() {
                 continue;
             }
             self.judge_room();
             self.keep_house();
             self.judge_room();
-            if !(self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_work()) {
+            if most_runs == 0 || !self.has_work() {
                 break;
             }
         }
         self.continue_stop();
         self.context.finish_turn(&self.metadata);
+    }
+
+    fn has_work(&self) -> bool {
+        self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_work()
     }
 
     fn with_handle(&mut self, queue: QueueId, act: impl FnOnce(&mut Handle, &mut Context)) {

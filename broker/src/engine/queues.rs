@@ -1,7 +1,7 @@
 //! The table of the replicas and handles on this node, and which of them are due to run.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use foldhash::fast::FixedState;
@@ -36,8 +36,8 @@ pub struct Resident {
 pub struct Queues {
     /// The hasher is fixed so that a simulation replays. The keys are our own counter.
     slots: HashMap<QueueId, Slot, FixedState>,
-    due_replicas: Vec<QueueId>,
-    due_handles: Vec<QueueId>,
+    due_replicas: VecDeque<QueueId>,
+    due_handles: VecDeque<QueueId>,
     timers: BTreeSet<(Millis, QueueId)>,
     resident: Resident,
     /// The replicas that have messages in memory.
@@ -46,9 +46,9 @@ pub struct Queues {
     held_up: BTreeSet<QueueId>,
 }
 
-fn mark_due(is_due: &mut bool, list: &mut Vec<QueueId>, queue: QueueId) {
+fn mark_due(is_due: &mut bool, list: &mut VecDeque<QueueId>, queue: QueueId) {
     if !std::mem::replace(is_due, true) {
-        list.push(queue);
+        list.push_back(queue);
     }
 }
 
@@ -204,8 +204,10 @@ impl Queues {
         }
     }
 
-    pub fn run_replicas(&mut self, context: &mut Context) {
-        for queue in self.due_replicas.drain(..) {
+    /// Returns how many it has run, which is `most` at most.
+    pub fn run_replicas(&mut self, most: usize, context: &mut Context) -> usize {
+        let count = most.min(self.due_replicas.len());
+        for queue in self.due_replicas.drain(..count) {
             let Some(slot) = self.slots.get_mut(&queue) else { continue };
             slot.is_replica_due = false;
             let Some(replica) = &mut slot.replica else { continue };
@@ -224,6 +226,7 @@ impl Queues {
             self.resident.replace(std::mem::replace(&mut slot.counted, now), now);
             slot.schedule(due, &mut self.timers);
         }
+        count
     }
 }
 

@@ -66,7 +66,7 @@ impl Engine {
         }
         engine.on_free_space(disk.free_bytes()?);
         engine.metadata.submit(start.announce, Waiter::Start, true, start.now);
-        engine.turn();
+        engine.run(usize::MAX);
         Ok((engine, writer))
     }
 }

@@ -27,7 +27,7 @@ impl Engine {
             return;
         }
         // The last acknowledgements must be in the log before it says what was never delivered.
-        self.turn();
+        self.run(usize::MAX);
         self.stopping = Some(Stopping::HandingOver { until: self.context.host.now + HAND_OVER_PATIENCE });
         self.context.report(|report| report.is_stopping = true);
         self.metadata.stop();
@@ -42,7 +42,9 @@ impl Engine {
         let Some(stopping) = &mut self.stopping else { return };
         let host = &mut self.context.host;
         if let Stopping::HandingOver { until } = *stopping {
-            let is_busy = self.metadata.is_handing_over() || self.queues.replicas().any(Replica::is_handing_over);
+            let is_busy = self.queues.has_work()
+                || self.metadata.is_handing_over()
+                || self.queues.replicas().any(Replica::is_handing_over);
             if is_busy && host.now < until {
                 return;
             }

@@ -15,9 +15,32 @@ const MOST_DOUBLINGS: u32 = 5;
 /// The first founder is meant to lead, and the others give it time.
 const FOUNDERS_WAIT: Millis = 500;
 
+/// About what one election takes of a node's time, in microseconds.
+const ELECTION_COST: u64 = 200;
+
+/// When thousands of groups elect at once, each waits for the others' work. Without that allowance they would all time
+/// out and begin again, for ever.
+#[derive(Default)]
+pub(super) struct Crowd {
+    /// In microseconds.
+    through_at: u64,
+}
+
+impl Crowd {
+    /// Returns how long the elections before this one will take.
+    fn join(&mut self, now: Millis) -> Millis {
+        self.through_at = self.through_at.max(now * 1000) + ELECTION_COST;
+        self.through_at / 1000 - now
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Election {
     due: Option<Millis>,
+    /// What the [`Crowd`] adds to each wait.
+    slack: Millis,
+    /// A founder that is not the first.
+    defers: bool,
     attempts: u32,
     /// The leader's node has just gone, so there is no point in waiting to hear from it.
     is_urgent: bool,
@@ -27,7 +50,7 @@ pub(super) struct Election {
 
 impl Election {
     pub fn for_founder(is_first: bool, now: Millis) -> Self {
-        Self { due: Some(if is_first { now } else { now + FOUNDERS_WAIT }), ..Self::default() }
+        Self { due: is_first.then_some(now), defers: !is_first, ..Self::default() }
     }
 
     pub fn deadline(&self) -> Option<Millis> {
@@ -35,7 +58,7 @@ impl Election {
     }
 
     fn patience(&self) -> Millis {
-        FIRST_PATIENCE << self.attempts.min(MOST_DOUBLINGS)
+        (FIRST_PATIENCE + self.slack) << self.attempts.min(MOST_DOUBLINGS)
     }
 
     /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not.
@@ -80,19 +103,27 @@ impl Group {
         self.node.raft.become_follower(term, raft::INVALID_ID);
     }
 
-    pub(super) fn hold_election(&mut self, host: &Host) {
+    pub(super) fn hold_election(&mut self, host: &mut Host) {
         // Raft would let a learner campaign, and win.
         if self.leader().is_some() || !self.node.raft.promotable() || !self.has_majority(host) {
             self.election = Election { refused_at: self.election.refused_at, ..Election::default() };
             return;
         }
-        let turn = self.turn(host) * STAGGER;
-        let wait = if self.election.is_urgent || self.is_sole_voter() { turn } else { FIRST_PATIENCE + turn };
+        if self.election.due.is_none() {
+            self.election.slack = host.crowd.join(host.now);
+        }
+        let turn = self.turn(host) * (STAGGER + self.election.slack);
+        let wait = match self.election {
+            Election { defers: true, slack, .. } => FOUNDERS_WAIT + 2 * slack + turn,
+            Election { is_urgent, .. } if is_urgent || self.is_sole_voter() => turn,
+            Election { slack, .. } => FIRST_PATIENCE + slack + turn,
+        };
         let due = *self.election.due.get_or_insert(host.now + wait);
         if due > host.now {
             return;
         }
         if self.is_stored() && self.applied() == self.node.raft.raft_log.committed {
+            self.election.slack = self.election.slack.max(host.crowd.join(host.now));
             self.election.due = Some(host.now + self.election.patience() + turn);
             self.election.attempts += 1;
             self.pace.wake();

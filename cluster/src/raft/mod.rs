@@ -63,6 +63,7 @@ pub struct Host {
     /// Others would lead better, so this node campaigns after them.
     pub is_reluctant: bool,
     pub elections_won: u64,
+    crowd: election::Crowd,
     logger: slog::Logger,
 }
 
@@ -71,7 +72,7 @@ impl Host {
         // Below warnings, Raft narrates each step of each election.
         let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
         let logger = slog::Logger::root(drain, slog::o!());
-        let (peers, congested, removed) = Default::default();
+        let (peers, congested, removed, crowd) = Default::default();
         Self {
             node,
             now,
@@ -83,6 +84,7 @@ impl Host {
             retention: 32 << 20,
             is_reluctant: false,
             elections_won: 0,
+            crowd,
             logger,
         }
     }
