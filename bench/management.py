@@ -14,7 +14,7 @@ QUEUES = 10_000
 PAGE = "queues?page=50&page_size=100"
 #: What an open dashboard asks for.
 POLLED = ("overview", "nodes", PAGE)
-PAIRS_OF_RUNS = 5
+ROUNDS = 4
 
 
 def time_management(cluster: Cluster, perf: Sequence[str]) -> dict[Metric, float]:
@@ -44,7 +44,7 @@ def _milliseconds(work: Callable[[], object], runs: int) -> float:
 
 
 def _cost_of_polling(cluster: Cluster, load: list[str]) -> float:
-    """In percent. Runs with and without polling take turns, so that the machine's drift hits both."""
+    """In percent. The runs of a round are mirrored, so that a steady drift of the machine cancels out."""
 
     def rate(paths: Sequence[str]) -> float:
         done = threading.Event()
@@ -62,4 +62,8 @@ def _cost_of_polling(cluster: Cluster, load: list[str]) -> float:
             done.set()
             poller.join()
 
-    return statistics.median(100 * (1 - rate(POLLED) / rate(())) for _ in range(PAIRS_OF_RUNS))
+    def one_round() -> float:
+        before, first, second, after = (rate(paths) for paths in ((), POLLED, POLLED, ()))
+        return 100 * (1 - (first + second) / (before + after))
+
+    return statistics.median(one_round() for _ in range(ROUNDS))
