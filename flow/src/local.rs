@@ -106,18 +106,15 @@ pub struct LocalSink(pub Local);
 impl Sink for LocalSink {
     fn send(&mut self, batch: &[Message]) -> Outcomes {
         let Local { broker, session, .. } = &self.0;
-        let load = self.0.check_still_allowed().and_then(|()| Ok(session.load(&publications(batch)?)?));
+        let load = self.0.check_still_allowed().and_then(|()| Ok(session.load(&publications(batch))?));
         let (broker, session) = (broker.clone(), session.clone());
         Box::pin(async move { store(&broker, &session, load?).await })
     }
 }
 
-pub fn publications(batch: &[Message]) -> Result<Vec<Publication<'_>>> {
-    fn publication(message: &Message) -> Result<Publication<'_>> {
-        let (exchange, key) = message.route()?;
-        Ok(Publication { exchange, key, properties: &message.properties, body: &message.body })
-    }
-    batch.iter().map(publication).collect()
+pub fn publications(batch: &[Message]) -> Vec<Publication<'_>> {
+    let all = batch.iter();
+    all.map(|Message { exchange, key, properties, body, .. }| Publication { exchange, key, properties, body }).collect()
 }
 
 /// Waits for as long as it takes: to give up and send again would only make duplicates.

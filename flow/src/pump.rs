@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use leveret_broker::ops::Published;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 pub const MAX_BATCH: usize = 1024;
@@ -32,14 +33,6 @@ pub struct Message {
     /// As in a content header.
     pub properties: Bytes,
     pub body: Bytes,
-}
-
-impl Message {
-    /// The exchange and the routing key.
-    pub fn route(&self) -> Result<(&str, &str)> {
-        let text = |bytes| str::from_utf8(bytes).context("a message's exchange or routing key is not UTF-8");
-        Ok((text(&self.exchange)?, text(&self.key)?))
-    }
 }
 
 /// It bounds how much it hands out unacknowledged. What is not acknowledged goes back when it ends.
@@ -91,6 +84,8 @@ pub struct Meter {
     moved: AtomicU64,
     held: AtomicU64,
     obstacle: Mutex<Option<String>>,
+    /// Wakes its waiters when a sink has answered a batch, or is slow to.
+    pub news: Notify,
 }
 
 impl Meter {
@@ -229,6 +224,7 @@ impl Pump {
     }
 
     async fn land(&mut self, outcomes: Vec<Published>) -> Result<()> {
+        self.meter.news.notify_waiters();
         let batch = self.flights.pop_front().map(|flight| flight.batch).unwrap_or_default();
         let (mut stored, mut first_refusal) = (Vec::with_capacity(batch.len()), None);
         for (message, outcome) in batch.into_iter().zip(outcomes) {
@@ -255,6 +251,7 @@ impl Pump {
     fn on_time(&mut self, sink: &dyn Sink) -> Result<()> {
         if let Some(flight) = self.flights.front_mut() {
             flight.slow_at = None;
+            self.meter.news.notify_waiters();
             self.meter.set_obstacle(Some("the destination is slow to confirm, or blocks publishers".to_owned()));
         } else if let Some((_, outcome)) = self.pace.retry {
             sink.check_retry(outcome)?;

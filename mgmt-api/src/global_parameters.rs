@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_broker::meta::{Name, Parameter, Topology};
+use leveret_broker::meta::{Author, Name, Parameter, Topology};
 use leveret_broker::ops::{Definition, Removal, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -39,13 +39,13 @@ impl GlobalParameter {
         [Self { name: CLUSTER_NAME.into(), value: topology.cluster_name().into() }].into_iter().chain(stored)
     }
 
-    pub fn into_definition(self, set_by: &str) -> ApiResult<Definition> {
+    pub fn into_definition(self, set_by: &Author) -> ApiResult<Definition> {
         let Self { name, value } = self;
         if &*name == CLUSTER_NAME {
             return input::convert(CLUSTER_NAME, value).map(Definition::ClusterName);
         }
         let (component, value) = (Name::default(), value.to_string());
-        Ok(Definition::GlobalParameter(Parameter { component, name, value, set_by: set_by.into() }))
+        Ok(Definition::GlobalParameter(Parameter { component, name, value, set_by: set_by.clone() }))
     }
 }
 
@@ -62,7 +62,7 @@ async fn show(caller: Caller, Path(name): Path<Name>) -> ApiResult<Json<GlobalPa
 }
 
 async fn set(caller: Caller, Path(name): Path<Name>, JsonBody(body): JsonBody<ValueBody>) -> ApiResult<StatusCode> {
-    caller.define(GlobalParameter { name, value: body.value }.into_definition(caller.login.name())?).await
+    caller.define(GlobalParameter { name, value: body.value }.into_definition(&caller.login.author())?).await
 }
 
 async fn clear(caller: Caller, Path(name): Path<Name>) -> ApiResult<StatusCode> {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_broker::meta::{self, Limited, Name, Tier, Vhost};
+use leveret_broker::meta::{self, Author, Limited, Name, Tier, Vhost};
 use leveret_broker::ops::{Definition, Removal, Role};
 use leveret_flow::shovel;
 use schemars::JsonSchema;
@@ -70,7 +70,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn set_to(self, value: Value, set_by: &str) -> ApiResult<Vec<Definition>> {
+    pub fn set_to(self, value: Value, set_by: &Author) -> ApiResult<Vec<Definition>> {
         let Self { component, vhost, name } = self;
         match &*component {
             OPERATOR_POLICY => {
@@ -80,7 +80,7 @@ impl Key {
             VHOST_LIMITS => Err(ApiError::BadRequest(format!("the parameter of {VHOST_LIMITS} is called '{LIMITS}'"))),
             shovel::COMPONENT => {
                 shovel::check(&value).map_err(ApiError::BadRequest)?;
-                let parameter = meta::Parameter { component, name, value: value.to_string(), set_by: set_by.into() };
+                let parameter = meta::Parameter { component, name, value: value.to_string(), set_by: set_by.clone() };
                 Ok(vec![Definition::Parameter { vhost, parameter }])
             }
             _ => Err(ApiError::BadRequest(format!(
@@ -129,7 +129,7 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
             VHOST_LIMITS => limits_not_in(&body.value, &caller, &key.vhost)?,
             _ => Vec::new(),
         };
-        caller.revise(replaced, key.set_to(body.value, caller.login.name())?).await
+        caller.revise(replaced, key.set_to(body.value, &caller.login.author())?).await
     };
     setting.await.map(|()| put_status(existed)).map_err(ApiError::of_validation)
 }

@@ -96,6 +96,18 @@ async fn a_shovel_follows_the_majority_of_its_cluster() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_member_that_has_joined_and_not_started_stops_no_shovel() {
+    let node = Node::start();
+    let (joiner, client) = (Node::start_in(&node.home, "joiner"), client_with(&node, &["in"]).await);
+    define(&node, "s", between((LOCAL, "in"), (LOCAL, "out"), json!({})));
+    joiner.ctl(&["stop_app"]).success();
+    joiner.ctl(&["join_cluster", &node.name]).success();
+    define(&node, "t", between((LOCAL, "out"), (LOCAL, "end"), json!({})));
+    client.publish("in", 0..10, 16).await;
+    wait_for_length(&node, "end", 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_next_uri_is_tried_and_a_delay_of_zero_waits_for_a_restart() {
     let (near, mut far, down) = (Node::start(), Node::start(), crate::unstarted());
     let client = client_with(&near, &["in"]).await;

@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "the transport tests use the rest")]
 #[path = "../transport/authority.rs"]
 mod authority;
+mod awkward;
 mod failures;
 #[allow(dead_code, unused_imports, reason = "the transport tests use the rest")]
 #[path = "../transport/link.rs"]
@@ -13,6 +14,10 @@ mod rights;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::io::Write;
+
+use leveret_protocol::{Method, Properties, frame};
+use link::{Link, dial};
 use serde_json::{Value, json};
 use support::client::Client;
 use support::{Node, start_with, unstarted, wait_for};
@@ -55,6 +60,28 @@ fn wait_for_reason(node: &Node, name: &str, part: &str) -> Value {
 fn wait_for_length(node: &Node, queue: &str, length: u64) {
     let path = format!("/api/queues/%2f/{queue}");
     support::wait_until("the queue's length", || node.http("GET", &path, None).1["messages"] == length);
+}
+
+#[track_caller]
+fn bind(node: &Node, exchange: &str, queue: &str, binding: Value) {
+    assert_eq!(node.http("POST", &format!("/api/bindings/%2f/e/{exchange}/q/{queue}"), Some(&binding)).0, 201);
+}
+
+/// Through a bare socket, which takes any key and properties. `queue` is declared, and has the message afterwards.
+fn publish_raw(node: &Node, queue: &str, (exchange, routing_key): (&[u8], &[u8]), properties: Properties, body: &[u8]) {
+    let (mut link, mut frames) = (Link::guest(dial(node.amqp_port())), Vec::new());
+    let before = link.declare(queue);
+    link.send(Method::BasicPublish { exchange, routing_key, mandatory: false, immediate: false });
+    frame::encode_content(1, &properties.to_bytes(), body, 4096, &mut frames);
+    link.stream.write_all(&frames).unwrap();
+    support::wait_until("the message", || link.declare(queue) > before);
+}
+
+/// The routing key of the queue's first message, which is taken.
+fn take_key(node: &Node, queue: &str) -> Vec<u8> {
+    let mut link = Link::guest(dial(node.amqp_port()));
+    link.consume(queue);
+    link::expect_method!(link, Method::BasicDeliver { routing_key, .. } => routing_key.to_vec())
 }
 
 async fn client_with(node: &Node, queues: &[&str]) -> Client {

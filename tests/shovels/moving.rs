@@ -146,10 +146,8 @@ async fn a_full_destination_holds_the_shovel_up_and_loses_nothing() {
 async fn a_message_that_cannot_be_routed_waits_for_a_binding() {
     let node = Node::start();
     let client = client_with(&node, &["in", "out"]).await;
-    let bind = |exchange: &str, queue: &str, key: &str| {
-        let path = format!("/api/bindings/%2f/e/{exchange}/q/{queue}");
-        assert_eq!(node.http("POST", &path, Some(&json!({ "routing_key": key }))).0, 201);
-    };
+    let bind =
+        |exchange: &str, queue: &str, key: &str| crate::bind(&node, exchange, queue, json!({ "routing_key": key }));
     bind("amq.fanout", "in", "");
     bind("amq.direct", "out", "bound");
     for (uri, late) in both(&node).iter().zip(["late1", "late2"]) {

@@ -61,6 +61,13 @@ async fn a_local_end_has_the_rights_of_whoever_set_the_shovel() {
         assert_eq!(put("ann", (uri, "secret")), 400, "{uri}");
     }
 
+    let refusal = |uri| {
+        let value = between((uri, "secret"), (LOCAL, "ann.out"), json!({}));
+        http_as(&node, "ann", "PUT", "/api/parameters/shovel/%2f/s", Some(value)).1
+    };
+    assert_eq!(refusal("amqp://guest:guest@"), refusal("amqp://guest:wrong@"));
+    assert!(node.log().contains("user 'guest' - invalid credentials"));
+
     client.publish("secret", 0..1, 16).await;
     assert_eq!(put("ann", (LOCAL, "secret")), 201);
     wait_for_reason(&node, "s", "refused for user 'ann'");
@@ -69,6 +76,9 @@ async fn a_local_end_has_the_rights_of_whoever_set_the_shovel() {
     wait_for_reason(&node, "s", "only an administrator");
     assert_eq!(put("ann", ("amqp://bob:s3cret@", "secret")), 204);
     wait_for_length(&node, "ann.out", 1);
+    let anonymous = format!("amqp://nobody@{}?auth_mechanism=anonymous", node.amqp_address());
+    assert_eq!(put("ann", (&anonymous, "secret")), 204);
+    wait_for_reason(&node, "s", "only an administrator");
 
     assert_eq!(put("ann", (LOCAL, "ann.in")), 204);
     client.publish("ann.in", 1..2, 16).await;
@@ -76,7 +86,10 @@ async fn a_local_end_has_the_rights_of_whoever_set_the_shovel() {
     node.ctl(&["delete_user", "ann"]).success();
     client.publish("ann.in", 2..3, 16).await;
     wait_for_reason(&node, "s", "'ann' does not exist");
+    add_user(&node, "ann", "administrator", ".*");
+    wait_for_reason(&node, "s", "another has its name");
     client.expect("ann.in", 2..3).await;
+    node.ctl(&["add_user", "rmq-cli", "s3cret"]).fails_with("stands for leveretctl");
 }
 
 #[test]

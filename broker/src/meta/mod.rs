@@ -39,7 +39,7 @@ use self::history::History;
 pub use self::history::{Action, Kind, Record, Signature};
 pub use self::limits::{Limit, Limited, Limits};
 pub use self::members::Member;
-pub use self::parameters::Parameter;
+pub use self::parameters::{Author, Parameter};
 use self::parameters::Parameters;
 pub use self::password::{Hashing, PasswordHash};
 pub use self::permissions::{Grant, Permission, Right, TopicPermission};

@@ -16,8 +16,14 @@ pub struct Parameter {
     pub name: Name,
     /// JSON text, which only its component reads.
     pub value: String,
-    /// The user with whose rights it acts.
-    pub set_by: Name,
+    /// With whose rights it acts.
+    pub set_by: Author,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Author {
+    CookieHolder,
+    User { name: Name, incarnation: u64 },
 }
 
 /// By component and name.

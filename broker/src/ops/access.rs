@@ -5,8 +5,11 @@ use std::sync::Arc;
 use leveret_protocol::ReplyCode;
 
 use super::Session;
-use crate::meta::{Limit, PasswordHash, Topology, User, Vhost};
+use crate::meta::{Author, Limit, PasswordHash, Topology, User, Vhost};
 use crate::{Broker, Error};
+
+/// The name that RabbitMQ gives its tools. No user may have it.
+pub(super) const COOKIE_HOLDER: &str = "rmq-cli";
 
 /// Proof that someone may open a [`Session`].
 #[derive(Clone, Debug)]
@@ -26,14 +29,21 @@ pub enum Role {
 }
 
 impl Login {
-    /// Whoever has proved the cluster's cookie may do anything. The name is the one that RabbitMQ gives its tools.
+    /// Whoever has proved the cluster's cookie may do anything.
     pub fn cookie_holder() -> Self {
-        let user = User { name: "rmq-cli".into(), tags: vec!["administrator".to_owned()], ..User::default() };
+        let user = User { name: COOKIE_HOLDER.into(), tags: vec!["administrator".to_owned()], ..User::default() };
         Self { user: Arc::new(user), holds_cookie: true }
     }
 
     pub fn name(&self) -> &str {
         &self.user.name
+    }
+
+    pub fn author(&self) -> Author {
+        match self.holds_cookie {
+            true => Author::CookieHolder,
+            false => Author::User { name: self.user.name.clone(), incarnation: self.user.incarnation },
+        }
     }
 
     pub fn tags(&self) -> &[String] {
@@ -90,11 +100,17 @@ impl Broker {
         self.log_in(user, self.topology().user(user).cloned(), loopback)
     }
 
-    /// For work that goes on in the name of whoever ordered it, such as a shovel.
+    /// For work that goes on in the name of whoever ordered it, such as a shovel. A later namesake is somebody else.
+    pub fn login_of(&self, author: &Author) -> Result<Login, Error> {
+        let Author::User { name, .. } = author else { return Ok(Login::cookie_holder()) };
+        let login = Some(self.login_on_behalf_of(name)?).filter(|login| login.author() == *author);
+        login.ok_or_else(|| Error::access_refused(format!("user '{name}' was deleted, and another has its name")))
+    }
+
+    /// For one who may act as that user without its password.
     pub fn login_on_behalf_of(&self, name: &str) -> Result<Login, Error> {
         let user = self.topology().user(name).map(|user| Login { user: user.clone(), holds_cookie: false });
-        let found = user.or_else(|| Some(Login::cookie_holder()).filter(|holder| holder.name() == name));
-        found.ok_or_else(|| Error::access_refused(format!("user '{name}' does not exist")))
+        user.ok_or_else(|| Error::access_refused(format!("user '{name}' does not exist")))
     }
 
     pub(super) fn admit(&self, login: &Login, topology: &Topology, vhost: &Vhost, connects: bool) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::access::COOKIE_HOLDER;
 use super::{
     Binding, Destination, ExchangeDeclaration, Login, MAX_TABLE_BYTES, QueueDeclaration, Role, check_name, check_size,
     check_table, exchanges, queues, settings,
@@ -182,6 +183,11 @@ impl Definition {
             }
             Self::User(update) => {
                 check_title("a user's name", &update.name)?;
+                if &*update.name == COOKIE_HOLDER {
+                    return Err(Error::precondition_failed(format!(
+                        "the name '{COOKIE_HOLDER}' stands for leveretctl"
+                    )));
+                }
                 check_tags(update.tags.as_deref())?;
                 Change::PutUser(update)
             }

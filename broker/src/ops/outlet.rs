@@ -7,7 +7,7 @@ use std::time::Duration;
 use leveret_protocol::put_short_string;
 use tokio::time::timeout;
 
-use super::{Admitted, Handling, Routes, Session, check_name, check_size, failure};
+use super::{Admitted, Handling, MAX_NAME_BYTES, Routes, Session, check_size, failure};
 use crate::Error;
 use crate::engine::api::{Event, Request};
 use crate::ids::QueueId;
@@ -19,8 +19,8 @@ const CONFIRM_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Publication<'a> {
-    pub exchange: &'a str,
-    pub key: &'a str,
+    pub exchange: &'a [u8],
+    pub key: &'a [u8],
     /// As in a content header.
     pub properties: &'a [u8],
     pub body: &'a [u8],
@@ -182,12 +182,12 @@ impl Session {
         let (mut routes, mut load, mut route) =
             (Routes::new(&topology), Load::new(publications.len(), false), Vec::new());
         for (place, &Publication { exchange, key, properties, body }) in publications.iter().enumerate() {
-            check_name("an exchange's name", exchange)?;
-            check_name("a routing key", key)?;
+            check_size("an exchange's name", exchange.len(), MAX_NAME_BYTES)?;
+            check_size("a routing key", key.len(), MAX_NAME_BYTES)?;
             check_size("the message", body.len(), self.0.broker.house_rules().max_message_size)?;
             route.clear();
-            put_short_string(exchange.as_bytes(), &mut route);
-            put_short_string(key.as_bytes(), &mut route);
+            put_short_string(exchange, &mut route);
+            put_short_string(key, &mut route);
             let sent = Head { route: &route, envelope: &[], properties };
             let Admitted { queues, handling, amendment } = routes.admit(self, &sent, None)?;
             if queues.is_empty() && !is_topology_current {

@@ -2,7 +2,7 @@
 
 use leveret_protocol::{Properties, put_short_string};
 
-use super::{Handling, Load, Publication, Role, Session, check_name, check_size, malformed_header};
+use super::{Handling, Load, MAX_NAME_BYTES, Publication, Role, Session, check_size, malformed_header};
 use crate::Error;
 use crate::engine::api::{Query, QueryKind};
 use crate::message::{Head, Message};
@@ -56,8 +56,8 @@ impl Session {
             check_size("a message's body", body.len(), self.0.broker.house_rules().max_message_size)?;
             route.clear();
             for name in [exchange, key] {
-                check_name("an exchange's name or a routing key", name)?;
-                put_short_string(name.as_bytes(), &mut route);
+                check_size("an exchange's name or a routing key", name.len(), MAX_NAME_BYTES)?;
+                put_short_string(name, &mut route);
             }
             let decoded = Properties::validate(properties).map_err(malformed_header)?;
             // Transient ones go to disk too, or a crash of this node would lose what the source could have kept.

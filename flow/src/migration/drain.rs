@@ -1,6 +1,7 @@
 //! Moves one queue's messages. Unlike a shovel it does not publish them, so their exchange, key and `user_id` stay.
 
 use std::future::{pending, ready};
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,11 +33,13 @@ const FULL: &str = "the queue is full here: raise its limit, or consume from it"
 /// It stops soon after the counted backlog, however fast more arrives.
 pub async fn run(migration: &Migration, link: &Arc<Link>, queue: &Queue, stop: watch::Receiver<()>) -> Result<()> {
     let session = migration.broker.session(&migration.login, &queue.vhost, None)?;
+    let most = (WINDOW_BYTES / queue.mean_bytes.unwrap_or(ASSUMED_MESSAGE_BYTES).max(1)).clamp(2, MAX_WINDOW);
     // What is delivered in vain counts towards the source's delivery limit.
-    ensure!(session.room_in(&queue.name).await?.takes([1].into_iter()) > 0, FULL);
+    let sizes = repeat_n(queue.mean_bytes.unwrap_or(1) as usize, most as usize);
+    let window = session.room_in(&queue.name).await?.takes(sizes) as u16;
+    ensure!(window > 0, FULL);
     let mut sink = Restoring { broker: migration.broker.clone(), session, queue: queue.name.as_str().into() };
 
-    let window = (WINDOW_BYTES / queue.mean_bytes.unwrap_or(ASSUMED_MESSAGE_BYTES).max(1)).clamp(2, MAX_WINDOW) as u16;
     let (channel, name, left) = (link.channel().await?, short(&queue.name)?, queue.movable());
     let source = if queue.is_auto_delete {
         RemoteSource::new(link.clone(), channel.clone(), get(channel, name, left, stop), window)
@@ -113,7 +116,7 @@ impl Sink for Restoring {
         Box::pin(async move {
             // Past its limit a queue would confirm a message and drop another.
             let fitting = session.room_in(&queue).await?.takes(batch.iter().map(|message| message.body.len()));
-            let load = session.load_into(&queue, &publications(&batch[..fitting])?)?;
+            let load = session.load_into(&queue, &publications(&batch[..fitting]))?;
             let mut outcomes = store(&broker, &session, load).await?;
             outcomes.resize(batch.len(), Published::Refused);
             Ok(outcomes)

@@ -1,6 +1,8 @@
 //! A connection to another broker, through lapin.
 
+mod head;
 mod relay;
+mod returns;
 mod sink;
 mod source;
 mod tls;
@@ -14,7 +16,7 @@ use async_compat::Compat;
 use lapin::options::QueueDeclareOptions;
 use lapin::protocol::AMQPSoftError;
 use lapin::types::{FieldTable, ShortString};
-use lapin::uri::{AMQPScheme, AMQPUri};
+use lapin::uri::{AMQPScheme, AMQPUri, SASLMechanism};
 use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, ErrorKind, Queue};
 use leveret_broker::Broker;
 use leveret_broker::ops::{Login, Role};
@@ -22,7 +24,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use self::relay::Returns;
+use self::returns::Returns;
 pub use self::sink::RemoteSink;
 pub use self::source::RemoteSource;
 use crate::endpoint::TlsOptions;
@@ -43,7 +45,9 @@ pub struct Trust {
 impl Trust {
     pub fn of(broker: &Broker, login: Option<&Login>, uri: &AMQPUri) -> Self {
         let is_administrator = login.is_some_and(|login| login.has_role(Role::Administrator));
-        let is_loopback_user = broker.house_rules().loopback_users.contains(&uri.authority.userinfo.username);
+        // RabbitMQ takes an anonymous client for `guest`, whatever name the URI has.
+        let is_loopback_user = uri.query.auth_mechanism == Some(SASLMechanism::Anonymous)
+            || broker.house_rules().loopback_users.contains(&uri.authority.userinfo.username);
         Self { with_keys: is_administrator, with_loopback: is_administrator || !is_loopback_user }
     }
 }

@@ -1,72 +1,37 @@
 //! Stands between lapin and the socket, to make up for two things that would damage or lose messages.
 //!
-//! lapin decodes properties: it sorts headers, and ends the connection at an id that is not UTF-8. So on its side of
-//! the relay, a message's real properties are the bytes of one header.
+//! lapin decodes routes and properties: it sorts headers, and ends the connection at a key or an id that is not UTF-8.
+//! So on its side of the relay they are a packed [`Head`]: one header of what it sends, and the start of each body that
+//! it receives, where no frame's size limits them.
 //!
 //! It also gives a returned message to whichever publish is confirmed next. So the relay notes returns itself.
 
 use std::collections::HashMap;
 use std::future::pending;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use bytes::Bytes;
 use lapin::BasicProperties;
 use lapin::types::AMQPValue;
-use leveret_protocol::{ContentHeader, FieldTable, FieldValue, Frame, FrameKind, Method, PROTOCOL_HEADER};
-use leveret_protocol::{Properties, RawTable};
+use leveret_protocol::{ContentHeader, Frame, FrameKind, Method, PROTOCOL_HEADER, Properties};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::pump::Message;
+use super::head::Head;
+use super::returns::Returns;
 
 const HEADER: &str = "p";
+const NO_PROPERTIES: &[u8] = &[0, 0];
 const READ_SIZE: usize = 64 << 10;
 const MAX_PAYLOAD: usize = 16 << 20;
+/// It fits in a frame of the least size that can be agreed.
+const SMALL_PAYLOAD: usize = 4000;
 
-pub fn wrap(properties: &[u8]) -> BasicProperties {
+/// The relay publishes such a message as mandatory, by the route in its head.
+pub fn wrap(packed_head: &[u8]) -> BasicProperties {
     let mut headers = lapin::types::FieldTable::default();
-    headers.insert(HEADER.into(), AMQPValue::LongString(properties.into()));
+    headers.insert(HEADER.into(), AMQPValue::LongString(packed_head.into()));
     BasicProperties::default().with_headers(headers)
-}
-
-pub fn unwrap(wrapped: &BasicProperties) -> Result<Bytes> {
-    let value = wrapped.headers().as_ref().and_then(|headers| headers.inner().get(HEADER)?.as_long_string());
-    Ok(Bytes::copy_from_slice(value.context("a message came without properties")?.as_bytes()))
-}
-
-/// The routes of the messages that have come back. A return always arrives before its confirm.
-#[derive(Default)]
-pub struct Returns(Mutex<Returned>);
-
-#[derive(Default)]
-struct Returned {
-    count: u64,
-    /// By exchange and key, the count at its latest return.
-    latest: HashMap<(Bytes, Bytes), u64>,
-}
-
-impl Returns {
-    pub fn count(&self) -> u64 {
-        self.lock().count
-    }
-
-    /// Whether a message with the same route has come back since [`Self::count`] gave `count`.
-    pub fn include(&self, message: &Message, count: u64) -> bool {
-        let returned = self.lock();
-        let latest = || returned.latest.get(&(message.exchange.clone(), message.key.clone()));
-        returned.count > count && latest().is_some_and(|&latest| latest > count)
-    }
-
-    fn add(&self, exchange: &[u8], key: &[u8]) {
-        let Returned { count, latest } = &mut *self.lock();
-        *count += 1;
-        latest.insert((Bytes::copy_from_slice(exchange), Bytes::copy_from_slice(key)), *count);
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Returned> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Ends when the server does, which lapin sees as the end of its connection.
@@ -81,8 +46,9 @@ pub async fn run(mut client: UnixStream, server: impl AsyncRead + AsyncWrite, re
     };
     // The server's last words are still to be read when writing fails.
     let outward = async { (outward.await, pending::<()>().await) };
+    let mut inward = Inward { returns, announced: HashMap::new() };
     tokio::select! {
-        _ = copy_frames(from_server, to_client, |frame, out| from_wire(frame, out, &returns)) => {}
+        _ = copy_frames(from_server, to_client, |frame, out| inward.convert(frame, out)) => {}
         _ = outward => {}
     }
 }
@@ -90,7 +56,7 @@ pub async fn run(mut client: UnixStream, server: impl AsyncRead + AsyncWrite, re
 async fn copy_frames(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
-    convert: impl Fn(Frame, &mut Vec<u8>) -> Result<()>,
+    mut convert: impl FnMut(Frame, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     loop {
@@ -111,30 +77,69 @@ async fn copy_frames(
 }
 
 fn to_wire(frame: Frame, out: &mut Vec<u8>) -> Result<()> {
-    if frame.kind != FrameKind::Header {
-        frame.encode(out);
-        return Ok(());
+    match frame.kind {
+        FrameKind::Method if matches!(Method::decode(frame.payload), Ok(Method::BasicPublish { .. })) => {}
+        FrameKind::Header => {
+            let header = ContentHeader::decode(frame.payload)?;
+            let packed = Properties::decode(header.properties)?.headers.and_then(|it| it.get(HEADER.as_bytes()));
+            let (Head { exchange, key, properties }, _) =
+                packed.and_then(|it| Head::unpack(it.content())).context("a message was sent without its head")?;
+            Method::BasicPublish { exchange, routing_key: key, mandatory: true, immediate: false }
+                .encode(frame.channel, out);
+            ContentHeader { properties, ..header }.encode(frame.channel, out);
+        }
+        _ => frame.encode(out),
     }
-    let header = ContentHeader::decode(frame.payload)?;
-    let wrapped = Properties::decode(header.properties)?.headers.and_then(|headers| headers.get(HEADER.as_bytes()));
-    let properties = wrapped.context("a message was sent without properties")?.content();
-    ContentHeader { properties, ..header }.encode(frame.channel, out);
     Ok(())
 }
 
-fn from_wire(frame: Frame, out: &mut Vec<u8>, returns: &Returns) -> Result<()> {
-    if frame.kind == FrameKind::Method
-        && let Ok(Method::BasicReturn { exchange, routing_key, .. }) = Method::decode(frame.payload)
-    {
-        returns.add(exchange, routing_key);
+struct Inward {
+    returns: Arc<Returns>,
+    /// By channel, the message whose content header comes next.
+    announced: HashMap<u16, Announced>,
+}
+
+struct Announced {
+    exchange: Vec<u8>,
+    key: Vec<u8>,
+    is_return: bool,
+}
+
+impl Inward {
+    fn convert(&mut self, frame: Frame, out: &mut Vec<u8>) -> Result<()> {
+        match frame.kind {
+            FrameKind::Method => self.take_route(frame, out),
+            FrameKind::Header => self.put_head(frame, out)?,
+            _ => frame.encode(out),
+        }
+        Ok(())
     }
-    if frame.kind != FrameKind::Header {
-        frame.encode(out);
-        return Ok(());
+
+    fn take_route(&mut self, frame: Frame, out: &mut Vec<u8>) {
+        let Ok(mut method) = Method::decode(frame.payload) else { return frame.encode(out) };
+        let is_return = matches!(method, Method::BasicReturn { .. });
+        let (Method::BasicDeliver { exchange, routing_key, .. }
+        | Method::BasicGetOk { exchange, routing_key, .. }
+        | Method::BasicReturn { exchange, routing_key, .. }) = &mut method
+        else {
+            return frame.encode(out);
+        };
+        let [exchange, key] = [exchange, routing_key].map(|name| std::mem::take(name).to_vec());
+        self.announced.insert(frame.channel, Announced { exchange, key, is_return });
+        method.encode(frame.channel, out);
     }
-    let header = ContentHeader::decode(frame.payload)?;
-    let headers = FieldTable::new().with(HEADER, FieldValue::String(header.properties.to_vec())).to_raw();
-    let wrapped = Properties { headers: Some(RawTable(&headers)), ..Properties::default() }.to_bytes();
-    ContentHeader { properties: &wrapped, ..header }.encode(frame.channel, out);
-    Ok(())
+
+    fn put_head(&mut self, Frame { channel, payload, .. }: Frame, out: &mut Vec<u8>) -> Result<()> {
+        let Announced { exchange, key, is_return } = self.announced.remove(&channel).context("stray content")?;
+        let header = ContentHeader::decode(payload)?;
+        let head = Head { exchange: &exchange, key: &key, properties: header.properties };
+        if is_return {
+            self.returns.add(head);
+        }
+        let packed = head.pack();
+        let body_len = header.body_len.checked_add(packed.len() as u64).context("a body is too long")?;
+        ContentHeader { body_len, properties: NO_PROPERTIES, ..header }.encode(channel, out);
+        packed.chunks(SMALL_PAYLOAD).for_each(|payload| Frame { kind: FrameKind::Body, channel, payload }.encode(out));
+        Ok(())
+    }
 }

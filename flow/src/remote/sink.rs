@@ -4,14 +4,15 @@ use std::future::ready;
 
 use anyhow::{Error, Result};
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures_util::future::{BoxFuture, maybe_done};
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
-use lapin::options::BasicPublishOptions;
 use lapin::{Channel, Confirmation, Event};
 use leveret_broker::ops::Published;
 
-use super::{Link, plain, relay, short};
+use super::head::Head;
+use super::{Link, plain, relay};
 use crate::pump::{Message, Outcomes, Sink};
 
 pub struct RemoteSink {
@@ -29,42 +30,38 @@ impl RemoteSink {
         Ok(Self { link, channel, errors })
     }
 
-    fn publish(&self, message: &Message) -> Result<BoxFuture<'static, lapin::Result<Confirmation>>> {
-        let (exchange, key) = message.route()?;
-        let (exchange, key, properties) = (short(exchange)?, short(key)?, relay::wrap(&message.properties));
-        let (channel, body) = (self.channel.clone(), message.body.clone());
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
-        Ok(Box::pin(async move { channel.basic_publish(exchange, key, options, &body, properties).await?.await }))
-    }
-
-    fn publish_all(&self, batch: &[Message]) -> Result<Outcomes> {
-        let (returns, returns_before) = (self.link.returns.clone(), self.link.returns.count());
-        let mut confirms = Vec::with_capacity(batch.len());
-        for message in batch {
-            // The first poll puts its frames in line, so messages keep their order without waiting for each other.
-            let mut confirm = maybe_done(self.publish(message)?);
-            (&mut confirm).now_or_never();
-            confirms.push((confirm, message.clone()));
-        }
-        Ok(Box::pin(async move {
-            let mut outcomes = Vec::with_capacity(confirms.len());
-            for (mut confirm, message) in confirms {
-                (&mut confirm).await;
-                outcomes.push(match std::pin::Pin::new(&mut confirm).take_output().transpose().map_err(plain)? {
-                    Some(Confirmation::Ack(_)) if returns.include(&message, returns_before) => Published::Unroutable,
-                    Some(Confirmation::Ack(_)) => Published::Stored,
-                    _ => Published::Refused,
-                });
-            }
-            Ok(outcomes)
-        }))
+    fn publish(&self, packed_head: &[u8], body: Bytes) -> BoxFuture<'static, lapin::Result<Confirmation>> {
+        let (channel, head) = (self.channel.clone(), relay::wrap(packed_head));
+        Box::pin(
+            async move { channel.basic_publish("".into(), "".into(), Default::default(), &body, head).await?.await },
+        )
     }
 }
 
 #[async_trait]
 impl Sink for RemoteSink {
     fn send(&mut self, batch: &[Message]) -> Outcomes {
-        self.publish_all(batch).unwrap_or_else(|error| Box::pin(ready(Err(error))))
+        let (returns, mut confirms) = (self.link.returns.clone(), Vec::with_capacity(batch.len()));
+        for Message { exchange, key, properties, body, .. } in batch {
+            let ticket = returns.watch(Head { exchange, key, properties });
+            // The first poll puts its frames in line, so messages keep their order without waiting for each other.
+            let mut confirm = maybe_done(self.publish(&ticket.head, body.clone()));
+            (&mut confirm).now_or_never();
+            confirms.push((confirm, ticket));
+        }
+        Box::pin(async move {
+            let mut outcomes = Vec::with_capacity(confirms.len());
+            for (mut confirm, ticket) in confirms {
+                (&mut confirm).await;
+                let has_returned = returns.settle(ticket);
+                outcomes.push(match std::pin::Pin::new(&mut confirm).take_output().transpose().map_err(plain)? {
+                    Some(Confirmation::Ack(_)) if has_returned => Published::Unroutable,
+                    Some(Confirmation::Ack(_)) => Published::Stored,
+                    _ => Published::Refused,
+                });
+            }
+            Ok(outcomes)
+        })
     }
 
     fn overlaps_batches(&self) -> bool {

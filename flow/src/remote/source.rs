@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::future::pending;
 use std::sync::Arc;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, Fuse, Stream};
@@ -13,7 +13,8 @@ use lapin::Channel;
 use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;
 
-use super::{Link, plain, relay};
+use super::head::Head;
+use super::{Link, plain};
 use crate::pump::{MAX_BATCH, Message, Source};
 
 pub struct RemoteSource {
@@ -86,7 +87,9 @@ impl Source for RemoteSource {
 }
 
 fn message(delivery: Delivery) -> Result<Message> {
-    let [exchange, key] = [&delivery.exchange, &delivery.routing_key].map(|it| Bytes::from(it.as_str().to_owned()));
-    let properties = relay::unwrap(&delivery.properties)?;
-    Ok(Message { tag: delivery.delivery_tag, exchange, key, properties, body: delivery.data.into() })
+    let data = Bytes::from(delivery.data);
+    let (head, body) = Head::unpack(&data).context("a message came without its head")?;
+    let [exchange, key, properties, body] =
+        [head.exchange, head.key, head.properties, body].map(|it| data.slice_ref(it));
+    Ok(Message { tag: delivery.delivery_tag, exchange, key, properties, body })
 }

@@ -7,9 +7,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use lapin::options::QueueDeclareOptions;
 use leveret_broker::Broker;
 use leveret_broker::engine::api::ConsumerOptions;
+use leveret_broker::meta::Author;
 use leveret_broker::ops::{Binding, Destination, Login, QueueDeclaration, Role};
 use leveret_protocol::{FieldTable, FieldValue};
 use rand::seq::SliceRandom;
+use tracing::warn;
 
 use super::config::{Origin, QueueConfig, SourceConfig};
 use crate::endpoint::{Endpoint, LocalLogin, Place};
@@ -39,14 +41,17 @@ fn local_login(broker: &Broker, setter: &Login, endpoint: &Endpoint, given: Loca
             Ok(broker.login_on_behalf_of(&named.username)?)
         }
         LocalLogin::UserAndPassword => {
-            Ok(broker.authenticate(&named.username, named.password.as_bytes(), is_administrator)?)
+            broker.authenticate(&named.username, named.password.as_bytes(), is_administrator).map_err(|error| {
+                warn!(by = ?setter.name(), reason = ?error.text, "refused the login in a shovel's URI");
+                anyhow!("the login was refused; the node's log says why")
+            })
         }
     }
 }
 
 impl End {
     /// Tries the URIs in random order, and says which one answered.
-    pub async fn open(broker: &Broker, set_by: &str, name: &str, uris: &[Endpoint]) -> Result<(Self, String)> {
+    pub async fn open(broker: &Broker, set_by: &Author, name: &str, uris: &[Endpoint]) -> Result<(Self, String)> {
         let (mut uris, mut failures) = (Vec::from_iter(uris), Vec::new());
         uris.shuffle(&mut rand::rng());
         for endpoint in uris {
@@ -59,8 +64,8 @@ impl End {
         Err(anyhow!("cannot connect to {}", failures.join("; ")))
     }
 
-    async fn connect(broker: &Broker, set_by: &str, name: &str, endpoint: &Endpoint) -> Result<Self> {
-        let setter = broker.login_on_behalf_of(set_by);
+    async fn connect(broker: &Broker, set_by: &Author, name: &str, endpoint: &Endpoint) -> Result<Self> {
+        let setter = broker.login_of(set_by);
         Ok(match &endpoint.place {
             &Place::Local(given) => {
                 let setter = setter.context("the shovel has the rights of the user who set it")?;

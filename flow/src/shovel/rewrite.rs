@@ -12,6 +12,8 @@ use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
 use super::config::{DestinationConfig, Overrides};
 use crate::pump::{Message, Outcomes, Sink};
 
+/// They add routing keys. Where the definition gives the key, they would send copies elsewhere, even back to the source.
+const COPIES: [&[u8]; 2] = [b"CC", b"BCC"];
 const HOPS: &str = "x-shovelled";
 const TIMESTAMP: &str = "x-shovelled-timestamp";
 
@@ -44,7 +46,10 @@ impl Rewriting {
     }
 
     fn rewrite(&self, message: &Message) -> Result<Message> {
-        let is_unchanged = self.hop.is_none() && !self.adds_timestamp && self.overrides == Overrides::default();
+        let is_unchanged = self.hop.is_none()
+            && !self.adds_timestamp
+            && self.overrides == Overrides::default()
+            && !self.has_unwanted_headers(&message.properties);
         let properties = || self.properties(&message.properties).context("cannot read a message's properties");
         Ok(Message {
             tag: message.tag,
@@ -53,6 +58,15 @@ impl Rewriting {
             properties: if is_unchanged { message.properties.clone() } else { properties()?.into() },
             body: message.body.clone(),
         })
+    }
+
+    fn unwanted_headers(&self) -> &[&[u8]] {
+        if self.key.is_some() { &COPIES } else { &[] }
+    }
+
+    fn has_unwanted_headers(&self, properties: &[u8]) -> bool {
+        let headers = Properties::decode(properties).ok().and_then(|it| it.headers).unwrap_or_default();
+        headers.entries().any(|(name, _)| self.unwanted_headers().contains(&name))
     }
 
     fn properties(&self, old: &[u8]) -> Result<Vec<u8>> {
@@ -64,7 +78,7 @@ impl Rewriting {
         let properties = Properties {
             content_type: or(&new.content_type, old.content_type),
             content_encoding: or(&new.content_encoding, old.content_encoding),
-            headers: if headers.is_empty() { old.headers } else { Some(RawTable(&headers)) },
+            headers: (old.headers.is_some() || !headers.is_empty()).then_some(RawTable(&headers)),
             delivery_mode: new.delivery_mode.or(old.delivery_mode),
             priority: new.priority.or(old.priority),
             correlation_id: or(&new.correlation_id, old.correlation_id),
@@ -94,7 +108,8 @@ impl Rewriting {
         if self.adds_timestamp {
             added.insert(TIMESTAMP, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
         }
-        let kept = added.iter().fold(old.0.to_vec(), |kept, (name, _)| RawTable(&kept).without(name.as_bytes()));
+        let removed = added.iter().map(|(name, _)| name.as_bytes()).chain(self.unwanted_headers().iter().copied());
+        let kept = removed.fold(old.0.to_vec(), |kept, name| RawTable(&kept).without(name));
         Ok([kept, added.to_raw()].concat())
     }
 }

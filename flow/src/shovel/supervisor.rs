@@ -1,12 +1,12 @@
 //! Decides which shovels this node runs. Every node works out the same answer from the members that are up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Parameter, Topology};
+use leveret_broker::meta::{Member, Parameter, Topology};
 use leveret_broker::runtime::Conditions;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
@@ -60,9 +60,11 @@ pub async fn supervise(broker: Broker, mut stop: watch::Receiver<bool>) {
 impl Supervisor {
     fn reconcile(&mut self, conditions: &Conditions) {
         let (topology, me) = (self.broker.topology(), self.broker.origin().node);
-        let up = members_up(&topology, conditions, me);
-        // Counted here, since `has_majority` is also false for the moment of an election, which should stop nothing.
-        if up.len() * 2 <= topology.members().count() || conditions.is_dismissed {
+        let up = Vec::from_iter(topology.members().filter(|it| it.id == me || conditions.peers_up.contains(&it.id)));
+        // Neither sign will do alone: `has_majority` is also false for the moment of an election, and the count
+        // includes a member that has joined and does not vote yet.
+        let is_in_minority = !conditions.has_majority && up.len() * 2 <= topology.members().count();
+        if is_in_minority || conditions.is_dismissed {
             self.joined = None;
             return self.retain(&BTreeMap::new());
         }
@@ -104,12 +106,26 @@ pub fn defined(topology: &Topology) -> impl Iterator<Item = (Key, Arc<Parameter>
     })
 }
 
-fn members_up(topology: &Topology, conditions: &Conditions, me: NodeId) -> BTreeSet<NodeId> {
-    topology.members().map(|member| member.id).filter(|id| *id == me || conditions.peers_up.contains(id)).collect()
+/// Rendezvous hashing: when a node comes or goes, only its own shovels move. One that is being reset runs none.
+fn choose(up: &[&Member], vhost: &str, name: &str) -> Option<NodeId> {
+    let shovel = Sha256::new().chain_update(vhost).chain_update([0]).chain_update(name);
+    let nodes = up.iter().filter(|member| !member.is_leaving).map(|member| member.id);
+    nodes.max_by_key(|node| shovel.clone().chain_update(node.0.to_le_bytes()).finalize())
 }
 
-/// Rendezvous hashing: when a node comes or goes, only its own shovels move.
-fn choose(nodes: &BTreeSet<NodeId>, vhost: &str, name: &str) -> Option<NodeId> {
-    let shovel = Sha256::new().chain_update(vhost).chain_update([0]).chain_update(name);
-    nodes.iter().copied().max_by_key(|node| shovel.clone().chain_update(node.0.to_le_bytes()).finalize())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_member_that_is_leaving_is_given_no_shovel() {
+        let member = |id, is_leaving| {
+            let (name, address, boot, join_token) = Default::default();
+            Member { id: NodeId(id), name, address, boot, join_token, is_leaving }
+        };
+        for (is_leaving, expected) in [(false, true), (true, false)] {
+            let up = [&member(1, false), &member(2, is_leaving)];
+            assert_eq!((0..20).any(|name| choose(&up, "/", &name.to_string()) == Some(NodeId(2))), expected);
+        }
+    }
 }

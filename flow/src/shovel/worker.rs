@@ -1,5 +1,6 @@
 //! One shovel's life on this node: it connects, pumps, and connects again.
 
+use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -123,8 +124,12 @@ impl Shovel {
         let Some(opened) = unless(interrupted.clone(), timeout(OPEN_TIME, self.open(open))).await else {
             return Ok(false);
         };
-        let (pump, mut sink) = opened.context("a broker did not answer")??;
-        let ended = pump.run(&mut sink, interrupted).await;
+        let (pump, mut sink, uris) = opened.context("a broker did not answer")??;
+        let ended = tokio::select! {
+            biased;
+            never = self.announce(uris) => match never {},
+            ended = pump.run(&mut sink, interrupted) => ended,
+        };
         sink.close().await;
         ended.map_err(|fault| match fault {
             Fault::Sink(error) => error.context("destination"),
@@ -135,8 +140,19 @@ impl Shovel {
         })
     }
 
-    /// The destination comes first, so that nothing is taken while it cannot be reached.
-    async fn open<'a>(&self, open: &'a mut Option<(Pump, String)>) -> Result<(&'a mut Pump, Rewriting)> {
+    /// A message that is held over may break each new sink as it broke the last, so that has to pass first.
+    async fn announce(&self, [source, destination]: [String; 2]) -> Infallible {
+        let meter = &self.posting.entry.meter;
+        if meter.held() > 0 {
+            meter.news.notified().await;
+        }
+        info!(vhost = ?self.key.0, shovel = ?self.key.1, ?source, ?destination, "a shovel is running");
+        self.posting.set(State::Running { source, destination });
+        pending().await
+    }
+
+    /// The destination comes first, so that nothing is taken while it cannot be reached. Both URIs come with them.
+    async fn open<'a>(&self, open: &'a mut Option<(Pump, String)>) -> Result<(&'a mut Pump, Rewriting, [String; 2])> {
         let config = &self.config.destination;
         let (end, destination) = self.connect(&config.uris).await.context("destination")?;
         let sink = end.into_sink(config.queue.as_ref()).await.context("destination")?;
@@ -146,9 +162,7 @@ impl Shovel {
         };
         let (pump, source) = open.insert(opened);
         let sink = Rewriting::new(sink, config, self.hop(source, &destination));
-        info!(vhost = ?self.key.0, shovel = ?self.key.1, ?source, ?destination, "a shovel is running");
-        self.posting.set(State::Running { source: source.clone(), destination });
-        Ok((pump, sink))
+        Ok((pump, sink, [source.clone(), destination]))
     }
 
     async fn open_source(&self) -> Result<(Pump, String)> {

@@ -1,6 +1,6 @@
 //! A document of definitions as a list, in which each comes after what it needs.
 
-use leveret_broker::meta::{Binding, Destination, Limited, Name, Tier};
+use leveret_broker::meta::{Author, Binding, Destination, Limited, Name, Tier};
 use leveret_broker::ops::{Definition, ExchangeDeclaration, QueueDeclaration};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -105,7 +105,7 @@ struct BindingEntry {
 impl Document {
     /// With a `target`, all goes into that vhost, and what concerns the whole cluster is left out. Shovels act with
     /// the rights of the user `by`.
-    pub fn into_definitions(mut self, target: Option<Name>, by: &str) -> ApiResult<Vec<Definition>> {
+    pub fn into_definitions(mut self, target: Option<Name>, by: &Author) -> ApiResult<Vec<Definition>> {
         let mut list = if target.is_none() { self.take_cluster_wide(by)? } else { Vec::new() };
         let place = |named: Option<Name>, what: &str| {
             target.clone().or(named).ok_or_else(|| ApiError::BadRequest(format!("'{what}' names no vhost")))
@@ -140,7 +140,7 @@ impl Document {
         Ok(list)
     }
 
-    fn take_cluster_wide(&mut self, by: &str) -> ApiResult<Vec<Definition>> {
+    fn take_cluster_wide(&mut self, by: &Author) -> ApiResult<Vec<Definition>> {
         let globals = self.global_parameters.drain(..).filter(|it| !BOOKKEEPING.contains(&&*it.name));
         let mut list = globals.map(|parameter| parameter.into_definition(by)).collect::<ApiResult<Vec<_>>>()?;
         for Named { name, body } in self.users.drain(..) {

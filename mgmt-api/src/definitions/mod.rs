@@ -72,7 +72,7 @@ async fn upload(
 }
 
 async fn import(broker: &Broker, login: &Login, vhost: Option<Name>, file: Vec<u8>) -> ApiResult<()> {
-    let by = login.name().to_owned();
+    let by = login.author();
     let definitions = off_the_runtime(move || body::parse::<Document>(&file)?.into_definitions(vhost, &by)).await?;
     broker.import(login, definitions).await.map_err(|error| match error.code {
         ReplyCode::InternalError => error.into(),

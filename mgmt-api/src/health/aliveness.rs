@@ -42,7 +42,7 @@ async fn test_aliveness(session: Session) -> Result<bool, Error> {
 
 async fn send_and_take_back(session: &Session) -> Result<bool, Error> {
     let properties = &Properties::default().to_bytes();
-    let message = Publication { exchange: "", key: TEST_QUEUE, properties, body: b"test_message" };
+    let message = Publication { exchange: b"", key: TEST_QUEUE.as_bytes(), properties, body: b"test_message" };
     Ok(session.publish(&[message]).await? == [Published::Stored]
         && !session.get_messages(TEST_QUEUE, 1, Settlement::Ack).await?.is_empty())
 }

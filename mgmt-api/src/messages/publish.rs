@@ -81,7 +81,12 @@ async fn publish(
     let (session, exchange) = (caller.session(&vhost)?, exchanges::real_name(&name));
     let bodies = all.iter_mut().map(Given::take_body).collect::<ApiResult<Vec<_>>>()?;
     let publications: Vec<_> = (all.iter().zip(&bodies))
-        .map(|(given, body)| Publication { exchange, key: &given.routing_key, properties: &given.properties.0, body })
+        .map(|(given, body)| Publication {
+            exchange: exchange.as_bytes(),
+            key: given.routing_key.as_bytes(),
+            properties: &given.properties.0,
+            body,
+        })
         .collect();
     let outcome = |published| match published {
         Published::Stored => PublishOutcome::Stored,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use leveret_broker::meta::{Tier, Topology};
+use leveret_broker::meta::{Author, Tier, Topology};
 use leveret_broker::ops::{Definition, Rehearsal, is_policy_key};
 use leveret_flow::shovel;
 use schemars::JsonSchema;
@@ -68,14 +68,14 @@ pub async fn adopt(
 ) -> ApiResult<Json<Adoption>> {
     let (broker, is_dry_run) = (caller.broker()?, order.dry_run);
     let (rehearsal, login) = (broker.rehearsal(), caller.login.clone());
-    let (adoption, definitions) = off_the_runtime(move || Ok(sift(order, rehearsal, login.name()))).await?;
+    let (adoption, definitions) = off_the_runtime(move || Ok(sift(order, rehearsal, &login.author()))).await?;
     if !is_dry_run {
         broker.import(&caller.login, definitions).await?;
     }
     Ok(Json(adoption))
 }
 
-fn sift(mut order: Order, mut rehearsal: Rehearsal, by: &str) -> (Adoption, Vec<Definition>) {
+fn sift(mut order: Order, mut rehearsal: Rehearsal, by: &Author) -> (Adoption, Vec<Definition>) {
     let (mut adoption, mut accepted, mut limits) = (Adoption::default(), Vec::new(), Vec::new());
     for (section, kind) in SECTIONS {
         let Some(Value::Array(items)) = order.definitions.remove(section) else { continue };

@@ -110,6 +110,22 @@ pub async fn take(
 
 fn remaining(Queue { vhost, name, backlog, failure, .. }: Queue) -> Option<RemainingQueue> {
     let (messages, consumers) = backlog.map(|backlog| (backlog.ready, backlog.consumers)).unzip();
-    let is_finished = messages == Some(0) && consumers == Some(0);
+    // After a failure the count may be old, or leave out messages that are on their way back into the queue.
+    let is_finished = failure.is_none() && messages == Some(0) && consumers == Some(0);
     (!is_finished).then_some(RemainingQueue { vhost, name, messages, consumers, error: failure })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_failed_remains_though_it_was_counted_as_empty() {
+        for failure in [None, Some("the connection was lost".to_owned())] {
+            let (vhost, name, is_auto_delete, mean_bytes) = Default::default();
+            let backlog = Some(Default::default());
+            let queue = Queue { vhost, name, is_auto_delete, mean_bytes, backlog, failure: failure.clone() };
+            assert_eq!(remaining(queue).map(|queue| queue.error), failure.map(Some));
+        }
+    }
 }
