@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use crate::support::{Home, Node, cluster, wait_until};
+use crate::support::{Finished, Home, Node, cluster, wait_until};
 
 /// `node1` to `nodeN`, which do not run yet, and the lines that list them by address.
 fn peers<const N: usize>() -> ([Node; N], String) {
@@ -123,14 +123,16 @@ fn replicated_queues_that_the_founder_loads_spread_to_those_that_join() {
 fn a_node_that_finds_only_itself_in_dns_waits_unless_one_is_enough_and_another_joins_it() {
     let ([mut first, mut second], _) = peers();
     let dns = "cluster_formation.peer_discovery_backend = dns\ncluster_formation.dns.hostname = localhost\n";
-    first.spawn(&mut first.command_with(dns));
+    Finished::run(&mut first.command_with(dns)).fails_with("target_cluster_size_hint = N");
+    let sized = |size: usize| format!("{dns}cluster_formation.target_cluster_size_hint = {size}\n");
+    first.spawn(&mut first.command_with(&sized(2)));
     wait_until("node1 to wait", || first.log().contains("1 of the 2 nodes"));
     first.terminate();
 
     let port = first.cluster_port();
-    let elsewhere = format!("{dns}distribution.listener.interface = 127.0.0.2\ncluster.tcp.port = {port}");
+    let elsewhere = format!("{}distribution.listener.interface = 127.0.0.2\ncluster.tcp.port = {port}", sized(2));
     second.spawn(&mut second.command_with(&elsewhere));
-    first.up_with(&format!("{dns}cluster_formation.target_cluster_size_hint = 1"));
+    first.up_with(&sized(1));
     wait_for_one_cluster(&mut [first, second]);
 }
 

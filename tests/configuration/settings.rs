@@ -127,6 +127,14 @@ fn rabbitmqs_variables_beat_the_file_and_the_others_are_named() {
 }
 
 #[test]
+fn a_user_whose_password_is_left_empty_stops_the_start_before_anything_is_made() {
+    let node = unstarted();
+    Finished::run(node.command().envs([("RABBITMQ_DEFAULT_USER", "ops"), ("RABBITMQ_DEFAULT_PASS", "")]))
+        .fails_with("RABBITMQ_DEFAULT_USER: this needs a password");
+    assert!(!node.data_dir().exists());
+}
+
+#[test]
 fn a_folder_is_read_in_order_with_what_its_files_include() {
     let mut node = unstarted();
     let folder = node.home.path().join("conf.d");
@@ -135,13 +143,13 @@ fn a_folder_is_read_in_order_with_what_its_files_include() {
         ("10-base.conf", "cluster_name = early\ninclude *.users"),
         ("20-site.conf", "cluster_name = late"),
         ("30-old.conf.bak", "cluster_name = stale"),
-        ("first.users", "default_user = ann"),
+        ("first.users", "default_user = ann\ndefault_pass = pw"),
     ] {
         fs::write(folder.join(name), text).unwrap();
     }
     node.spawn(node.command().arg("--config").arg(&folder));
     node.wait_until_serving();
-    assert_eq!(node.http_with(&login("ann", "guest"), "GET", "/api/cluster-name", None).1["name"], "late");
+    assert_eq!(node.http_with(&login("ann", "pw"), "GET", "/api/cluster-name", None).1["name"], "late");
 
     fs::write(folder.join("first.users"), "include ../conf.d/10-base.conf").unwrap();
     Finished::run(node.command().arg("--config").arg(&folder)).fails_with("is included twice");

@@ -73,7 +73,6 @@ fn decide(me: &Standing, answers: Vec<Answer>, least: usize) -> Step {
     let silence = answers.iter().filter_map(|answer| answer.as_ref().err().cloned()).collect::<Vec<_>>().join("; ");
     let mut peers: Vec<_> = answers.into_iter().flatten().collect();
     peers.sort_by_key(|(peer, _)| (peer.name.clone(), peer.cluster.0));
-    peers.dedup_by(|(one, _), (other, _)| one == other);
     peers.retain(|(peer, _)| peer.cluster != me.cluster);
 
     let members: Vec<_> = peers.iter().filter(|(peer, _)| matches!(peer.stage, Stage::Member { .. })).collect();
@@ -91,8 +90,9 @@ fn decide(me: &Standing, answers: Vec<Answer>, least: usize) -> Step {
     if !silence.is_empty() {
         return wait(silence);
     }
-    if peers.len() + 1 < least {
-        let found = peers.len() + 1;
+    // A node with two addresses answers twice, and may have made its choice in between.
+    let found = 1 + peers.chunk_by(|(one, _), (other, _)| one.cluster == other.cluster).count();
+    if found < least {
         return wait(format!("{found} of the {least} nodes of cluster_formation.target_cluster_size_hint are known"));
     }
     let everyone = peers.iter().map(|(peer, _)| peer);
@@ -238,7 +238,15 @@ mod tests {
         assert_eq!(choice_of_b(&[c.clone(), peer("a", 1, choosing(1))], 1), Some(1));
         assert_eq!(choice_of_b(&[c.clone(), peer("d", 4, choosing(1))], 1), Some(2), "d knows a lower name");
         assert_eq!(choice_of_b(&[c.clone(), Err("silent".into())], 1), None);
-        assert_eq!(choice_of_b(&[c.clone(), c, myself], 3), None, "a node with two addresses counts once");
+        let undecided = peer("c", 3, Stage::New { choice: None });
+        assert_eq!(choice_of_b(&[c, undecided, myself], 3), None, "a node with two addresses counts once");
+    }
+
+    #[test]
+    fn all_the_nodes_of_the_size_hint_must_have_met() {
+        let others = [peer("c", 3, choosing(2)), peer("d", 4, choosing(2)), peer("e", 5, choosing(2))];
+        (0..3).for_each(|count| assert_eq!(choice_of_b(&others[..count], 4), None));
+        assert_eq!(step_of_b(&others, 4), Step::Found);
     }
 
     #[test]

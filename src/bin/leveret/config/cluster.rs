@@ -3,7 +3,8 @@
 use std::fs::File;
 
 use anyhow::{Result, ensure};
-use leveret_broker::meta::{Defaults, Permission, QueueKind};
+use leveret_broker::HouseRules;
+use leveret_broker::meta::{Defaults, Permission};
 use leveret_broker::node::{Contents, Directory, Furnishing, Peers};
 use leveret_cluster::home::NodeName;
 
@@ -14,8 +15,7 @@ use super::values::{self, number, plainly};
 
 const LISTED: &str = "cluster_formation.classic_config.nodes.";
 const HOSTNAME: &str = "cluster_formation.dns.hostname";
-/// DNS may list just the nodes that are up, and a wiped node must not take itself for the whole cluster.
-const LEAST_BY_DNS: usize = 2;
+const SIZE: &str = "cluster_formation.target_cluster_size_hint";
 
 pub fn peers(sheet: &mut Sheet, node: &NodeName) -> Result<Option<Peers>> {
     let backend = sheet.take("cluster_formation.peer_discovery_backend");
@@ -26,17 +26,20 @@ pub fn peers(sheet: &mut Sheet, node: &NodeName) -> Result<Option<Peers>> {
     };
     let by_dns = backend.as_ref().map(|entry| entry.parse(is_dns)).transpose()?;
     let (listed, hostname) = (sheet.take_list(LISTED), sheet.take(HOSTNAME));
-    let (directory, least) = if by_dns.unwrap_or(listed.is_empty() && hostname.is_some()) {
+    let directory = if by_dns.unwrap_or(listed.is_empty() && hostname.is_some()) {
         needs(backend.as_ref(), hostname.is_some(), HOSTNAME)?;
+        // DNS may list just some of the nodes, and no default could keep those from taking themselves for all.
+        let advice = format!("the line `{SIZE} = N`, with the number of nodes for N, or two clusters could form");
+        needs(hostname.as_ref(), sheet.has(SIZE), &advice)?;
         listed.into_iter().for_each(|entry| sheet.pass_over(entry));
-        (hostname.map(|entry| entry.parse(values::host)).transpose()?.map(Directory::Dns), LEAST_BY_DNS)
+        hostname.map(|entry| entry.parse(values::host)).transpose()?.map(Directory::Dns)
     } else {
         hostname.into_iter().for_each(|entry| sheet.pass_over(entry));
         let names = listed.iter().map(|entry| entry.parse(|text| peer(text, node))).collect::<Result<Vec<_>>>()?;
-        ((!names.is_empty()).then_some(Directory::Listed(names)), 1)
+        (!names.is_empty()).then_some(Directory::Listed(names))
     };
     let Some(directory) = directory else { return Ok(None) };
-    let least = sheet.get_or("cluster_formation.target_cluster_size_hint", least, number(1..=1000))?;
+    let least = sheet.get_or(SIZE, 1, number(1..=1000))?;
     Ok(Some(Peers { directory, least }))
 }
 
@@ -48,10 +51,10 @@ fn peer(text: &str, own: &NodeName) -> Result<NodeName> {
     }
 }
 
-pub fn furnishing(sheet: &mut Sheet, queue_type: QueueKind) -> Result<Furnishing> {
+pub fn furnishing(sheet: &mut Sheet, rules: &HouseRules) -> Result<Furnishing> {
     let files = sheet.take_first(&["definitions.local.path", "load_definitions", "management.load_definitions"]);
     let contents = match files {
-        None => Contents::Defaults(Defaults { queue_type, ..defaults(sheet)? }),
+        None => Contents::Defaults(defaults(sheet, rules)?),
         Some(entry) => {
             let path = entry.path()?;
             File::open(&path).map_err(|error| entry.error(format_args!("cannot read {}: {error}", path.display())))?;
@@ -62,7 +65,7 @@ pub fn furnishing(sheet: &mut Sheet, queue_type: QueueKind) -> Result<Furnishing
     Ok(Furnishing { cluster_name: sheet.get("cluster_name", values::name)?, contents })
 }
 
-fn defaults(sheet: &mut Sheet) -> Result<Defaults> {
+fn defaults(sheet: &mut Sheet, rules: &HouseRules) -> Result<Defaults> {
     let usual = Defaults::default();
     let password = |text: &str| {
         ensure!(!text.is_empty(), "the password is empty");
@@ -81,12 +84,18 @@ fn defaults(sheet: &mut Sheet) -> Result<Defaults> {
     for (tag, entry) in named {
         tags.extend(entry.parse(values::flag)?.then_some(tag));
     }
+    let chosen = sheet.take("default_user");
+    sheet.assume("default_user", &usual.user);
+    let user = chosen.as_ref().map_or(Ok(usual.user), |entry| entry.parse(values::name))?;
+    let advice = "a password that is not empty, in default_pass, LEVERET_DEFAULT_PASS or RABBITMQ_DEFAULT_PASS, \
+        since that user can log in from other machines";
+    needs(chosen.as_ref(), sheet.has("default_pass") || rules.loopback_users.contains(&user), advice)?;
     Ok(Defaults {
         vhost: sheet.get_or("default_vhost", usual.vhost, values::name)?,
-        user: sheet.get_or("default_user", usual.user, values::name)?,
+        user,
         password: sheet.get_or("default_pass", usual.password, password)?,
         tags,
         permission,
-        ..usual
+        queue_type: rules.default_queue_type,
     })
 }

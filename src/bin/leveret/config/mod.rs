@@ -91,7 +91,7 @@ impl Config {
             watermark: clients::watermark(&mut sheet)?,
             disk_free_limit: clients::disk_free_limit(&mut sheet)?,
             peers: cluster::peers(&mut sheet, &node)?,
-            furnishing: cluster::furnishing(&mut sheet, house_rules.default_queue_type)?,
+            furnishing: cluster::furnishing(&mut sheet, &house_rules)?,
             house_rules,
             home,
             node,

@@ -45,6 +45,11 @@ impl Sheet {
         entries.into_iter().map(|(_, entry)| entry)
     }
 
+    /// Whether it was given, and has yet to be taken.
+    pub fn has(&self, key: &str) -> bool {
+        self.unread.contains_key(key)
+    }
+
     pub fn take(&mut self, key: &str) -> Option<Entry> {
         self.take_first(&[key])
     }

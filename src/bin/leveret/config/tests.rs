@@ -63,10 +63,24 @@ fn guest_stays_on_loopback_until_it_is_let_out() {
 }
 
 #[test]
-fn dns_needs_two_nodes_to_found_a_cluster_unless_told_otherwise() {
-    let text = "cluster_formation.peer_discovery_backend = dns\ncluster_formation.dns.hostname = mq.example";
+fn only_a_user_who_is_kept_to_loopback_gets_the_password_that_all_know() {
+    for (text, is_safe) in [
+        ("default_user = guest", true),
+        ("default_user = ops\nloopback_users.ops = true", true),
+        ("default_user = ops\ndefault_pass = secret", true),
+        ("default_user = ops", false),
+        ("default_user = ops\ndefault_pass = ''", false),
+        ("default_user = guest\nloopback_users = none", false),
+    ] {
+        assert_eq!(read(text, &[]).is_ok(), is_safe, "{text}");
+    }
+}
+
+#[test]
+fn dns_is_given_the_size_of_the_cluster() {
+    let text = "cluster_formation.dns.hostname = mq.example\ncluster_formation.target_cluster_size_hint = 4";
     let peers = read(text, &[]).unwrap().settings.peers.unwrap();
-    assert_eq!((peers.directory, peers.least), (Directory::Dns("mq.example".into()), 2));
+    assert_eq!((peers.directory, peers.least), (Directory::Dns("mq.example".into()), 4));
 }
 
 #[test]
@@ -116,6 +130,8 @@ fn a_mistake_names_its_line_and_its_cause() {
         ("management.oauth_enabled = true", "cannot honour"),
         ("cluster_formation.peer_discovery_backend = k8s", "classic_config or dns"),
         ("cluster_formation.peer_discovery_backend = dns", "dns.hostname"),
+        ("cluster_formation.dns.hostname = mq.example", "`cluster_formation.target_cluster_size_hint = N`"),
+        ("default_user = ops", "needs a password"),
         ("cluster_formation.classic_config.nodes.1 = a@b@c", "not a node name"),
         ("load_definitions = absent.json", "No such file"),
         ("include absent.conf", "No such file"),
