@@ -1,5 +1,7 @@
 //! One HTTP connection, and what is done to every request and answer on it.
 
+mod impatient;
+
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use leveret_broker::node::Node;
 use percent_encoding::percent_decode_str;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use self::impatient::Impatient;
 use crate::Peer;
 use crate::caller::Connection;
 use crate::error::ApiError;
@@ -21,6 +24,8 @@ use crate::error::ApiError;
 /// For a request's head to arrive. It ends idle connections too.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// For a write to get anywhere. It is longer, since a socket takes more only when much of its buffer has been read.
+const WRITE_TIME: Duration = Duration::from_secs(30);
 
 pub async fn serve(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router, node: Node, peer: Peer) {
     let routes = TowerToHyperService::new(routes);
@@ -42,8 +47,9 @@ pub async fn serve(io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, rou
         }
     });
     let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(MAX_HEAD_BYTES);
-    if let Err(error) = server.serve_connection(TokioIo::new(io), service).await {
+    server.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
+    server.max_header_size(MAX_HEAD_BYTES).max_buf_size(MAX_HEAD_BYTES);
+    if let Err(error) = server.serve_connection(TokioIo::new(Impatient::new(io, WRITE_TIME)), service).await {
         tracing::debug!(?peer, %error, "an HTTP connection ended badly");
     }
 }

@@ -3,6 +3,7 @@
 mod authority;
 mod closing;
 mod descriptors;
+mod http;
 mod https;
 mod link;
 mod memory;
