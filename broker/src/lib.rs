@@ -19,3 +19,6 @@ pub mod transport;
 pub use error::Error;
 pub use house_rules::HouseRules;
 pub use runtime::Broker;
+
+/// The `tracing` target of an event after which the process exits. A subscriber must write it out before it returns.
+pub const LAST_WORDS: &str = "leveret::last_words";

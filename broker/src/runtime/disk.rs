@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Vitals;
 use super::driver::Inbound;
+use crate::LAST_WORDS;
 use crate::engine::Job;
 
 /// `EX_IOERR` of `sysexits.h`.
@@ -63,7 +64,7 @@ impl DiskThreads {
 fn spawn(name: &str, work: impl FnOnce() -> Result<(), Error> + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name(name.into()).spawn(move || {
         if let Err(error) = work() {
-            tracing::error!(%error, "stopping at once: what the disk holds can no longer be known");
+            tracing::error!(target: LAST_WORDS, %error, "stopping at once: what the disk holds can no longer be known");
             std::process::exit(EXIT_IO_ERROR);
         }
     })

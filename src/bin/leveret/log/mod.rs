@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, RwLock};
 
 use anyhow::Context as _;
+use leveret_broker::LAST_WORDS;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
@@ -162,12 +163,31 @@ impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let level = *event.metadata().level();
         let record = Record::of(level, event);
-        for sink in self.sinks().filter(|sink| level <= sink.level()) {
-            sink.outlet.write(&record);
-            // The process may end next, without unwinding.
-            if level == Level::ERROR {
-                sink.outlet.flush();
-            }
+        self.sinks().filter(|sink| level <= sink.level()).for_each(|sink| sink.outlet.write(&record));
+        if event.metadata().target() == LAST_WORDS {
+            self.last_words(None);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::sync_channel;
+    use std::time::Instant;
+
+    use super::*;
+
+    /// Only the first wait for a destination that stands still takes time, so the error cannot have waited.
+    #[test]
+    fn last_words_wait_for_the_destination_and_an_error_does_not() {
+        let (sender, _unread) = sync_channel::<String>(0);
+        let sink = Sink { level: LevelFilter::INFO.into(), outlet: Outlet::open(sender, Format::Text).unwrap() };
+        let log = Log(Arc::new(Sinks { console: Some(sink), file: None }));
+        tracing::subscriber::with_default(tracing_subscriber::registry().with(log), || {
+            tracing::error!("the node goes on");
+            let since = Instant::now();
+            tracing::error!(target: LAST_WORDS, "the node ends");
+            assert!(since.elapsed() >= outlet::FLUSH_TIME);
+        });
     }
 }

@@ -10,7 +10,7 @@ use tracing::Level;
 use super::line::{Format, Record};
 
 const MAX_WAITING_BYTES: usize = 1 << 20;
-const FLUSH_TIME: Duration = Duration::from_millis(200);
+pub const FLUSH_TIME: Duration = Duration::from_millis(200);
 
 pub trait Destination: Send + 'static {
     /// Takes whole lines.
