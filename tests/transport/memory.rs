@@ -38,6 +38,34 @@ fn an_alarm_on_any_node_blocks_publishers_and_lets_consumers_drain() {
 }
 
 #[test]
+fn publishes_that_wait_out_an_alarm_count_when_they_reach_their_queue() {
+    let [node, other] = cluster();
+    let [mut staying, mut leaving] = [(); 2].map(|()| Link::guest(dial(node.amqp_port())));
+    staying.declare("q");
+    let get = |path: &str| node.http("GET", &format!("/api/{path}"), None).1;
+    let counts = || {
+        [("overview", "publish"), ("queues/%2f/q", "publish"), ("exchanges/%2f/amq.default", "publish_in")]
+            .map(|(path, count)| get(path)["message_stats"][count].as_u64().unwrap_or(0))
+    };
+    set_watermark(&other, "0");
+    wait_until("the alarm", || node.http("GET", "/api/health/checks/alarms", None).0 == 503);
+    for publisher in [&mut staying, &mut leaving] {
+        publisher.publish("q", b"first");
+        expect_method!(publisher, Method::ConnectionBlocked { .. });
+        publisher.publish("q", b"second");
+        publisher.send(Method::BasicQos { prefetch_size: 0, prefetch_count: 1, global: false });
+        expect_method!(publisher, Method::BasicQosOk);
+    }
+    assert_eq!(counts(), [0; 3]);
+
+    let have_arrived = |count: u64| get("queues/%2f/q")["messages"] == count && counts() == [count; 3];
+    drop(leaving);
+    wait_until("what a connection has left behind", || have_arrived(2));
+    set_watermark(&other, "0.4");
+    wait_until("the rest", || have_arrived(4));
+}
+
+#[test]
 fn a_bulky_message_is_stored_during_the_alarm_that_it_may_have_caused() {
     let node = start_with(unstarted(), "vm_memory_high_watermark.absolute = 1MiB");
     let [mut publisher, mut watcher] = [(); 2].map(|()| Link::guest(dial(node.amqp_port())));

@@ -85,6 +85,16 @@ pub struct Meter {
     pub routed: Routed,
 }
 
+/// Counts that have been taken out of a [`Meter`], and are not shown unless they are put back.
+#[derive(Default)]
+pub struct HeldCounts(Vec<((About, Counter), u64)>);
+
+impl HeldCounts {
+    pub fn absorb(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(key, count)| *entry(&mut self.0, key) += count);
+    }
+}
+
 /// For each exchange, the messages published to it and the copies that it made.
 #[derive(Default)]
 pub struct Routed(Vec<(u32, [u64; 2])>);
@@ -95,6 +105,13 @@ impl Routed {
         let [messages, copies] = entry(&mut self.0, exchange);
         *messages += 1;
         *copies += queues as u64;
+    }
+
+    fn drain(&mut self) -> impl Iterator<Item = ((About, Counter), u64)> {
+        self.0.drain(..).flat_map(|(exchange, [messages, copies])| {
+            let about = About::Exchange(exchange);
+            [((about, Counter::Publish), messages), ((about, Counter::Routed), copies)]
+        })
     }
 }
 
@@ -130,18 +147,25 @@ impl Meter {
         }
     }
 
+    /// Those since the last flush.
+    pub fn take_publishes(&mut self) -> HeldCounts {
+        let is_publish = |counter| matches!(counter, Counter::Publish | Counter::PublishToConfirm);
+        let notes = self.notes.extract_if(.., |((_, counter), _)| is_publish(*counter));
+        HeldCounts(notes.chain(self.routed.drain()).collect())
+    }
+
+    pub fn put_back(&mut self, counts: HeldCounts) {
+        self.notes.extend(counts.0);
+    }
+
     /// Shows what has been counted to the reader.
     pub fn flush(&mut self) {
         if self.notes.is_empty() && self.routed.0.is_empty() {
             return;
         }
-        let routed = self.routed.0.drain(..).flat_map(|(exchange, [messages, copies])| {
-            let about = About::Exchange(exchange);
-            [((about, Counter::Publish), messages), ((about, Counter::Routed), copies)]
-        });
         let mut activity = lock(&self.activity);
         let is_listed = !activity.counts.is_empty();
-        for (key, count) in self.notes.drain(..).chain(routed) {
+        for (key, count) in self.notes.drain(..).chain(self.routed.drain()) {
             *activity.counts.entry(key).or_default() += count;
         }
         drop(activity);

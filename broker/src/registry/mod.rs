@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use self::activity::Unread;
-pub use self::activity::{About, Activity, ChannelCounts, Counter, Meter, News, Routed};
+pub use self::activity::{About, Activity, ChannelCounts, Counter, HeldCounts, Meter, News, Routed};
 use self::channels::ChannelEntry;
 pub use self::channels::{ChannelInfo, ChannelRegistration, ConsumerInfo};
 use crate::ids::ClientId;

@@ -54,12 +54,16 @@ impl Connection {
 
     pub(super) fn bequeath(&mut self, requests: Vec<Request>) -> Vec<Request> {
         let withheld = self.withheld.count();
-        let (requests, share) = self.withheld.bequeath(requests);
+        let (requests, share, counts) = self.withheld.bequeath(requests);
         let dropped = withheld - requests.iter().filter(|request| matches!(request, Request::Publish { .. })).count();
         if dropped > 0 {
             warn!(peer = %self.peer, "dropping unconfirmed publishes of a connection that ended during an alarm");
         }
-        self.orphans = share.map(|share| Orphans { unanswered: self.unanswered.awaited() - dropped, share });
+        if let Some(share) = share {
+            let mut meter = self.shared.session.meter();
+            meter.put_back(counts);
+            self.orphans = Some(Orphans { unanswered: self.unanswered.awaited() - dropped, share, meter });
+        }
         requests
     }
 

@@ -170,6 +170,7 @@ impl Connection {
     /// Acts on all that this wake-up brought, and returns what the engine must be told.
     pub fn flush(&mut self, now: Instant) -> Vec<Request> {
         self.go_on_committing();
+        let has_published = !self.shared.batcher.is_empty();
         self.seal_batches();
         self.flush_channels(now);
         self.set_blocked(self.alarm.filter(|_| self.blocked || !self.unanswered.is_empty()));
@@ -184,11 +185,14 @@ impl Connection {
             self.shared.settle_written(Settlement::Requeue);
         }
         let requests = self.shared.requests.take();
-        match (self.alarm.is_some() && self.withheld.count() > 0 && !is_bulky, self.state) {
-            (false, _) => self.withheld.release(requests),
-            (true, State::Over(_)) => self.bequeath(requests),
-            (true, _) => self.withheld.let_pass(requests),
+        if self.alarm.is_none() || self.withheld.count() == 0 || is_bulky {
+            self.shared.meter.put_back(self.withheld.take_counts());
+            return self.withheld.release(requests);
         }
+        if has_published {
+            self.withheld.keep_counts(self.shared.meter.take_publishes());
+        }
+        if self.farewell().is_some() { self.bequeath(requests) } else { self.withheld.let_pass(requests) }
     }
 
     /// To be started after the requests from [`Self::flush`] have been sent.

@@ -3,12 +3,15 @@
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::engine::api::{Event, Request, Settlement};
+use crate::registry::Meter;
 use crate::runtime::Client;
 
 pub struct Orphans {
     /// The requests that the engine has yet to answer.
     pub unanswered: usize,
     pub share: OwnedSemaphorePermit,
+    /// It holds their counts, and shows them when it is dropped.
+    pub meter: Meter,
 }
 
 impl Orphans {
@@ -26,6 +29,6 @@ impl Orphans {
                 None => break,
             }
         }
-        drop(self.share);
+        drop((self.share, self.meter));
     }
 }

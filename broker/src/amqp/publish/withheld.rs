@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::amqp::requests::Requests;
 use crate::engine::api::{Request, Settlement};
+use crate::registry::HeldCounts;
 
 /// The bytes that a node keeps for connections that end during an alarm.
 #[derive(Clone)]
@@ -28,19 +29,41 @@ pub struct Withheld {
     /// How many of `publishes` the share covers, and what the others cost.
     sheltered: usize,
     exposed_cost: usize,
+    /// The statistics of each, which wait with them.
+    sheltered_counts: HeldCounts,
+    exposed_counts: HeldCounts,
     /// Those that may not pass.
     acknowledgements: Requests,
 }
 
 impl Withheld {
     pub fn new(shelter: Shelter) -> Self {
-        let acknowledgements = Requests::default();
-        Self { publishes: Vec::new(), shelter, share: None, sheltered: 0, exposed_cost: 0, acknowledgements }
+        Self {
+            publishes: Vec::new(),
+            shelter,
+            share: None,
+            sheltered: 0,
+            exposed_cost: 0,
+            sheltered_counts: HeldCounts::default(),
+            exposed_counts: HeldCounts::default(),
+            acknowledgements: Requests::default(),
+        }
     }
 
     pub fn add(&mut self, publishes: impl Iterator<Item = Request>, cost: usize) {
         self.publishes.extend(publishes);
         self.exposed_cost += cost;
+    }
+
+    /// Those of the publishes that were added last.
+    pub fn keep_counts(&mut self, counts: HeldCounts) {
+        self.exposed_counts.absorb(counts);
+    }
+
+    /// For when the publishes are released.
+    pub fn take_counts(&mut self) -> HeldCounts {
+        self.sheltered_counts.absorb(std::mem::take(&mut self.exposed_counts));
+        std::mem::take(&mut self.sheltered_counts)
     }
 
     pub fn count(&self) -> usize {
@@ -73,9 +96,9 @@ impl Withheld {
         others
     }
 
-    /// The last requests of a connection that ends during an alarm, and the share to keep until they are answered.
+    /// The last requests of a connection that ends during an alarm, and what to keep until they are answered.
     /// Publishes without shelter are dropped, and what was acknowledged after them goes back to its queue.
-    pub fn bequeath(&mut self, others: Vec<Request>) -> (Vec<Request>, Option<OwnedSemaphorePermit>) {
+    pub fn bequeath(&mut self, others: Vec<Request>) -> (Vec<Request>, Option<OwnedSemaphorePermit>, HeldCounts) {
         self.take_shelter();
         let others = self.let_pass(others);
         let mut requests = std::mem::take(&mut self.publishes);
@@ -85,8 +108,8 @@ impl Withheld {
             Request::Settle { queue, ids, .. } => Request::Settle { queue, how: Settlement::Requeue, ids },
             other => other,
         }));
-        self.exposed_cost = 0;
-        (requests, self.share.take())
+        (self.exposed_cost, self.exposed_counts) = (0, HeldCounts::default());
+        (requests, self.share.take(), self.take_counts())
     }
 
     /// Returns whether all the publishes have it.
@@ -96,6 +119,7 @@ impl Withheld {
         {
             self.share.take().into_iter().for_each(|earlier| share.merge(earlier));
             (self.share, self.sheltered, self.exposed_cost) = (Some(share), self.publishes.len(), 0);
+            self.sheltered_counts = self.take_counts();
         }
         self.exposed_cost == 0
     }
@@ -133,7 +157,7 @@ mod tests {
         let (mut first, mut second) = (Withheld::new(shelter.clone()), Withheld::new(shelter));
         assert_eq!(work(&mut first, 1), ["Ack 1"]);
         assert!(work(&mut first, 2).is_empty());
-        let (requests, share) = first.bequeath(Vec::new());
+        let (requests, share, _) = first.bequeath(Vec::new());
         assert_eq!(describe(requests), ["Publish 1", "Requeue 2"]);
 
         assert!(work(&mut second, 3).is_empty());
