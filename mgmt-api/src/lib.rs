@@ -39,6 +39,7 @@ mod scope;
 mod server;
 mod shovels;
 mod stats;
+mod summary;
 mod survey;
 mod tables;
 
@@ -96,6 +97,7 @@ fn routes() -> Routes {
         .merge(policies::routes())
         .merge(queues::routes())
         .merge(shovels::routes())
+        .merge(summary::routes())
 }
 
 /// Serves HTTP/1.1 until the peer leaves.

@@ -101,11 +101,18 @@ async fn a_cluster_that_loses_nodes_says_what_is_missing_and_what_to_do() {
 
     third.kill();
     wait_until("the loss", || states() == json!(["leader", "follower", "noproc"]));
-    for line in ["list_queues -s", "list_connections -s", "list_channels -s", "list_consumers -s", "status"] {
+    for line in ["list_queues -s", "list_connections -s", "list_channels -s", "list_consumers -s"] {
         let finished = ctl(&first, line);
         assert!(finished.stderr.contains(&format!("no answer from {}", names[2])), "{line}: {finished:?}");
         finished.success();
     }
+    // These ask no other node, and so miss none.
+    for line in ["status", "listeners", "server_version"] {
+        let finished = ctl(&first, line);
+        assert_eq!((finished.code, &*finished.stderr), (Some(0), ""), "{line}");
+    }
+    let totals = json!({ "connection_count": 1, "queue_count": 2, "virtual_host_count": 1 });
+    assert_eq!(ctl_json(&first, "status")["totals"], totals);
     expect_output(&first, &[("list_queues -s", "jobs\t0\nplain\t\n"), ("list_unresponsive_queues -s", "plain\n")]);
     expect_failures(
         &first,

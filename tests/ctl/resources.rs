@@ -181,3 +181,14 @@ fn version_and_completions_need_no_node() {
         assert!(run(&["completions", shell]).contains("check_port_listener"), "{shell}");
     }
 }
+
+#[test]
+fn a_users_limits_are_set_together_and_nothing_else_about_the_user_changes() {
+    let node = Node::start();
+    let get = |path: &str| node.http("GET", &format!("/api/{path}"), None).1;
+    let (mut user, entries) = (get("users/guest"), get("history").as_array().unwrap().len());
+    ctl(&node, r#"set_user_limits guest {"max-channels":5,"max-connections":2}"#).success();
+    user["limits"] = json!({ "max-channels": 5, "max-connections": 2 });
+    assert_eq!(get("users/guest"), user);
+    assert_eq!(get("history").as_array().unwrap().len(), entries + 2, "{}", get("history"));
+}

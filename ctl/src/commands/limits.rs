@@ -94,15 +94,12 @@ async fn clear_for_vhost(mut context: Context<'_>) -> Result<(), Failure> {
 async fn set_for_user(mut context: Context<'_>, SetForUser { user, definition }: SetForUser) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Setting user limits to "{definition}" for user "{user}" ..."#))?;
     context.expect_user(&user).await?;
-    // All is checked before the first limit is sent.
     let limits: BTreeMap<String, i64> = serde_json::from_str(&definition).map_err(Failure::bad_json)?;
     if let Some(unknown) = limits.keys().find(|limit| !OF_USERS.contains(&limit.as_str())) {
         let text = format!("Validation failed\n\nUnrecognised term {unknown:?}: expected {}", OF_USERS.join(" or "));
         return Err(Failure::new(Exit::Unavailable, text));
     }
-    for (limit, value) in limits {
-        context.client.send(Method::PUT, &["user-limits", &user, &limit], Some(json!({ "value": value }))).await?;
-    }
+    context.client.send(Method::PATCH, &["control", "users", &user], Some(json!({ "limits": limits }))).await?;
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 use super::report::verdict;
 use super::{Context, Name};
-use crate::client::{Call, Client, Refusal};
+use crate::client::{Client, Refusal};
 use crate::failure::Failure;
 use crate::output::as_text;
 
@@ -52,7 +52,6 @@ pub struct Listener {
     node: String,
     port: u16,
     protocol: String,
-    #[serde(rename(deserialize = "ip_address"))]
     interface: IpAddr,
     #[serde(skip_deserializing)]
     purpose: &'static str,
@@ -69,12 +68,10 @@ impl fmt::Display for Listener {
 /// Those of the node that is asked, by port.
 pub async fn fetch(client: &mut Client) -> Result<Vec<Listener>, Failure> {
     #[derive(Deserialize)]
-    struct Overview {
+    struct Summary {
         listeners: Vec<Listener>,
     }
-    let call = Call::new(Method::GET, &["overview"]).query("columns", "listeners");
-    let Overview { mut listeners } = client.fetch(call).await?;
-    listeners.retain(|listener| listener.node == client.node);
+    let Summary { mut listeners } = client.get(&["node-summary"]).await?;
     listeners.iter_mut().for_each(|listener| listener.purpose = purpose(&listener.protocol));
     listeners.sort_by_key(|listener| listener.port);
     Ok(listeners)

@@ -1,12 +1,10 @@
 //! What a node says of itself.
 
 use clap::Subcommand;
-use hyper::Method;
 use serde_json::{Value, json};
 
 use super::report::{Alarm, sections};
 use super::{Context, cluster, listeners};
-use crate::client::{Call, Client};
 use crate::failure::Failure;
 use crate::output::as_text;
 
@@ -48,10 +46,6 @@ impl Command {
     }
 }
 
-async fn overview(client: &mut Client, columns: &str) -> Result<Value, Failure> {
-    Ok(client.fetch(Call::new(Method::GET, &["overview"]).query("columns", columns)).await?)
-}
-
 async fn status(mut context: Context<'_>, unit: &str) -> Result<(), Failure> {
     let (name, client) = (context.client.node.clone(), &mut context.client);
     context.output.banner(&format!("Status of node {name} ..."))?;
@@ -59,17 +53,15 @@ async fn status(mut context: Context<'_>, unit: &str) -> Result<(), Failure> {
         (client.get(&["nodes", &name]).await?, client.get(&["control", "process"]).await?);
     let mut alarms = client.get::<cluster::Status>(&["cluster-status"]).await?.alarms;
     alarms.retain(|alarm| alarm.node == name);
-    let vhosts: Vec<Value> = client.fetch(Call::new(Method::GET, &["vhosts"]).query("columns", "name")).await?;
     let listeners = listeners::fetch(client).await?;
-    let overview = overview(client, "product_name,product_version,rabbitmq_version,object_totals").await?;
-    context.warn_of_missing_nodes();
+    let (summary, totals): (Value, Value) = (client.get(&["node-summary"]).await?, client.get(&["node-totals"]).await?);
     // Under `rabbitmqctl`'s names.
     let report = json!({
         "pid": process["pid"],
         "uptime": node["uptime"].as_u64().map(|milliseconds| milliseconds / 1000),
-        "product_name": overview["product_name"],
-        "product_version": overview["product_version"],
-        "rabbitmq_version": overview["rabbitmq_version"],
+        "product_name": summary["product_name"],
+        "product_version": summary["product_version"],
+        "rabbitmq_version": summary["rabbitmq_version"],
         "data_directory": process["data_dir"],
         "config_files": process["config_files"],
         "log_files": process["log_files"],
@@ -79,11 +71,7 @@ async fn status(mut context: Context<'_>, unit: &str) -> Result<(), Failure> {
         "file_descriptors": { "total_used": node["fd_used"], "total_limit": node["fd_total"] },
         "disk_free_limit": node["disk_free_limit"],
         "disk_free": node["disk_free"],
-        "totals": {
-            "connection_count": overview["object_totals"]["connections"],
-            "queue_count": overview["object_totals"]["queues"],
-            "virtual_host_count": vhosts.len(),
-        },
+        "totals": totals,
         "listeners": listeners,
     });
     let (alarms, listeners) = (alarms.iter().map(Alarm::to_string), listeners.iter().map(ToString::to_string));
@@ -135,7 +123,7 @@ fn in_unit(bytes: f64, unit: &str) -> String {
 
 async fn server_version(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner(&format!("Asking node {} for its Leveret version...", client.node))?;
-    let version = &overview(&mut client, "product_version").await?["product_version"];
+    let version = &client.get::<Value>(&["node-summary"]).await?["product_version"];
     Ok(output.either(version, [as_text(version)])?)
 }
 
