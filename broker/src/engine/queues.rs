@@ -175,7 +175,9 @@ impl Queues {
     }
 
     pub fn wake_all(&mut self) {
-        self.ids().into_iter().for_each(|queue| drop(self.replica(queue)));
+        for queue in self.ids() {
+            self.replica(queue);
+        }
     }
 
     pub fn on_room(&mut self) {
