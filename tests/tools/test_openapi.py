@@ -37,8 +37,9 @@ class Document(ManagementCase):
                 api("POST", "exchanges", self.vhost, "amq.default", "publish", body=MESSAGE)
                 for query in ("", HISTORY) if method == "get" else ("",):
                     with self.subTest(f"{method} {template}{query}"):
-                        response = call(method, path + query, None if method == "get" else bodies[path.rsplit("/")[-1]])
-                        self.assertEqual(response.status_code, self.status_of(template), response.text)
+                        body = None if method in ("get", "delete") else bodies[path.rsplit("/")[-1]]
+                        response = call(method, path + query, body)
+                        self.assertEqual(response.status_code, self.status_of(method, template), response.text)
                         self.assert_fits(response, operation)
 
     def test_failures_fit_their_schemas(self):
@@ -52,8 +53,10 @@ class Document(ManagementCase):
             self.assert_fits(response, self.document["paths"][template]["get"])
 
     @staticmethod
-    def status_of(template):
-        """Only the cookie opens the node's own controls."""
+    def status_of(method, template):
+        """Only the cookie opens the node's own controls, and a running node cannot be forgotten."""
+        if (method, template) == ("delete", "/api/nodes/{name}"):
+            return 400
         return 401 if re.match("/api/control/(?!users)", template) else 200
 
     def assert_fits(self, response, operation):
