@@ -8,12 +8,13 @@ use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
 use leveret_broker::meta::{Member, Topology};
 use leveret_broker::ops::{Definition, Role};
+use leveret_broker::runtime::Conditions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
-use crate::error::ApiResult;
+use crate::error::{ApiError, ApiResult};
 use crate::openapi::Routes;
 
 pub fn routes() -> Routes {
@@ -39,6 +40,9 @@ struct ClusterStatus {
     /// The sides of a cluster that have diverged, which Raft rules out.
     partitions: BTreeMap<String, Vec<String>>,
     has_majority: bool,
+    drained_nodes: Vec<String>,
+    /// How many more nodes may fail with a majority left. A queue with fewer replicas may be able to take fewer.
+    failures_tolerated: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -59,6 +63,15 @@ pub fn members_by_name(topology: &Topology) -> Vec<&Member> {
     let mut members: Vec<_> = topology.members().collect();
     members.sort_by_key(|member| &member.name);
     members
+}
+
+/// By its full name, or by the part before the `@`.
+pub fn member_named(topology: &Topology, name: &str) -> ApiResult<Option<NodeId>> {
+    match Vec::from_iter(topology.members().filter(|member| member.answers_to(name)))[..] {
+        [] => Ok(None),
+        [member] => Ok(Some(member.id)),
+        _ => Err(ApiError::BadRequest(format!("several members are named {name}; give NAME@host"))),
+    }
 }
 
 /// Those of the nodes that are wanted.
@@ -91,12 +104,17 @@ async fn cluster_status(caller: Caller) -> ApiResult<Json<ClusterStatus>> {
     let broker = caller.broker()?;
     let (topology, up) = (broker.topology(), running_nodes(&broker));
     let members = members_by_name(&topology);
-    let has_majority = broker.conditions().borrow().has_majority;
+    let Conditions { has_majority, drained, .. } = broker.conditions().borrow().clone();
+    let among = |nodes: &BTreeSet<_>| {
+        Vec::from_iter(members.iter().filter(|it| nodes.contains(&it.id)).map(|it| it.name.clone()))
+    };
     Ok(Json(ClusterStatus {
         cluster_name: topology.cluster_name().to_owned(),
         disk_nodes: members.iter().map(|member| member.name.clone()).collect(),
         ram_nodes: Vec::new(),
-        running_nodes: members.iter().filter(|it| up.contains(&it.id)).map(|member| member.name.clone()).collect(),
+        running_nodes: among(&up),
+        drained_nodes: among(&drained),
+        failures_tolerated: among(&up).len().saturating_sub(members.len() / 2 + 1),
         alarms: alarms(&broker, |_| true),
         partitions: BTreeMap::new(),
         has_majority,

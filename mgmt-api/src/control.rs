@@ -22,6 +22,8 @@ pub fn routes() -> Routes {
         .post("/control/stop", stop, "Stop the node and end its process")
         .post("/control/stop-app", stop_app, "Stop serving, and keep the process")
         .post("/control/start-app", start_app, "Serve again")
+        .post("/control/drain", drain, "Pass on the leaders, and close the AMQP ports and connections")
+        .post("/control/revive", revive, "Serve clients again after a drain")
         .post("/control/join-cluster", join_cluster, "Make the stopped node a member of another's cluster")
         .post("/control/reset", reset, "Take the stopped node out of its cluster, and delete its data")
         .post("/control/force-reset", force_reset, "Delete the stopped node's data, without telling its cluster")
@@ -36,7 +38,7 @@ pub fn routes() -> Routes {
 }
 
 /// A caller who holds the cookie. A password would not do: a stopped app has no users to check it against.
-struct Operator(Node);
+pub struct Operator(Node);
 
 impl Input for Operator {}
 
@@ -104,6 +106,16 @@ async fn stop(Operator(node): Operator) -> ApiResult<StatusCode> {
     // In a task, so that a caller who hangs up does not leave the process behind.
     let stopping = tokio::spawn(async move { node.stop_app().await.inspect(|()| node.process().exit()) });
     done(stopping.await.map_err(|error| ApiError::Unavailable(error.to_string()))?)
+}
+
+async fn drain(_: Operator, caller: Caller) -> ApiResult<StatusCode> {
+    caller.broker()?.drain().await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn revive(_: Operator, caller: Caller) -> ApiResult<StatusCode> {
+    caller.broker()?.revive();
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn stop_app(Operator(node): Operator) -> ApiResult<StatusCode> {

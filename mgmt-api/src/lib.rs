@@ -35,6 +35,7 @@ mod parameters;
 mod policies;
 mod queue_view;
 mod queues;
+mod replicas;
 mod scope;
 mod server;
 mod shovels;
@@ -96,6 +97,7 @@ fn routes() -> Routes {
         .merge(parameters::routes())
         .merge(policies::routes())
         .merge(queues::routes())
+        .merge(replicas::routes())
         .merge(shovels::routes())
         .merge(summary::routes())
 }

@@ -34,7 +34,7 @@ struct ClusterNode {
     #[serde(rename = "type")]
     kind: &'static str,
     running: bool,
-    /// Its queues are moving to the other nodes.
+    /// It is drained, or is leaving the cluster.
     being_drained: bool,
     #[serde(flatten)]
     health: Option<Health>,
@@ -156,7 +156,7 @@ async fn describe_all(inquiry: &Inquiry, members: &[&Member], ranges: &Ranges) -
             name: member.name.clone(),
             kind: "disc",
             running,
-            being_drained: member.is_leaving,
+            being_drained: member.is_leaving || conditions.drained.contains(&member.id),
             health: running.then(|| Health {
                 mem_alarm: conditions.memory_alarms.contains(&member.id),
                 disk_free_alarm: conditions.disk_alarms.contains(&member.id),

@@ -8,3 +8,4 @@ mod resetting;
 #[path = "../support/mod.rs"]
 mod support;
 mod trial;
+mod upkeep;

@@ -93,6 +93,8 @@ class Document(ManagementCase):
             "get": {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"},
             "consume": {"count": 1},
             "move": {"count": 1, "to": "watched"},
+            "grow": {"strategy": "all"},
+            "recover": {},
             "copy": {"count": 1, "to": "watched"},
             "replay": {"count": 1},
             "delete": {"count": 1},

@@ -17,6 +17,8 @@ pub struct Budget {
     pub retention: usize,
     /// How often each segment is checked for damage, in milliseconds.
     pub scrub_every: u64,
+    /// How long a node may be down before others take over its replicas, in milliseconds.
+    pub replace_after: u64,
     /// What the operator wants kept free on the disk.
     pub spare_disk: u64,
 }
@@ -37,6 +39,7 @@ impl Default for Budget {
             segment: 8 << 20,
             chunk: 512 << 10,
             retention: 32 << 20,
+            replace_after: 300_000,
             scrub_every: 6 * 3_600_000,
             spare_disk: 0,
         }

@@ -70,6 +70,8 @@ pub struct Context {
     pub is_closing: bool,
     /// The nodes to which this one passes the lead of any group that it can.
     pub better_leaders: BTreeSet<NodeId>,
+    /// The nodes that have been removed from the cluster for good.
+    pub removed: BTreeSet<NodeId>,
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
@@ -102,6 +104,7 @@ impl Context {
             chunk_bytes: budget.chunk,
             is_closing: false,
             better_leaders: BTreeSet::new(),
+            removed: BTreeSet::new(),
             out: Output::default(),
             changes: Vec::new(),
             dead_letters: Vec::new(),
@@ -251,6 +254,7 @@ impl Context {
                 has_majority: metadata.is_current(),
                 disk_alarms: self.liveness.nodes_with(|report| report.has_disk_alarm),
                 memory_alarms: self.liveness.nodes_with(|report| report.has_memory_alarm),
+                drained: self.liveness.nodes_with(|report| report.is_drained),
                 is_dismissed: self.liveness.is_dismissed,
             };
             if conditions != self.conditions {

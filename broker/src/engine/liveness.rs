@@ -21,6 +21,9 @@ pub struct Report {
     pub largest_batch: usize,
     pub has_stalled_disk: bool,
     pub is_stopping: bool,
+    pub is_drained: bool,
+    /// How many queues with several replicas it led a few seconds ago.
+    pub leads: u32,
     /// How many other nodes it reaches.
     pub links: u32,
 }
@@ -28,7 +31,7 @@ pub struct Report {
 impl Report {
     /// As a leader. More is better.
     pub fn fitness(&self) -> impl Ord + use<> {
-        (!self.is_stopping, !self.has_stalled_disk, self.links, !self.has_disk_alarm)
+        (!self.is_stopping, !self.has_stalled_disk, !self.is_drained, self.links, !self.has_disk_alarm)
     }
 }
 
@@ -41,6 +44,8 @@ impl Default for Report {
             largest_batch: usize::MAX,
             has_stalled_disk: false,
             is_stopping: false,
+            is_drained: false,
+            leads: 0,
             links: 0,
         }
     }
@@ -53,6 +58,8 @@ pub struct Conditions {
     pub has_majority: bool,
     pub disk_alarms: BTreeSet<NodeId>,
     pub memory_alarms: BTreeSet<NodeId>,
+    /// The nodes that an operator has taken out of service.
+    pub drained: BTreeSet<NodeId>,
     /// This node has been removed from its cluster, and the others no longer listen to it.
     pub is_dismissed: bool,
 }

@@ -5,6 +5,7 @@
 //! is another.
 
 pub mod api;
+mod balance;
 mod budget;
 mod context;
 mod courier;
@@ -19,13 +20,14 @@ mod scrub;
 mod start;
 mod stop;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use leveret_cluster::raft::Millis;
 use leveret_storage::journal::{LogId, Status};
 use leveret_storage::{Packed, Parcel};
 
 use self::api::{Query, QueueError, QueueStatus, Request};
+use self::balance::Balance;
 pub use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
@@ -62,6 +64,11 @@ pub enum Input {
     Synced(Status),
     Done(Done),
     MemoryAlarm(bool),
+    /// While it is on, this node leads only what no other can.
+    Drain(bool),
+    Rebalance,
+    /// An operator says that these nodes, without which the metadata has no majority, are gone for good.
+    Forsake(BTreeSet<NodeId>),
     /// The node is about to close its connections.
     PrepareStop,
     Stop,
@@ -83,6 +90,7 @@ pub struct Engine {
     room: Room,
     courier: Courier,
     fitness: Fitness,
+    balance: Balance,
     scrub: Scrub,
     /// About queues whose declaration has reached the sender before us.
     early: VecDeque<(NodeId, Envelope)>,
@@ -173,6 +181,9 @@ impl Engine {
             }),
             Input::Done(done) => self.on_done(done),
             Input::MemoryAlarm(is_on) => self.context.report(|report| report.has_memory_alarm = is_on),
+            Input::Drain(is_on) => self.context.report(|report| report.is_drained = is_on),
+            Input::Rebalance => self.begin_rebalance(),
+            Input::Forsake(gone) => self.metadata.forsake(&gone),
             Input::PrepareStop => self.context.is_closing = true,
             Input::Stop => self.begin_stop(),
         }

@@ -7,7 +7,7 @@ use super::Engine;
 use super::envelope::Envelope;
 use super::metadata::Waiter;
 use crate::ids::{NodeId, Origin, QueueId};
-use crate::meta::Change;
+use crate::meta::{Change, Member};
 use crate::queue::Replica;
 
 impl Engine {
@@ -33,8 +33,8 @@ impl Engine {
         let topology = self.metadata.topology();
         self.context.out.topology = Some(topology.clone());
         if news.is_replaced || news.touched.members {
-            self.context.host.removed = topology.removed_members().collect();
-            if !self.context.host.removed.is_empty() {
+            self.context.removed = topology.removed_members().collect();
+            if !self.context.removed.is_empty() {
                 self.queues.wake_all();
             }
             let started = topology.members().filter(|member| member.boot > 0);
@@ -66,6 +66,21 @@ impl Engine {
         let members = topology.members().map(|member| Origin { node: member.id, boot: member.boot });
         for origin in members.filter(|origin| self.metadata.leads() && is_lost(origin)).collect::<Vec<_>>() {
             self.metadata.submit(Change::NodeLost { origin }, Waiter::Nobody, false, now);
+        }
+    }
+
+    pub(super) fn note_absent_nodes(&mut self) {
+        let (liveness, now) = (&self.context.liveness, self.context.host.now);
+        let change = |member: &Member| {
+            let is_absent = match liveness.down_since(member.id) {
+                Some(since) => member.is_absent || since.saturating_add(self.context.budget.replace_after) <= now,
+                None => member.is_absent && !self.context.host.reaches(member.id),
+            };
+            (is_absent != member.is_absent).then_some(Change::SetAbsent { node: member.id, is_absent })
+        };
+        let change = self.metadata.topology().members().find_map(change);
+        if let Some(change) = change.filter(|_| self.metadata.leads()) {
+            self.metadata.submit(change, Waiter::Nobody, false, now);
         }
     }
 

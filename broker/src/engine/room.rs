@@ -118,6 +118,8 @@ impl Engine {
             self.room.chores_at = now + CHORES_EVERY;
             self.room.was_crowded = is_crowded;
             self.release_lost_nodes();
+            self.note_absent_nodes();
+            self.keep_balance();
             self.scrub();
             if is_crowded && !self.room.has_disk_alarm {
                 self.context.host.ledger.ask_for_room();

@@ -43,8 +43,9 @@ impl Engine {
             None if logs.is_empty() && segments.is_empty() => Metadata::begin(start.first_changes, &context),
             None => return Err(unreadable("there are stored messages, but the journal has no metadata".into())),
         };
-        let (queues, room, courier, fitness, scrub, early) = Default::default();
-        let mut engine = Self { context, metadata, queues, room, courier, fitness, scrub, early, stopping: None };
+        let (queues, room, courier, fitness, balance, scrub, early) = Default::default();
+        let mut engine =
+            Self { context, metadata, queues, room, courier, fitness, balance, scrub, early, stopping: None };
 
         for (LogId(id), stored) in logs {
             let topology = engine.metadata.topology();

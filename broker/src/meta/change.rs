@@ -150,6 +150,16 @@ pub enum Change {
     Evacuate {
         node: NodeId,
     },
+    SetAbsent {
+        node: NodeId,
+        is_absent: bool,
+    },
+    /// Puts a replica of each of these quorum queues on the node, or takes it off. They keep their new sizes.
+    SetReplicas {
+        queues: Vec<QueueId>,
+        node: NodeId,
+        is_wanted: bool,
+    },
     /// For good. A node that is `lost` takes with it these queues, and those that are placed nowhere else. Any other
     /// must have been evacuated, or nothing changes.
     RemoveMember {
@@ -252,6 +262,8 @@ impl Topology {
             }
             Change::Signed { change, .. } => self.judge(change),
             Change::QueueWasDeleted { .. } => Ok(None),
+            Change::SetAbsent { node, is_absent } => unchanged_if(self.existing_member(*node)?.is_absent == *is_absent),
+            Change::SetReplicas { queues, node, is_wanted } => self.judge_set_replicas(queues, *node, *is_wanted),
             Change::Evacuate { node } => self.judge_departure(*node, self.existing_member(*node)?.is_leaving),
             Change::RemoveMember { node, lost } => self
                 .judge_departure(*node, self.member(*node).is_none() || !(lost.is_some() || self.is_evacuated(*node))),
@@ -302,6 +314,8 @@ impl Topology {
             }
             Change::Signed { signature, change } => return self.apply_signed(&signature, *change, touched),
             Change::QueueWasDeleted { .. } => {}
+            Change::SetAbsent { node, is_absent } => self.set_absent(node, is_absent, touched),
+            Change::SetReplicas { queues, node, is_wanted } => self.set_replicas(queues, node, is_wanted, touched),
             Change::Evacuate { node } => self.evacuate(node, touched),
             Change::RemoveMember { node, lost } => self.remove_member(node, lost.unwrap_or_default(), touched),
         }

@@ -22,6 +22,8 @@ pub struct Member {
     pub join_token: u64,
     /// Its queues are moving to the other nodes, so that it can be removed. Its next start ends that.
     pub is_leaving: bool,
+    /// It has been down for so long that a queue with a set number of replicas prefers any other node.
+    pub is_absent: bool,
 }
 
 impl Member {
@@ -43,7 +45,8 @@ impl Topology {
     pub(super) fn add_member(&mut self, name: String, address: String, token: u64, touched: &mut Touched) -> NodeId {
         self.last_member += 1;
         let id = NodeId(self.last_member);
-        self.members.insert(id, Member { id, name, address, boot: 0, join_token: token, is_leaving: false });
+        self.members
+            .insert(id, Member { id, name, address, boot: 0, join_token: token, is_leaving: false, is_absent: false });
         touched.members = true;
         id
     }
@@ -66,6 +69,11 @@ impl Topology {
 
     pub(super) fn evacuate(&mut self, id: NodeId, touched: &mut Touched) {
         self.members[&id].is_leaving = true;
+        self.revise_queues(touched, |_| {});
+    }
+
+    pub(super) fn set_absent(&mut self, id: NodeId, is_absent: bool, touched: &mut Touched) {
+        self.members[&id].is_absent = is_absent;
         self.revise_queues(touched, |_| {});
     }
 
@@ -103,7 +111,7 @@ impl Topology {
 
     pub(super) fn node_started(&mut self, origin: Origin, name: String, address: String, touched: &mut Touched) {
         if let Some(member) = self.members.get_mut(&origin.node) {
-            *member = Member { name, address, boot: origin.boot, is_leaving: false, ..*member };
+            *member = Member { name, address, boot: origin.boot, is_leaving: false, is_absent: false, ..*member };
         }
         touched.members = true;
 

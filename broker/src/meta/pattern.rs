@@ -8,7 +8,7 @@ use crate::Error;
 const BACKTRACK_LIMIT: usize = 10_000;
 
 /// Unanchored. `None` matches every name, at no cost.
-pub(super) struct Pattern(Option<Regex>);
+pub struct Pattern(Option<Regex>);
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Self, Error> {

@@ -26,6 +26,8 @@ pub struct Replicas {
     pub leaving: Vec<ReplicaId>,
     /// Grows whenever `wanted` changes.
     pub version: u32,
+    /// Set by an operator who has added or removed a replica. It beats what the queue asks for.
+    pub size: Option<usize>,
 }
 
 /// What a queue's type, policy or arguments ask for.
@@ -38,6 +40,9 @@ pub enum Mirroring<'a> {
 
 impl<'a> Mirroring<'a> {
     pub(super) fn of(queue: &'a QueueDef) -> Self {
+        if let Some(size) = queue.placement.replicas.as_ref().and_then(|replicas| replicas.size) {
+            return Self::Count(size);
+        }
         if queue.kind == QueueKind::Quorum {
             let size = queue.arguments.get("x-quorum-initial-group-size").and_then(positive);
             let target = queue.integer_setting("target-group-size").and_then(|size| size.try_into().ok());
@@ -87,7 +92,7 @@ impl<'a> Mirroring<'a> {
         let members: Vec<_> = members.filter(|member| !member.is_leaving).collect();
         let stays = |node: &NodeId| members.iter().any(|member| member.id == *node);
         let mut nodes: Vec<_> = placement.nodes().filter(stays).collect();
-        let started = members.iter().filter(|member| member.boot > 0).map(|member| member.id);
+        let started = members.iter().filter(|member| member.boot > 0 && !member.is_absent).map(|member| member.id);
         let (better, worse): (Vec<_>, _) =
             started.filter(|node| !nodes.contains(node)).partition(|node| preferred.contains(node));
         for mut others in [better, worse] {
@@ -98,7 +103,17 @@ impl<'a> Mirroring<'a> {
         }
 
         match self {
-            Self::Count(count) => nodes.truncate(*count),
+            Self::Count(count) => {
+                let is_absent = |node: &NodeId| members.iter().any(|member| member.id == *node && member.is_absent);
+                // An only copy cannot be made anew.
+                while *count > 1
+                    && nodes.len() > *count
+                    && let Some(index) = nodes.iter().rposition(is_absent)
+                {
+                    nodes.remove(index);
+                }
+                nodes.truncate(*count);
+            }
             Self::All => {}
             Self::Nodes(names) => {
                 let named: Vec<_> = names.iter().flat_map(|name| named(name, &members, placement)).collect();
@@ -133,7 +148,7 @@ impl Placement {
         replicas.map(|replica| replica.node()).chain(self.replicas.is_none().then_some(self.home.node))
     }
 
-    fn wanted_nodes(&self) -> impl Iterator<Item = NodeId> {
+    pub fn wanted_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.nodes().take(self.replicas.as_ref().map_or(1, |replicas| replicas.wanted.len()))
     }
 
@@ -143,6 +158,17 @@ impl Placement {
         let mut placement = Self { home, replicas: founds_group.then(|| Replicas::founded_by(wanted)) };
         placement.move_to(wanted);
         placement
+    }
+
+    pub(super) fn set_replica(&mut self, node: NodeId, is_wanted: bool) {
+        let mut wanted: Vec<_> = self.wanted_nodes().collect();
+        match wanted.contains(&node) {
+            is_there if is_there == is_wanted => return,
+            true => wanted.retain(|other| *other != node),
+            false => wanted.push(node),
+        }
+        self.move_to(&wanted);
+        self.replicas.iter_mut().for_each(|replicas| replicas.size = Some(wanted.len()));
     }
 
     /// A local queue that is wanted elsewhere too founds its group alone, since only its home has the messages.
@@ -157,7 +183,7 @@ impl Placement {
 impl Replicas {
     fn founded_by(nodes: &[NodeId]) -> Self {
         let founders: Vec<_> = nodes.iter().map(|node| ReplicaId::new(*node, 0)).collect();
-        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0 }
+        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0, size: None }
     }
 
     fn move_to(&mut self, nodes: &[NodeId]) {

@@ -204,6 +204,31 @@ impl Topology {
         }
     }
 
+    pub(super) fn judge_set_replicas(&self, queues: &[QueueId], node: NodeId, is_wanted: bool) -> Verdict {
+        let member = self.existing_member(node)?;
+        if is_wanted && (member.boot == 0 || member.is_leaving || member.is_absent) {
+            return Err(Error::precondition_failed(format!("{} is away, or is leaving the cluster", member.name)));
+        }
+        for queue in queues.iter().filter_map(|id| self.queue_by_id(*id)) {
+            let refusal = match queue.kind {
+                QueueKind::Classic => "is a classic queue, whose replicas follow its ha-mode policy",
+                _ if !is_wanted && queue.placement.wanted_nodes().eq([node]) => "cannot lose its last replica",
+                _ => continue,
+            };
+            return Err(Error::precondition_failed(format!("{} {refusal}", queue.resource())));
+        }
+        Ok(None)
+    }
+
+    pub(super) fn set_replicas(&mut self, queues: Vec<QueueId>, node: NodeId, is_wanted: bool, touched: &mut Touched) {
+        for id in queues {
+            if let Some(queue) = self.queues.get_mut(&id) {
+                Arc::make_mut(queue).placement.set_replica(node, is_wanted);
+                touched.queues.push(id);
+            }
+        }
+    }
+
     /// Lets `revise` change each queue's policies, and places it anew.
     pub(super) fn revise_queues(&mut self, touched: &mut Touched, revise: impl Fn(&mut QueueDef)) {
         for queue in self.queues.clone().values() {

@@ -39,7 +39,7 @@ pub(super) struct LastRun {
 impl App {
     /// Returns once the engine runs. The node's phase tells when the AMQP port is open.
     pub async fn serve(node: &Node) -> Result<Self, Error> {
-        let ports = node.0.settings.ports_of(Service::Amqp).map(Port::reserve).collect::<Result<_, _>>()?;
+        let ports = reserve(node)?;
         let mut app = Self::start(node).await?;
         app.server = Some(tokio::spawn(serve_amqp(node.clone(), app.broker.clone(), ports, app.stop.subscribe())));
         Ok(app)
@@ -73,6 +73,7 @@ impl App {
             links: events,
             house_rules: settings.house_rules.clone(),
             disk_free_limit: settings.disk_free_limit.bytes(node.memory().total),
+            replace_after: settings.replace_after,
         };
         let cannot_open = |error| failure(format!("cannot open the store {}: {error}", store_dir.display()));
         let broker = Broker::start(setup).await.map_err(cannot_open)?;
@@ -133,9 +134,42 @@ async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: 
         std::future::pending().await
     };
     tokio::select! {
-        () = amqp::serve(listeners, node.0.settings.admission.clone(), broker.clone(), stop) => {}
+        () = serve_unless_drained(&node, &broker, listeners, stop) => {}
         () = meanwhile => {}
     }
+}
+
+/// Returns when told to stop.
+async fn serve_unless_drained(node: &Node, broker: &Broker, mut listeners: Listeners, mut stop: watch::Receiver<bool>) {
+    let (me, mut conditions) = (broker.origin().node, broker.conditions());
+    // False if the stop comes first.
+    let mut until_drained_is = async |wanted: bool| {
+        tokio::select! {
+            biased;
+            _ = stop.wait_for(|stop| *stop) => false,
+            Ok(_) = conditions.wait_for(|conditions| conditions.drained.contains(&me) == wanted) => true,
+        }
+    };
+    loop {
+        let (halt, halted) = watch::channel(false);
+        let halting = async {
+            until_drained_is(true).await;
+            halt.send_replace(true);
+        };
+        tokio::join!(amqp::serve(listeners, node.0.settings.admission.clone(), broker.clone(), halted), halting);
+        if !until_drained_is(false).await {
+            return;
+        }
+        listeners = match reserve(node).and_then(|ports| open(node, broker, ports)) {
+            Ok(listeners) => listeners,
+            Err(error) => return node.abandon(broker.origin(), Phase::Failed(error)),
+        };
+        info!("serving clients again");
+    }
+}
+
+fn reserve(node: &Node) -> Result<Vec<Reserved>, Error> {
+    node.0.settings.ports_of(Service::Amqp).map(Port::reserve).collect()
 }
 
 /// In one step, so that whoever finds the port open finds the API working, and the other way round.

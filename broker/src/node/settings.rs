@@ -26,6 +26,8 @@ pub struct Settings {
     pub max_connections: Option<usize>,
     pub watermark: Watermark,
     pub disk_free_limit: Watermark,
+    /// How long a member may be down before others take over its replicas, if not the usual time.
+    pub replace_after: Option<std::time::Duration>,
     /// Without any, a new node founds a cluster of its own at once.
     pub peers: Option<Peers>,
     pub furnishing: Furnishing,

@@ -1,6 +1,11 @@
-//! Leaving a cluster, and forgetting a member.
+//! A node's place in its cluster: its replicas, draining it, leaving, and forgetting a member.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::{Login, Role, failure};
+use crate::engine::api::QueueStatus;
+use crate::engine::{Conditions, Input};
 use crate::ids::{NodeId, QueueId};
 use crate::meta::Change;
 use crate::{Broker, Error};
@@ -24,6 +29,59 @@ impl Broker {
             Ok(_) = conditions.wait_for(|conditions| conditions.is_dismissed) => Ok(()),
             failed = leaving => failed,
         }
+    }
+
+    pub async fn set_replicas(
+        &self,
+        login: &Login,
+        queues: Vec<QueueId>,
+        node: NodeId,
+        is_wanted: bool,
+    ) -> Result<(), Error> {
+        login.require(Role::Administrator)?;
+        let count = queues.len();
+        self.judge_and_change(login, Change::SetReplicas { queues, node, is_wanted }).await?;
+        tracing::info!(by = ?login.name(), node = node.0, count, is_wanted, "changed the replicas of queues");
+        Ok(())
+    }
+
+    /// Returns once this node has no clients, and leads no queue that a node in service could lead, or has tried for 10 s.
+    pub async fn drain(&self) {
+        self.order(Input::Drain(true));
+        let me = self.origin().node;
+        let settled = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                let Conditions { drained, .. } = self.conditions().borrow().clone();
+                let has_heir = |status: &QueueStatus| status.synchronised.iter().any(|node| !drained.contains(node));
+                let leads = self.census().await.iter().any(|(_, status)| has_heir(status));
+                if drained.contains(&me) && !leads && self.registry().connections().is_empty() {
+                    break;
+                }
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(10), settled).await.ok();
+    }
+
+    pub fn revive(&self) {
+        self.order(Input::Drain(false));
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.conditions().borrow().drained.contains(&self.origin().node)
+    }
+
+    /// Has this node stop counting on the votes of members that are gone for good. Every other that is left must too.
+    pub fn forsake(&self, gone: BTreeSet<NodeId>) -> Result<(), Error> {
+        let Conditions { has_majority, peers_up, .. } = self.conditions().borrow().clone();
+        if has_majority || !peers_up.is_disjoint(&gone) {
+            return Err(Error::precondition_failed(
+                "this node has a majority, or reaches a member that is said to be gone",
+            ));
+        }
+        tracing::warn!(?gone, "going on without a majority, at an operator's request");
+        self.order(Input::Forsake(gone));
+        Ok(())
     }
 
     /// Removes a member that is gone for good. `lost` are the queues of which no other node has a whole copy.

@@ -34,13 +34,16 @@ pub enum Inbound {
     Arrive(ClientId, UnboundedSender<Event>),
     Leave(ClientId, UnboundedReceiver<Event>),
     Query(Query, ReplyTo),
-    Change { change: Box<Change>, is_patient: bool, reply: ReplyTo },
+    Change {
+        change: Box<Change>,
+        is_patient: bool,
+        reply: ReplyTo,
+    },
     Look(Look),
     Synced(Status),
     Done(Done),
-    MemoryAlarm(bool),
-    PrepareStop,
-    Stop,
+    /// Any other input that has no reply.
+    Order(Box<Input>),
 }
 
 type Look = Box<dyn FnOnce(&Engine) + Send>;
@@ -176,9 +179,7 @@ impl Driver {
             Inbound::Look(look) => return self.looks.push(look),
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
-            Inbound::MemoryAlarm(is_on) => Input::MemoryAlarm(is_on),
-            Inbound::PrepareStop => Input::PrepareStop,
-            Inbound::Stop => Input::Stop,
+            Inbound::Order(input) => *input,
         };
         self.engine.input(input);
     }

@@ -10,6 +10,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use leveret_cluster::link::LinkEvent;
@@ -22,7 +23,7 @@ use self::driver::{Clock, Driver, Inbound, ReplyTo};
 pub use self::vitals::Vitals;
 use crate::HouseRules;
 use crate::engine::api::{Query, QueueError, QueueStatus};
-use crate::engine::{Budget, Engine, Start};
+use crate::engine::{Budget, Engine, Input, Start};
 pub use crate::engine::{Conditions, NoMajority};
 use crate::ids::{ClientId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
@@ -41,6 +42,7 @@ pub struct Setup {
     pub house_rules: HouseRules,
     /// In bytes. It counts where it is more than the journal needs.
     pub disk_free_limit: u64,
+    pub replace_after: Option<Duration>,
 }
 
 /// A running engine.
@@ -68,8 +70,11 @@ struct Shared {
 impl Broker {
     /// Returns once the files are recovered.
     pub async fn start(setup: Setup) -> io::Result<Self> {
-        let Setup { store_dir, origin, first_changes, announce, links, house_rules, disk_free_limit } = setup;
-        let budget = Budget { spare_disk: disk_free_limit, ..Budget::default() };
+        let Setup { store_dir, origin, first_changes, announce, links, house_rules, disk_free_limit, replace_after } =
+            setup;
+        let usual = Budget::default();
+        let replace_after = replace_after.map_or(usual.replace_after, |time| time.as_millis() as u64);
+        let budget = Budget { spare_disk: disk_free_limit, replace_after, ..usual };
         let clock = Clock::new();
         let start = Start { origin, first_changes, announce, budget, salt: rand::random(), now: clock.now() };
         let recover = move || {
@@ -112,12 +117,12 @@ impl Broker {
 
     /// To be called before the connections are closed, whose consumers must not take auto-delete queues with them.
     pub fn prepare_stop(&self) {
-        self.0.send(Inbound::PrepareStop);
+        self.order(Input::PrepareStop);
     }
 
     /// Hands over leadership, syncs and closes the files. Returns the number of messages that this node stores.
     pub async fn stop(&self) -> u64 {
-        self.0.send(Inbound::Stop);
+        self.order(Input::Stop);
         let mut stopped = self.0.stopped_with.subscribe();
         stopped.wait_for(Option::is_some).await.ok().and_then(|count| *count).expect("we hold the sender")
     }
@@ -150,8 +155,17 @@ impl Broker {
         &self.0.registry
     }
 
+    pub(crate) fn order(&self, input: Input) {
+        self.0.send(Inbound::Order(Box::new(input)));
+    }
+
+    /// Has this node pass on, over the next seconds, the leaders that it has above the mean.
+    pub fn rebalance(&self) {
+        self.order(Input::Rebalance);
+    }
+
     pub fn set_memory_alarm(&self, is_on: bool) {
-        self.0.send(Inbound::MemoryAlarm(is_on));
+        self.order(Input::MemoryAlarm(is_on));
     }
 
     /// As of a second ago at most.

@@ -295,7 +295,7 @@ fn one_fault(cluster: &mut Cluster) {
         tracing::info!(world.now, ?node, "start");
         return world.start(node);
     }
-    let fault = world.random.random_range(0..18);
+    let fault = world.random.random_range(0..20);
     tracing::info!(world.now, ?node, fault);
     match fault {
         0 | 1 => world.crash(node),
@@ -321,6 +321,11 @@ fn one_fault(cluster: &mut Cluster) {
             let duration = world.random.random_range(MILLI..4 * SECOND);
             world.hang_disk(node, duration);
         }
+        16 => {
+            let is_on = world.random.random();
+            world.input(node, Input::Drain(is_on));
+        }
+        17 => world.input(node, Input::Rebalance),
         // One copy stays whole.
         14 | 15 if node != NODES[2] && cluster.queues.iter().all(|clients| clients.is_replicated) => {
             world.flip_bit(node)

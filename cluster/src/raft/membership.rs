@@ -140,10 +140,10 @@ impl Group {
     }
 
     /// Where so many voters are gone for good that the rest can never be a majority, each of the rest leaves them out by
-    /// itself. If they are exactly half, nothing that was committed is lost.
-    pub fn drop_removed_voters(&mut self, host: &Host) {
-        let removed: Vec<_> = self.voters().filter(|voter| host.removed.contains(&voter.node())).collect();
-        if 2 * removed.len() >= self.voters().count() && self.is_voter() && !host.removed.contains(&host.node) {
+    /// itself. That may lose what only the others had.
+    pub fn drop_voters_on(&mut self, gone: &BTreeSet<NodeId>) {
+        let removed: Vec<_> = self.voters().filter(|voter| gone.contains(&voter.node())).collect();
+        if 2 * removed.len() >= self.voters().count() && self.is_voter() && !gone.contains(&self.replica().node()) {
             removed.into_iter().for_each(|voter| self.apply_change(Step::Remove(voter)));
             self.pace.wake();
         }

@@ -55,8 +55,6 @@ pub struct Host {
     pub peers: BTreeSet<NodeId>,
     /// Those of them whose link is far behind. They are sent no messages until it has caught up.
     pub congested: BTreeSet<NodeId>,
-    /// The nodes that have been removed from the cluster for good.
-    pub removed: BTreeSet<NodeId>,
     pub outbox: Vec<(LogId, Message)>,
     /// How many bytes of applied entries one group may keep for a reachable follower that is behind.
     pub retention: usize,
@@ -72,14 +70,13 @@ impl Host {
         // Below warnings, Raft narrates each step of each election.
         let drain = tracing_slog::TracingSlogDrain.filter_level(slog::Level::Warning).ignore_res();
         let logger = slog::Logger::root(drain, slog::o!());
-        let (peers, congested, removed, crowd) = Default::default();
+        let (peers, congested, crowd) = Default::default();
         Self {
             node,
             now,
             ledger,
             peers,
             congested,
-            removed,
             outbox: Vec::new(),
             retention: 32 << 20,
             is_reluctant: false,

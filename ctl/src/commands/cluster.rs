@@ -11,6 +11,7 @@ use super::waiting::wait_until;
 use super::{Context, Name};
 use crate::client::{Call, Refusal};
 use crate::failure::{Exit, Failure};
+use crate::output::as_text;
 
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
@@ -19,6 +20,12 @@ pub enum Command {
     JoinCluster(Join),
     /// Remove a member that is gone for good, with the queues that only it had
     ForgetClusterNode { member: Name },
+    /// Go on with the members that run, when the majority is gone for good. It first says what may be lost
+    RecoverCluster {
+        /// Do it, and not only say so
+        #[arg(long)]
+        yes: bool,
+    },
     /// Show the cluster's nodes and alarms
     ClusterStatus,
     /// Wait until this many members of the cluster run
@@ -32,6 +39,7 @@ impl Command {
         match self {
             Self::JoinCluster(seed) => join(context, seed).await,
             Self::ForgetClusterNode { member } => forget(context, &member).await,
+            Self::RecoverCluster { yes } => recover(context, yes).await,
             Self::ClusterStatus => status(context).await,
             Self::AwaitOnlineNodes { count } => await_online(context, count).await,
             Self::SetClusterName { name } => set_name(context, &name).await,
@@ -58,6 +66,8 @@ pub struct Status {
     running_nodes: Vec<String>,
     pub alarms: Vec<Alarm>,
     has_majority: bool,
+    drained_nodes: Vec<String>,
+    failures_tolerated: usize,
 }
 
 async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Result<(), Failure> {
@@ -76,11 +86,37 @@ async fn forget(Context { mut client, output, .. }: Context<'_>, member: &str) -
         Failure::new(Exit::Unavailable, format!("{member} is not a member; see `leveretctl cluster_status`"));
     let call = Call::new(Method::DELETE, &["nodes", member]);
     let forgotten: Value = client.fetch(call).await.map_err(Refusal::missing(stranger))?;
-    for queue in forgotten["deleted_queues"].as_array().into_iter().flatten() {
-        let [name, vhost] = ["name", "vhost"].map(|field| queue[field].as_str().unwrap_or_default());
-        output.warn(&format!("deleted queue '{name}' in vhost '{vhost}', of which no other node had a whole copy"));
+    for queue in queue_names(&forgotten["deleted_queues"]) {
+        output.warn(&format!("deleted {queue}, of which no other node had a whole copy"));
     }
     Ok(())
+}
+
+fn queue_names(list: &Value) -> Vec<String> {
+    let name = |queue: &Value| format!("queue '{}' in vhost '{}'", as_text(&queue["name"]), as_text(&queue["vhost"]));
+    list.as_array().into_iter().flatten().map(name).collect()
+}
+
+async fn recover(Context { mut client, output, .. }: Context<'_>, is_confirmed: bool) -> Result<(), Failure> {
+    let call = |body| Call::new(Method::POST, &["control", "recover"]).json(&body);
+    let plan: Value = client.fetch(call(json!({}))).await?;
+    let nodes = plan["lost_nodes"].as_array().into_iter().flatten().map(as_text).collect();
+    let lines = sections([
+        ("Members that are removed for good", nodes),
+        ("Queues that are deleted, with their messages", queue_names(&plan["deleted_queues"])),
+        (
+            "Queues that may lack their last confirmed messages, and repeat some",
+            queue_names(&plan["endangered_queues"]),
+        ),
+        ("Definitions", vec!["The last changes before the failure may be missing".into()]),
+    ]);
+    output.either(&plan, lines)?;
+    if !is_confirmed {
+        let text = "nothing was changed. If those members will never come back, run this again with --yes";
+        return Err(Failure::new(Exit::Usage, text));
+    }
+    client.call(call(json!({ "lost_nodes": plan["lost_nodes"] }))).await?;
+    Ok(output.banner("The cluster has a majority again")?)
 }
 
 async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
@@ -114,10 +150,17 @@ async fn set_name(Context { mut client, output, .. }: Context<'_>, name: &str) -
 impl Status {
     fn into_lines(self) -> Vec<String> {
         let minority = "This node cannot reach a majority: it changes no definitions, and its view may be out of date";
+        let tolerance = match self.failures_tolerated {
+            _ if !self.has_majority => "The cluster has no majority, as far as this node can tell".to_owned(),
+            0 => "The cluster can take no further failure of a node".to_owned(),
+            1 => "The cluster can take the failure of one more node".to_owned(),
+            more => format!("The cluster can take the failure of {more} more nodes"),
+        };
         sections([
-            ("Basics", vec![format!("Cluster name: {}", self.cluster_name)]),
+            ("Basics", vec![format!("Cluster name: {}", self.cluster_name), tolerance]),
             ("Disk Nodes", self.disk_nodes),
             ("Running Nodes", self.running_nodes),
+            ("Maintenance status", self.drained_nodes.iter().map(|node| format!("Node {node} is drained")).collect()),
             ("Alarms", self.alarms.iter().map(Alarm::to_string).collect()),
             ("Network Partitions", Vec::from_iter((!self.has_majority).then(|| minority.to_owned()))),
         ])

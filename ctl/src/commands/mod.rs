@@ -23,6 +23,7 @@ mod report;
 mod routing;
 mod shovels;
 mod status;
+mod upkeep;
 mod users;
 mod vhosts;
 mod waiting;
@@ -72,6 +73,8 @@ pub enum Connected {
     Listeners(listeners::Command),
     #[command(flatten)]
     Replicas(replicas::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
     #[command(flatten)]
     Queues(queues::Command),
     #[command(flatten)]
@@ -134,6 +137,7 @@ impl Connected {
             Self::Health(command) => command.run(context).await?,
             Self::Listeners(command) => command.run(context).await?,
             Self::Replicas(command) => command.run(context).await?,
+            Self::Upkeep(command) => command.run(context).await?,
             Self::Queues(command) => command.run(context).await?,
             Self::Routing(command) => command.run(context).await?,
             Self::Clients(command) => command.run(context).await?,

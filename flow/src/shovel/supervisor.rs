@@ -121,7 +121,7 @@ mod tests {
     fn a_member_that_is_leaving_is_given_no_shovel() {
         let member = |id, is_leaving| {
             let (name, address, boot, join_token) = Default::default();
-            Member { id: NodeId(id), name, address, boot, join_token, is_leaving }
+            Member { id: NodeId(id), name, address, boot, join_token, is_leaving, is_absent: false }
         };
         for (is_leaving, expected) in [(false, true), (true, false)] {
             let up = [&member(1, false), &member(2, is_leaving)];

@@ -30,6 +30,18 @@ pub async fn is_serving(caller: Caller) -> ApiResult<Health> {
     caller.broker().map(|_| Health::Ok)
 }
 
+pub async fn is_in_service(caller: Caller) -> ApiResult<Health> {
+    Ok(Health::new(
+        !caller.broker()?.is_drained(),
+        "the node is drained; `leveretctl revive` ends that",
+        Evidence::None {},
+    ))
+}
+
+pub async fn is_ready(caller: Caller) -> ApiResult<Health> {
+    if caller.broker()?.is_drained() { is_in_service(caller).await } else { has_room(caller).await }
+}
+
 pub async fn has_room(caller: Caller) -> ApiResult<Health> {
     caller.broker()?;
     Ok(Health::new(caller.node.amqp_gate().has_room(), "node connection limit is reached", Evidence::None {}))
@@ -41,7 +53,7 @@ pub async fn has_majority(caller: Caller) -> ApiResult<Health> {
 }
 
 pub fn is_running(broker: &Broker, name: &str) -> ApiResult<bool> {
-    let member = broker.topology().members().find(|member| member.answers_to(name)).map(|member| member.id);
+    let member = crate::cluster::member_named(&broker.topology(), name)?;
     Ok(running_nodes(broker).contains(&member.ok_or(ApiError::NotFound)?))
 }
 

@@ -4,7 +4,7 @@ use leveret_cluster::raft::Group;
 
 use super::{Replica, log_id};
 use crate::engine::Context;
-use crate::ids::ReplicaId;
+use crate::ids::{NodeId, ReplicaId};
 use crate::meta::Change;
 use crate::queue::leader::Leader;
 use crate::queue::log::Log;
@@ -25,7 +25,7 @@ impl Replica {
     /// Lets Raft work, and takes or leaves the leader's role as it says.
     pub(super) fn advance_group(&mut self, context: &mut Context) {
         let Some(group) = self.log.group() else { return };
-        group.drop_removed_voters(&context.host);
+        group.drop_voters_on(&context.removed);
         group.advance(&mut self.contents, &mut context.host);
         if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
             leader.resign(context);
@@ -65,6 +65,19 @@ impl Replica {
                 self.retired.push((replica, version));
                 context.changes.push(Change::RetireReplica { queue: self.def.id, replica, version });
             }
+        }
+    }
+
+    /// The other nodes that could take the lead from this one at once.
+    pub fn heirs(&self, context: &Context) -> Vec<NodeId> {
+        let mut nodes = if self.leads() { self.log.roster(&context.host).in_step } else { Vec::new() };
+        nodes.retain(|&node| node != context.origin.node && self.def.placement.wanted_nodes().any(|it| it == node));
+        nodes
+    }
+
+    pub fn hand_over_to(&mut self, heir: NodeId, context: &Context) {
+        if let Some(group) = self.log.group() {
+            group.hand_over(|replica| replica.node() == heir, &context.host);
         }
     }
 

@@ -30,6 +30,7 @@ pub const BUDGET: Budget = Budget {
     chunk: 4 << 10,
     retention: 32 << 10,
     scrub_every: 1000,
+    replace_after: 1000,
     spare_disk: 0,
 };
 

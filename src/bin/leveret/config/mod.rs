@@ -90,6 +90,9 @@ impl Config {
             max_connections: clients::max_connections(&mut sheet)?,
             watermark: clients::watermark(&mut sheet)?,
             disk_free_limit: clients::disk_free_limit(&mut sheet)?,
+            replace_after: sheet
+                .get("replica_replacement_delay", values::number(1..=u64::from(u32::MAX)))?
+                .map(std::time::Duration::from_secs),
             peers: cluster::peers(&mut sheet, &node)?,
             furnishing: cluster::furnishing(&mut sheet, &house_rules)?,
             house_rules,

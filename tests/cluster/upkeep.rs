@@ -1,0 +1,142 @@
+//! Draining nodes, moving leaders and replicas under load, and going on without nodes that are gone.
+
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+
+use crate::support::load::{Publisher, Reader, assert_sound};
+use crate::support::{Home, Node, cluster, wait_until};
+
+fn short(name: &Value) -> String {
+    name.as_str().and_then(|name| name.split_once('@')).map_or(String::new(), |(short, _)| short.into())
+}
+
+fn members(node: &Node, queue: &str) -> Vec<String> {
+    let (_, queue) = node.http("GET", &format!("/api/queues/%2f/{queue}"), None);
+    queue["members"].as_array().into_iter().flatten().filter(|_| queue["state"] == "running").map(short).collect()
+}
+
+fn leaders(node: &Node) -> Vec<String> {
+    node.http("GET", "/api/queues", None).1.as_array().unwrap().iter().map(|queue| short(&queue["leader"])).collect()
+}
+
+/// Runs `change` under confirmed load through `node`, whose clients must notice nothing.
+async fn unnoticed(node: &Node, queue: &str, change: impl FnOnce()) {
+    let mut reader = Reader::start(node, queue).await;
+    let mut publisher = Publisher::start(node, queue, 0, 100).await;
+    publisher.advance(200).await;
+    change();
+    publisher.advance(200).await;
+    let end = publisher.finish().await;
+    let received = reader.until(end).await;
+    assert_eq!((assert_sound(&received), received.len() as u64), (end, end));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_drained_node_leads_and_serves_nothing_until_it_is_revived_and_rebalanced() {
+    let [first, second, _third] = cluster();
+    let client = first.client().await;
+    for number in 0..6 {
+        client.declare_quorum(&format!("q{number}")).await;
+    }
+    unnoticed(&second, "q0", || {
+        first.ctl(&["drain"]).success();
+        assert!(!leaders(&second).contains(&"node1".to_owned()));
+        assert!(TcpStream::connect(first.amqp_address()).is_err());
+        assert_eq!(first.http("GET", "/api/health/checks/is-in-service", None).0, 503);
+        assert!(second.ctl(&["cluster_status"]).success().contains("is drained"));
+
+        first.ctl(&["revive"]).success();
+        wait_until("the AMQP port", || TcpStream::connect(first.amqp_address()).is_ok());
+        second.ctl(&["rebalance"]).success();
+        wait_until("an even spread", || {
+            let mut all = leaders(&second);
+            all.sort();
+            all == ["node1", "node1", "node2", "node2", "node3", "node3"]
+        });
+    })
+    .await;
+    assert!(client.count("q0").await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn replicas_go_where_the_operator_puts_them() {
+    let [first, second, _third] = cluster();
+    let client = first.client().await;
+    client.declare_quorum("q").await;
+    client.declare("classic").await;
+    unnoticed(&second, "q", || {
+        for (command, expected) in [
+            (&["delete_member", "q", "node1"][..], &["node2", "node3"][..]),
+            (&["shrink", "node2"], &["node3"]),
+            (&["add_member", "q", "node1"], &["node1", "node3"]),
+            (&["grow", "node2", "even"], &["node1", "node2", "node3"]),
+            (&["shrink", "node3"], &["node1", "node2"]),
+            (&["delete_member", "q", "node2"], &["node1"]),
+        ] {
+            first.ctl(command).success();
+            wait_until(&format!("{command:?}"), || members(&first, "q") == expected);
+        }
+    })
+    .await;
+    first.ctl(&["delete_member", "q", "node1"]).fails_with("last replica");
+    first.ctl(&["add_member", "classic", "node2"]).fails_with("policy");
+    first.ctl(&["add_member", "q", "node9"]).fails_with("not a member");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_that_stays_away_is_replaced_by_a_spare() {
+    let home = Home::new();
+    let mut nodes = [1, 2, 3, 4].map(|number| {
+        let mut node = Node::new(&home, &format!("node{number}"));
+        node.spawn(&mut node.command_with("replica_replacement_delay = 1\n"));
+        node.wait_until_serving();
+        node
+    });
+    nodes[1..].iter().for_each(|node| node.join(&nodes[0]));
+    let tolerated = |node: &Node| node.http("GET", "/api/cluster-status", None).1["failures_tolerated"].clone();
+    wait_until("four nodes", || tolerated(&nodes[1]) == json!(1));
+    let client = nodes[0].client().await;
+    client.declare_quorum("q").await;
+    client.publish("q", 0..1000, 100).await;
+
+    nodes[0].kill();
+    wait_until("the spare", || members(&nodes[1], "q") == ["node2", "node3", "node4"]);
+    assert!(nodes[1].ctl(&["cluster_status"]).success().contains("no further failure"));
+    nodes[1].client().await.expect("q", 0..1000).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_survivors_of_a_lost_majority_go_on_when_told_to_and_turn_the_others_away() {
+    let mut nodes: [Node; 5] = cluster();
+    nodes[0].set_ha_policy();
+    let client = nodes[0].client().await;
+    client.declare("local").await;
+    client.declare("ha.orders").await;
+    client.publish("ha.orders", 0..1000, 100).await;
+    wait_until("every copy", || {
+        let (_, queue) = nodes[4].http("GET", "/api/queues/%2f/ha.orders", None);
+        queue["replica_lag"].as_object().is_some_and(|lag| lag.len() == 4 && lag.values().all(|behind| behind == 0))
+    });
+    nodes[4].ctl(&["recover_cluster", "--yes"]).fails_with("a majority of the members runs");
+
+    nodes[..3].iter_mut().for_each(Node::kill);
+    for node in &nodes[3..] {
+        wait_until("the loss to show", || node.http("GET", "/api/cluster-status", None).1["has_majority"] == false);
+    }
+    let plan = nodes[4].ctl(&["recover_cluster"]);
+    assert!(plan.stdout.contains("queue 'local'") && plan.stdout.contains("queue 'ha.orders'"), "{plan:?}");
+    plan.fails_with("nothing was changed");
+    nodes[4].ctl(&["recover_cluster", "--yes"]).success();
+    nodes[3].client().await.publish("ha.orders", 1000..1100, 100).await;
+
+    for node in &mut nodes[..3] {
+        node.spawn(&mut node.command());
+        wait_until("its dismissal", || node.log().contains("leveretctl") && node.log().contains("removed"));
+    }
+    nodes[3..].iter_mut().for_each(Node::kill);
+    nodes[3..].iter_mut().for_each(Node::up);
+    wait_until("both replicas", || members(&nodes[3], "ha.orders") == ["node4", "node5"]);
+    assert_eq!(nodes[3].http("GET", "/api/queues/%2f/local", None).0, 404);
+    nodes[4].client().await.expect("ha.orders", 0..1100).await;
+}
