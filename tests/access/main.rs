@@ -16,16 +16,9 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{Channel, Connection};
 use serde_json::{Value, json};
 
-use crate::support::{Node, in_time, wait_until};
+use crate::support::{Node, get, in_time, wait_until};
 
 const PASSWORD: &str = "s3cret-word";
-
-#[track_caller]
-fn get(node: &Node, path: &str) -> Value {
-    let (status, body) = node.http("GET", &format!("/api/{path}"), None);
-    assert_eq!(status, 200, "{path}: {body}");
-    body
-}
 
 #[track_caller]
 fn put(node: &Node, path: &str, body: Value) {

@@ -8,14 +8,7 @@ mod support;
 
 use serde_json::Value;
 
-use crate::support::{Node, wait_until};
-
-#[track_caller]
-fn get(node: &Node, path: &str) -> Value {
-    let (status, body) = node.http("GET", &format!("/api/{path}"), None);
-    assert_eq!(status, 200, "{path}: {body}");
-    body
-}
+use crate::support::{Node, get, wait_until};
 
 /// A connection shows its counts just after it has answered, so a client can be a moment ahead of them.
 #[track_caller]

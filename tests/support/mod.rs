@@ -53,3 +53,11 @@ pub fn start_with(mut node: Node, config: &str) -> Node {
     assert!(!node.log().contains("Error: "));
     node
 }
+
+/// The answer of a route below `/api` that must succeed.
+#[track_caller]
+pub fn get(node: &Node, path: &str) -> serde_json::Value {
+    let (status, body) = node.http("GET", &format!("/api/{path}"), None);
+    assert_eq!(status, 200, "{path}: {body}");
+    body
+}

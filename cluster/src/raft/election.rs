@@ -39,6 +39,8 @@ pub(super) struct Election {
     due: Option<Millis>,
     /// What the [`Crowd`] adds to each wait.
     slack: Millis,
+    /// Our place among the voters that may campaign.
+    turn: u64,
     /// A founder that is not the first.
     defers: bool,
     attempts: u32,
@@ -61,10 +63,15 @@ impl Election {
         (FIRST_PATIENCE + self.slack) << self.attempts.min(MOST_DOUBLINGS)
     }
 
+    /// It differs among the voters by more after each failure, since on a slow link they would go on splitting the vote.
+    fn retry_after(&self) -> Millis {
+        self.patience() + self.turn * self.patience() / 2
+    }
+
     /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not.
     pub fn on_candidate(&mut self, can_win: bool, now: Millis) {
         match self.due {
-            Some(_) => self.due = Some(if can_win { now + 2 * self.patience() } else { now }),
+            Some(_) => self.due = Some(if can_win { now + self.patience() + self.retry_after() } else { now }),
             None => self.refused_at = Some(now),
         }
     }
@@ -112,7 +119,8 @@ impl Group {
         if self.election.due.is_none() {
             self.election.slack = host.crowd.join(host.now);
         }
-        let turn = self.turn(host) * (STAGGER + self.election.slack);
+        self.election.turn = self.turn(host);
+        let turn = self.election.turn * (STAGGER + self.election.slack);
         let wait = match self.election {
             Election { defers: true, slack, .. } => FOUNDERS_WAIT + 2 * slack + turn,
             Election { is_urgent, .. } if is_urgent || self.is_sole_voter() => turn,
@@ -124,7 +132,7 @@ impl Group {
         }
         if self.is_stored() && self.applied() == self.node.raft.raft_log.committed {
             self.election.slack = self.election.slack.max(host.crowd.join(host.now));
-            self.election.due = Some(host.now + self.election.patience() + turn);
+            self.election.due = Some(host.now + self.election.retry_after());
             self.election.attempts += 1;
             self.pace.wake();
             // It fails only for a message that does not fit the state, which a campaign always does.

@@ -89,6 +89,8 @@ pub struct World {
     /// What has come due for frozen nodes, in order.
     frozen: BTreeMap<NodeId, Vec<Happening>>,
     slowest_sync: Micros,
+    /// Added to the time that each parcel takes.
+    pub link_delay: Micros,
     pub events: Vec<(NodeId, ClientId, Event)>,
     pub replies: HashMap<Token, Reply>,
     pub parcels_sent: usize,
@@ -119,6 +121,7 @@ impl World {
             cuts: BTreeSet::new(),
             frozen: BTreeMap::new(),
             slowest_sync,
+            link_delay: 0,
             events: Vec::new(),
             replies: HashMap::new(),
             parcels_sent: 0,
@@ -380,7 +383,7 @@ impl World {
             let (connection, delay) = (self.process(node).links[&to], self.random.random_range(20..500));
             if let Some(arrivals) = self.connections.get_mut(&connection) {
                 let arrival = &mut arrivals[usize::from(node < to)];
-                *arrival = (now + delay).max(*arrival);
+                *arrival = (now + self.link_delay + delay).max(*arrival);
                 let at = *arrival;
                 self.schedule(at, to, Happening::Parcel { from: node, connection, parcel });
             }
