@@ -14,7 +14,9 @@ QUEUES = 10_000
 PAGE = "queues?page=50&page_size=100"
 #: What an open dashboard asks for.
 POLLED = ("overview", "nodes", PAGE)
-ROUNDS = 4
+#: Between two polls, in seconds.
+PAUSE = 0.05
+ROUNDS = 3
 
 
 def time_management(cluster: Cluster, perf: Sequence[str]) -> dict[Metric, float]:
@@ -44,26 +46,31 @@ def _milliseconds(work: Callable[[], object], runs: int) -> float:
 
 
 def _cost_of_polling(cluster: Cluster, load: list[str]) -> float:
-    """In percent. The runs of a round are mirrored, so that a steady drift of the machine cancels out."""
+    """In percent, of one poll a second. Runs differ by more than that, so it polls far more often and divides."""
 
-    def rate(paths: Sequence[str]) -> float:
-        done = threading.Event()
+    def run(pause: float | None) -> tuple[float, float]:
+        """Deliveries and polls, each per second. Without a pause it does not poll."""
+        done, polls = threading.Event(), 0
 
         def poll() -> None:
-            while not done.wait(1):
-                for path in paths:
+            nonlocal polls
+            while not done.wait(pause):
+                for path in POLLED:
                     cluster.request("GET", path)
+                polls += 1
 
-        poller = threading.Thread(target=poll)
+        poller, began = threading.Thread(target=poll), time.perf_counter()
         poller.start()
         try:
-            return float(json.loads(system.run(load))["deliveries_per_second"])
+            deliveries = float(json.loads(system.run(load))["deliveries_per_second"])
         finally:
             done.set()
             poller.join()
+        return deliveries, polls / (time.perf_counter() - began)
 
     def one_round() -> float:
-        before, first, second, after = (rate(paths) for paths in ((), POLLED, POLLED, ()))
-        return 100 * (1 - (first + second) / (before + after))
+        """Its runs are mirrored, so that a steady drift of the machine cancels out."""
+        (before, _), (first, polls), (second, more_polls), (after, _) = map(run, (None, PAUSE, PAUSE, None))
+        return 100 * (1 - (first + second) / (before + after)) / statistics.mean((polls, more_polls))
 
     return statistics.median(one_round() for _ in range(ROUNDS))

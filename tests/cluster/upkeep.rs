@@ -41,7 +41,9 @@ async fn a_drained_node_leads_and_serves_nothing_until_it_is_revived_and_rebalan
     }
     unnoticed(&second, "q0", || {
         first.ctl(&["drain"]).success();
-        assert!(!leaders(&second).contains(&"node1".to_owned()));
+        let led_by = |node: &str| leaders(&second).iter().filter(|leader| *leader == node).count();
+        assert_eq!(led_by("node1"), 0);
+        wait_until("both others to lead", || led_by("node2") > 0 && led_by("node3") > 0);
         assert!(TcpStream::connect(first.amqp_address()).is_err());
         assert_eq!(first.http("GET", "/api/health/checks/is-in-service", None).0, 503);
         assert!(second.ctl(&["cluster_status"]).success().contains("is drained"));

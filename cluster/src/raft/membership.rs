@@ -1,5 +1,6 @@
 //! Moves a group towards the replicas that are wanted, one safe step at a time.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use raft::eraftpb::{ConfChange, ConfChangeType, Entry, EntryType};
@@ -133,7 +134,11 @@ impl Group {
         }
         let voters = self.followers().filter(|(replica, _)| self.voters().any(|voter| voter == *replica));
         let able = voters.filter(|(replica, _)| is_eligible(*replica) && self.is_in_step(*replica, host));
-        let Some((heir, _)) = able.max_by_key(|(replica, progress)| (progress.matched, *replica)) else { return false };
+        let mut able: Vec<_> = able.map(|(replica, progress)| (Reverse(progress.matched), replica)).collect();
+        able.sort_unstable();
+        // Among equals, groups take turns, so that a node's leaders do not all go to the same other.
+        let Some(best) = able.chunk_by(|a, b| a.0 == b.0).next() else { return false };
+        let (_, heir) = best[self.id.0 as usize % best.len()];
         self.pace.wake();
         self.node.transfer_leader(heir.0);
         true
