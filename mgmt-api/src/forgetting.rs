@@ -1,51 +1,30 @@
-//! Removing members that are gone for good, also when they were the majority.
+//! `DELETE /api/nodes/NAME`: removing a member that is gone for good.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::Path;
 use leveret_broker::Broker;
 use leveret_broker::ids::{NodeId, QueueId};
-use leveret_broker::meta::{Name, QueueDef, Topology};
+use leveret_broker::meta::{Loss, Name};
 use leveret_broker::node::Node;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::body::JsonBody;
-use crate::caller::{Administrator, Caller};
-use crate::cluster::{member_named, running_nodes};
-use crate::control::Operator;
+use crate::caller::Administrator;
+use crate::cluster::member_named;
 use crate::error::{ApiError, ApiResult};
 use crate::members::{Inquiry, Question};
 use crate::openapi::Routes;
 
 pub fn routes() -> Routes {
-    Routes::new("Nodes").delete("/nodes/{name}", forget, "Remove a member that is gone for good").post(
-        "/control/recover",
-        recover,
-        "Go on without a majority that is gone for good",
-    )
+    Routes::new("Nodes").delete("/nodes/{name}", forget, "Remove a member that is gone for good")
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Forgotten {
     /// Those of which no other node had a whole copy.
     deleted_queues: Vec<QueueName>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct RecoveryWanted {
-    /// As in the last answer. Without them nothing is changed.
-    lost_nodes: Option<Vec<String>>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Recovery {
-    lost_nodes: Vec<String>,
-    deleted_queues: Vec<QueueName>,
-    /// Most of their replicas are gone, so they may lack their last confirmed messages.
-    endangered_queues: Vec<QueueName>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -67,78 +46,37 @@ impl Question for Voting {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Forsake(BTreeSet<NodeId>);
-
-impl Question for Forsake {
-    const TOPIC: &str = "forsake";
-    type Answer = ();
-
-    async fn answer(self, _: Node, broker: Broker) -> ApiResult<()> {
-        Ok(broker.forsake(self.0)?)
-    }
-}
-
-fn names<'a>(queues: impl IntoIterator<Item = &'a Arc<QueueDef>>) -> Vec<QueueName> {
-    let named = queues.into_iter().filter(|queue| queue.owner.is_none());
-    named.map(|queue| QueueName { vhost: queue.vhost.clone(), name: queue.name.clone() }).collect()
-}
-
-/// The queues that have a copy on a node that is gone: those of which no other has a whole one, and the rest.
-async fn queues_of<'t>(
-    gone: &BTreeSet<NodeId>,
-    topology: &'t Topology,
-    inquiry: &Inquiry,
-) -> [Vec<&'t Arc<QueueDef>>; 2] {
-    let touched = || topology.queues().filter(|queue| queue.placement.nodes().any(|node| gone.contains(&node)));
-    let answers = inquiry.ask_all(Voting(touched().map(|queue| queue.id).collect())).await;
-    let (heard, kept): (BTreeSet<NodeId>, Vec<_>) = answers.into_iter().unzip();
-    let kept: BTreeSet<QueueId> = kept.into_iter().flatten().collect();
-    // A member that is only down may have a copy.
-    let has_no_copy = |node| gone.contains(&node) || heard.contains(&node) || topology.was_removed(node);
-    touched().partition(|queue| !kept.contains(&queue.id) && queue.placement.nodes().all(has_no_copy)).into()
-}
-
 async fn forget(Administrator(caller): Administrator, Path(name): Path<String>) -> ApiResult<Json<Forgotten>> {
     let (broker, inquiry) = (caller.broker()?, Inquiry::of(&caller)?);
+    broker.catch_up().await?;
     let topology = broker.topology();
     let gone = member_named(&topology, &name)?.ok_or(ApiError::NotFound)?;
-    let [lost, _] = queues_of(&[gone].into(), &topology, &inquiry).await;
-    broker.forget_member(&caller.login, gone, lost.iter().map(|queue| queue.id).collect()).await?;
-    Ok(Json(Forgotten { deleted_queues: names(lost) }))
-}
-
-async fn recover(_: Operator, caller: Caller, JsonBody(wanted): JsonBody<RecoveryWanted>) -> ApiResult<Json<Recovery>> {
-    let (broker, inquiry) = (caller.broker()?, Inquiry::of(&caller)?);
-    let (topology, running) = (broker.topology(), running_nodes(&broker));
-    let (survivors, missing): (Vec<_>, Vec<_>) = topology.members().partition(|member| running.contains(&member.id));
-    if survivors.len() > missing.len() {
-        let text = "a majority of the members runs; use forget_cluster_node for one that is gone for good";
-        return Err(ApiError::BadRequest(text.into()));
-    }
-    let gone = missing.iter().map(|member| member.id).collect();
-    let [lost, kept] = queues_of(&gone, &topology, &inquiry).await;
-    let lost_majority = |queue: &&Arc<QueueDef>| {
-        let nodes = queue.placement.nodes();
-        2 * nodes.clone().filter(|node| running.contains(node)).count() < nodes.count()
-    };
-    let lost_nodes: Vec<_> = missing.iter().map(|member| member.name.clone()).collect();
-    if let Some(confirmed) = wanted.lost_nodes {
-        if confirmed != lost_nodes {
-            return Err(ApiError::BadRequest(format!(
-                "the members that are missing now are {}",
-                lost_nodes.join(", ")
-            )));
-        }
-        if inquiry.ask_all(Forsake(gone.clone())).await.len() < survivors.len() {
-            return Err(ApiError::Unavailable(
-                "not every running member has agreed; see their logs, and try again".into(),
-            ));
-        }
-        for node in gone {
-            broker.forget_member(&caller.login, node, lost.iter().map(|queue| queue.id).collect()).await?;
+    let question = Voting(topology.queues_on(gone).map(|queue| queue.id).collect());
+    let mut votes = BTreeMap::<NodeId, BTreeSet<QueueId>>::new();
+    // Twice, since a queue that is moving could be missed on its new node, and then on its old one.
+    for _ in 0..2 {
+        for (node, queues) in inquiry.ask_all(question.clone()).await {
+            votes.entry(node).or_default().extend(queues);
         }
     }
-    let endangered_queues = names(kept.into_iter().filter(lost_majority));
-    Ok(Json(Recovery { lost_nodes, deleted_queues: names(lost), endangered_queues }))
+    let present = inquiry.present();
+    votes.retain(|node, _| present.contains(node));
+    let (mut loss, mut deleted_queues) = (Loss::default(), Vec::new());
+    for queue in topology.queues_on(gone) {
+        let others = queue.placement.nodes().filter(|&node| node != gone && !topology.was_removed(node));
+        // A member that is only down may have a copy.
+        if !others.clone().all(|node| votes.contains_key(&node)) {
+            continue;
+        }
+        match Vec::from_iter(others.filter(|node| votes[node].contains(&queue.id)))[..] {
+            [] if queue.owner.is_none() => {
+                loss.queues.push(queue.id);
+                deleted_queues.push(QueueName { vhost: queue.vhost.clone(), name: queue.name.clone() });
+            }
+            [heir] => loss.heirs.push((queue.id, heir)),
+            _ => {}
+        }
+    }
+    broker.forget_member(&caller.login, gone, loss).await?;
+    Ok(Json(Forgotten { deleted_queues }))
 }

@@ -55,7 +55,6 @@ pub fn routes() -> Router {
         route::<ReadGauges>(),
         route::<ShareWanted>(),
         route::<crate::replicas::Rebalance>(),
-        route::<crate::forgetting::Forsake>(),
         route::<crate::forgetting::Voting>(),
     ];
     questions.into_iter().fold(Router::new(), Router::merge)

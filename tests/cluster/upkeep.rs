@@ -109,36 +109,28 @@ async fn a_node_that_stays_away_is_replaced_by_a_spare() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_survivors_of_a_lost_majority_go_on_when_told_to_and_turn_the_others_away() {
+async fn the_last_voter_of_a_queue_goes_on_once_the_others_are_forgotten() {
     let mut nodes: [Node; 5] = cluster();
-    nodes[0].set_ha_policy();
+    let policy = r#"{"ha-mode":"nodes","ha-params":["node1","node2","node3"]}"#;
+    nodes[0].ctl(&["set_policy", "ha", "^ha", policy]).success();
     let client = nodes[0].client().await;
     client.declare("local").await;
     client.declare("ha.orders").await;
     client.publish("ha.orders", 0..1000, 100).await;
     wait_until("every copy", || {
         let (_, queue) = nodes[4].http("GET", "/api/queues/%2f/ha.orders", None);
-        queue["replica_lag"].as_object().is_some_and(|lag| lag.len() == 4 && lag.values().all(|behind| behind == 0))
+        queue["replica_lag"].as_object().is_some_and(|lag| lag.len() == 2 && lag.values().all(|behind| behind == 0))
     });
-    nodes[4].ctl(&["recover_cluster", "--yes"]).fails_with("a majority of the members runs");
+    nodes[4].ctl(&["forget_cluster_node", "node1"]).fails_with("the node is running");
 
-    nodes[..3].iter_mut().for_each(Node::kill);
-    for node in &nodes[3..] {
-        wait_until("the loss to show", || node.http("GET", "/api/cluster-status", None).1["has_majority"] == false);
-    }
-    let plan = nodes[4].ctl(&["recover_cluster"]);
-    assert!(plan.stdout.contains("queue 'local'") && plan.stdout.contains("queue 'ha.orders'"), "{plan:?}");
-    plan.fails_with("nothing was changed");
-    nodes[4].ctl(&["recover_cluster", "--yes"]).success();
+    nodes[..2].iter_mut().for_each(Node::kill);
+    wait_until("the loss to show", || nodes[4].http("GET", "/api/cluster-status", None).1["failures_tolerated"] == 0);
+    assert!(nodes[4].ctl(&["forget_cluster_node", "node1"]).stderr.contains("deleted queue 'local'"));
+    nodes[4].ctl(&["forget_cluster_node", "node2"]).success();
     nodes[3].client().await.publish("ha.orders", 1000..1100, 100).await;
 
-    for node in &mut nodes[..3] {
-        node.spawn(&mut node.command());
-        wait_until("its dismissal", || node.log().contains("leveretctl") && node.log().contains("removed"));
-    }
-    nodes[3..].iter_mut().for_each(Node::kill);
-    nodes[3..].iter_mut().for_each(Node::up);
-    wait_until("both replicas", || members(&nodes[3], "ha.orders") == ["node4", "node5"]);
-    assert_eq!(nodes[3].http("GET", "/api/queues/%2f/local", None).0, 404);
+    nodes[2].kill();
+    nodes[2].up();
+    wait_until("its one replica", || members(&nodes[3], "ha.orders") == ["node3"]);
     nodes[4].client().await.expect("ha.orders", 0..1100).await;
 }

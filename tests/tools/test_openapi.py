@@ -94,7 +94,6 @@ class Document(ManagementCase):
             "consume": {"count": 1},
             "move": {"count": 1, "to": "watched"},
             "grow": {"strategy": "all"},
-            "recover": {},
             "copy": {"count": 1, "to": "watched"},
             "replay": {"count": 1},
             "delete": {"count": 1},

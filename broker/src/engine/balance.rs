@@ -68,7 +68,7 @@ impl Engine {
     fn give_away(&mut self, mut loads: BTreeMap<NodeId, u32>, mean: u32, insists: bool) {
         let (mut own, mut moves) = (loads[&self.context.origin.node], Vec::<(QueueId, NodeId)>::new());
         for replica in self.queues.replicas() {
-            if moves.len() == MOST_AT_ONCE || own <= mean {
+            if moves.len() == MOST_AT_ONCE || (own <= mean && !insists) {
                 break;
             }
             if !insists && replica.def.text_setting("queue-leader-locator") == Some("client-local") {

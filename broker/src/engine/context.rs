@@ -70,8 +70,6 @@ pub struct Context {
     pub is_closing: bool,
     /// The nodes to which this one passes the lead of any group that it can.
     pub better_leaders: BTreeSet<NodeId>,
-    /// The nodes that have been removed from the cluster for good.
-    pub removed: BTreeSet<NodeId>,
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
@@ -104,7 +102,6 @@ impl Context {
             chunk_bytes: budget.chunk,
             is_closing: false,
             better_leaders: BTreeSet::new(),
-            removed: BTreeSet::new(),
             out: Output::default(),
             changes: Vec::new(),
             dead_letters: Vec::new(),

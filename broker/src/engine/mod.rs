@@ -20,7 +20,7 @@ mod scrub;
 mod start;
 mod stop;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use leveret_cluster::raft::Millis;
 use leveret_storage::journal::{LogId, Status};
@@ -67,8 +67,6 @@ pub enum Input {
     /// While it is on, this node leads only what no other can.
     Drain(bool),
     Rebalance,
-    /// An operator says that these nodes, without which the metadata has no majority, are gone for good.
-    Forsake(BTreeSet<NodeId>),
     /// The node is about to close its connections.
     PrepareStop,
     Stop,
@@ -183,7 +181,6 @@ impl Engine {
             Input::MemoryAlarm(is_on) => self.context.report(|report| report.has_memory_alarm = is_on),
             Input::Drain(is_on) => self.context.report(|report| report.is_drained = is_on),
             Input::Rebalance => self.begin_rebalance(),
-            Input::Forsake(gone) => self.metadata.forsake(&gone),
             Input::PrepareStop => self.context.is_closing = true,
             Input::Stop => self.begin_stop(),
         }

@@ -33,10 +33,6 @@ impl Engine {
         let topology = self.metadata.topology();
         self.context.out.topology = Some(topology.clone());
         if news.is_replaced || news.touched.members {
-            self.context.removed = topology.removed_members().collect();
-            if !self.context.removed.is_empty() {
-                self.queues.wake_all();
-            }
             let started = topology.members().filter(|member| member.boot > 0);
             started.for_each(|member| self.context.liveness.expect(member.id, now));
         }

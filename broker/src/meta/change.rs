@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Limit, Limited, Name, NewQueue, Owner, Parameter, Permission, Policy, QueueDef,
-    Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
+    Binding, Destination, ExchangeDef, Limit, Limited, Loss, Name, NewQueue, Owner, Parameter, Permission, Policy,
+    QueueDef, Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -160,11 +160,10 @@ pub enum Change {
         node: NodeId,
         is_wanted: bool,
     },
-    /// For good. A node that is `lost` takes with it these queues, and those that are placed nowhere else. Any other
-    /// must have been evacuated, or nothing changes.
+    /// For good. Without a `loss` the node must have been evacuated, or nothing changes.
     RemoveMember {
         node: NodeId,
-        lost: Option<Vec<QueueId>>,
+        loss: Option<Loss>,
     },
 }
 
@@ -265,8 +264,8 @@ impl Topology {
             Change::SetAbsent { node, is_absent } => unchanged_if(self.existing_member(*node)?.is_absent == *is_absent),
             Change::SetReplicas { queues, node, is_wanted } => self.judge_set_replicas(queues, *node, *is_wanted),
             Change::Evacuate { node } => self.judge_departure(*node, self.existing_member(*node)?.is_leaving),
-            Change::RemoveMember { node, lost } => self
-                .judge_departure(*node, self.member(*node).is_none() || !(lost.is_some() || self.is_evacuated(*node))),
+            Change::RemoveMember { node, loss } => self
+                .judge_departure(*node, self.member(*node).is_none() || !(loss.is_some() || self.is_evacuated(*node))),
         }
     }
 
@@ -317,7 +316,7 @@ impl Topology {
             Change::SetAbsent { node, is_absent } => self.set_absent(node, is_absent, touched),
             Change::SetReplicas { queues, node, is_wanted } => self.set_replicas(queues, node, is_wanted, touched),
             Change::Evacuate { node } => self.evacuate(node, touched),
-            Change::RemoveMember { node, lost } => self.remove_member(node, lost.unwrap_or_default(), touched),
+            Change::RemoveMember { node, loss } => self.remove_member(node, loss.unwrap_or_default(), touched),
         }
         Ok(Applied::Changed)
     }

@@ -26,6 +26,15 @@ pub struct Member {
     pub is_absent: bool,
 }
 
+/// What the end of a node means for its queues, as the other nodes' replicas have told.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Loss {
+    /// No other node has a whole copy of these. They are deleted, and so are all that are placed nowhere else.
+    pub queues: Vec<QueueId>,
+    /// Of each of these, only that node has one.
+    pub heirs: Vec<(QueueId, NodeId)>,
+}
+
 impl Member {
     /// To its full name, and to the part before the `@`, which other members may share.
     pub fn answers_to(&self, name: &str) -> bool {
@@ -56,10 +65,6 @@ impl Topology {
         id.0 <= self.last_member && !self.members.contains_key(&id)
     }
 
-    pub fn removed_members(&self) -> impl Iterator<Item = NodeId> {
-        (1..=self.last_member).map(NodeId).filter(|id| self.was_removed(*id))
-    }
-
     pub(super) fn judge_departure(&self, id: NodeId, is_unchanged: bool) -> Verdict {
         match is_unchanged || self.members().any(|other| other.id != id && other.boot > 0 && !other.is_leaving) {
             true => unchanged_if(is_unchanged),
@@ -87,11 +92,20 @@ impl Topology {
         self.queues_on(node).all(|queue| queue.owner.is_some())
     }
 
-    pub(super) fn remove_member(&mut self, id: NodeId, mut lost: Vec<QueueId>, touched: &mut Touched) {
+    pub(super) fn remove_member(&mut self, id: NodeId, loss: Loss, touched: &mut Touched) {
+        let Loss { queues: mut lost, heirs } = loss;
         let only_there = self.queues_on(id).filter(|queue| queue.placement.nodes().count() == 1);
         lost.extend(only_there.map(|queue| queue.id));
         lost.into_iter().for_each(|queue| self.delete_queue(queue, touched));
         self.members.remove(&id);
+        for (queue, heir) in heirs {
+            let Some(nodes) = self.queue_by_id(queue).map(|queue| queue.placement.nodes()) else { continue };
+            let gone = nodes.filter(|node| self.was_removed(*node)).collect();
+            if let Some(replicas) = &mut Arc::make_mut(&mut self.queues[&queue]).placement.replicas {
+                replicas.succession = Some((heir, gone));
+                touched.queues.push(queue);
+            }
+        }
         self.forget_dispossessed(id);
         touched.members = true;
         self.revise_queues(touched, |_| {});

@@ -38,7 +38,7 @@ pub use self::founding::{Defaults, first_changes};
 use self::history::History;
 pub use self::history::{Action, Kind, Record, Signature};
 pub use self::limits::{Limit, Limited, Limits};
-pub use self::members::Member;
+pub use self::members::{Loss, Member};
 use self::parameters::Parameters;
 pub use self::parameters::{Author, Parameter};
 pub use self::password::{Hashing, PasswordHash};

@@ -28,6 +28,9 @@ pub struct Replicas {
     pub version: u32,
     /// Set by an operator who has added or removed a replica. It beats what the queue asks for.
     pub size: Option<usize>,
+    /// The last voter that was left when those other nodes were lost. It goes on without their votes. No other replica
+    /// may: it could have an outdated list of voters, and make itself a second leader.
+    pub succession: Option<(NodeId, Vec<NodeId>)>,
 }
 
 /// What a queue's type, policy or arguments ask for.
@@ -183,7 +186,7 @@ impl Placement {
 impl Replicas {
     fn founded_by(nodes: &[NodeId]) -> Self {
         let founders: Vec<_> = nodes.iter().map(|node| ReplicaId::new(*node, 0)).collect();
-        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0, size: None }
+        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0, size: None, succession: None }
     }
 
     fn move_to(&mut self, nodes: &[NodeId]) {

@@ -1,13 +1,12 @@
 //! A node's place in its cluster: its replicas, draining it, leaving, and forgetting a member.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Login, Role, failure};
 use crate::engine::api::QueueStatus;
 use crate::engine::{Conditions, Input};
 use crate::ids::{NodeId, QueueId};
-use crate::meta::Change;
+use crate::meta::{Change, Loss};
 use crate::{Broker, Error};
 
 impl Broker {
@@ -20,7 +19,7 @@ impl Broker {
                 self.commit(Change::Evacuate { node }).await?;
             }
             loop {
-                self.judge_and_change(&Login::cookie_holder(), Change::RemoveMember { node, lost: None }).await?;
+                self.judge_and_change(&Login::cookie_holder(), Change::RemoveMember { node, loss: None }).await?;
                 changes.changed().await.map_err(|_| failure("the node is stopping"))?;
             }
         };
@@ -71,27 +70,14 @@ impl Broker {
         self.conditions().borrow().drained.contains(&self.origin().node)
     }
 
-    /// Has this node stop counting on the votes of members that are gone for good. Every other that is left must too.
-    pub fn forsake(&self, gone: BTreeSet<NodeId>) -> Result<(), Error> {
-        let Conditions { has_majority, peers_up, .. } = self.conditions().borrow().clone();
-        if has_majority || !peers_up.is_disjoint(&gone) {
-            return Err(Error::precondition_failed(
-                "this node has a majority, or reaches a member that is said to be gone",
-            ));
-        }
-        tracing::warn!(?gone, "going on without a majority, at an operator's request");
-        self.order(Input::Forsake(gone));
-        Ok(())
-    }
-
-    /// Removes a member that is gone for good. `lost` are the queues of which no other node has a whole copy.
-    pub async fn forget_member(&self, login: &Login, node: NodeId, lost: Vec<QueueId>) -> Result<(), Error> {
+    /// Removes a member that is gone for good.
+    pub async fn forget_member(&self, login: &Login, node: NodeId, loss: Loss) -> Result<(), Error> {
         login.require(Role::Administrator)?;
         if node == self.origin().node || self.conditions().borrow().peers_up.contains(&node) {
             let text =
                 "the node is running: `leveretctl stop_app` and `reset` there take it out without losing a message";
             return Err(Error::precondition_failed(text));
         }
-        self.judge_and_change(login, Change::RemoveMember { node, lost: Some(lost) }).await.map(drop)
+        self.judge_and_change(login, Change::RemoveMember { node, loss: Some(loss) }).await.map(drop)
     }
 }

@@ -102,7 +102,7 @@ impl Broker {
     }
 
     /// Returns once this node's topology has every change that has been answered anywhere.
-    async fn catch_up(&self) -> Result<(), Error> {
+    pub async fn catch_up(&self) -> Result<(), Error> {
         if self.is_topology_current() { Ok(()) } else { self.commit(Change::Together(Vec::new())).await.map(drop) }
     }
 

@@ -4,7 +4,7 @@ use std::io::IoSlice;
 
 use leveret_broker::engine::api::Reason;
 use leveret_broker::engine::{Input, Token};
-use leveret_broker::meta::{Change, QueueKind};
+use leveret_broker::meta::{Change, Loss, QueueKind};
 use leveret_storage::{Disk, segment};
 
 use crate::cluster::Cluster;
@@ -62,7 +62,7 @@ fn nodes_that_leave_pass_on_all_their_queues() {
         cluster.wait("its queues to move", |it| it.world.engine(node).unwrap().topology().queues_on(node).count() == 0);
         cluster.world.input(
             node,
-            Input::Change { token: Token(0), change: Change::RemoveMember { node, lost: None }, is_patient: false },
+            Input::Change { token: Token(0), change: Change::RemoveMember { node, loss: None }, is_patient: false },
         );
         cluster.wait("its dismissal", |cluster| cluster.world.is_dismissed(node));
         cluster.world.crash(node);
@@ -87,7 +87,8 @@ fn a_queue_with_two_replicas_goes_on_whole_once_the_dead_one_is_forgotten() {
     cluster.wait("two replicas", |cluster| cluster.status(NODES[1], 0).members == NODES[..2]);
     cluster.run_for(100 * MILLI);
     cluster.world.crash(NODES[0]);
-    cluster.change(NODES[2], Change::RemoveMember { node: NODES[0], lost: Some(Vec::new()) });
+    let loss = Loss { queues: Vec::new(), heirs: vec![(cluster.queues[0].queue, NODES[1])] };
+    cluster.change(NODES[2], Change::RemoveMember { node: NODES[0], loss: Some(loss) });
     (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
     cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
 }

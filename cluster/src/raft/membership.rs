@@ -144,11 +144,11 @@ impl Group {
         true
     }
 
-    /// Where so many voters are gone for good that the rest can never be a majority, each of the rest leaves them out by
-    /// itself. That may lose what only the others had.
-    pub fn drop_voters_on(&mut self, gone: &BTreeSet<NodeId>) {
+    /// For the only voter that is left, if without these it can never have a majority. That may lose what only they had.
+    /// It is not stored, so it must be repeated before each [`Self::advance`].
+    pub fn drop_voters_on(&mut self, gone: &[NodeId]) {
         let removed: Vec<_> = self.voters().filter(|voter| gone.contains(&voter.node())).collect();
-        if 2 * removed.len() >= self.voters().count() && self.is_voter() && !gone.contains(&self.replica().node()) {
+        if 2 * removed.len() >= self.voters().count() && self.is_voter() {
             removed.into_iter().for_each(|voter| self.apply_change(Step::Remove(voter)));
             self.pace.wake();
         }

@@ -20,12 +20,6 @@ pub enum Command {
     JoinCluster(Join),
     /// Remove a member that is gone for good, with the queues that only it had
     ForgetClusterNode { member: Name },
-    /// Go on with the members that run, when the majority is gone for good. It first says what may be lost
-    RecoverCluster {
-        /// Do it, and not only say so
-        #[arg(long)]
-        yes: bool,
-    },
     /// Show the cluster's nodes and alarms
     ClusterStatus,
     /// Wait until this many members of the cluster run
@@ -39,7 +33,6 @@ impl Command {
         match self {
             Self::JoinCluster(seed) => join(context, seed).await,
             Self::ForgetClusterNode { member } => forget(context, &member).await,
-            Self::RecoverCluster { yes } => recover(context, yes).await,
             Self::ClusterStatus => status(context).await,
             Self::AwaitOnlineNodes { count } => await_online(context, count).await,
             Self::SetClusterName { name } => set_name(context, &name).await,
@@ -95,28 +88,6 @@ async fn forget(Context { mut client, output, .. }: Context<'_>, member: &str) -
 fn queue_names(list: &Value) -> Vec<String> {
     let name = |queue: &Value| format!("queue '{}' in vhost '{}'", as_text(&queue["name"]), as_text(&queue["vhost"]));
     list.as_array().into_iter().flatten().map(name).collect()
-}
-
-async fn recover(Context { mut client, output, .. }: Context<'_>, is_confirmed: bool) -> Result<(), Failure> {
-    let call = |body| Call::new(Method::POST, &["control", "recover"]).json(&body);
-    let plan: Value = client.fetch(call(json!({}))).await?;
-    let nodes = plan["lost_nodes"].as_array().into_iter().flatten().map(as_text).collect();
-    let lines = sections([
-        ("Members that are removed for good", nodes),
-        ("Queues that are deleted, with their messages", queue_names(&plan["deleted_queues"])),
-        (
-            "Queues that may lack their last confirmed messages, and repeat some",
-            queue_names(&plan["endangered_queues"]),
-        ),
-        ("Definitions", vec!["The last changes before the failure may be missing".into()]),
-    ]);
-    output.either(&plan, lines)?;
-    if !is_confirmed {
-        let text = "nothing was changed. If those members will never come back, run this again with --yes";
-        return Err(Failure::new(Exit::Usage, text));
-    }
-    client.call(call(json!({ "lost_nodes": plan["lost_nodes"] }))).await?;
-    Ok(output.banner("The cluster has a majority again")?)
 }
 
 async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {

@@ -3,8 +3,6 @@
 mod requests;
 mod state;
 
-use std::collections::BTreeSet;
-
 use bytes::Bytes;
 use leveret_cluster::raft::{self, Group, Millis};
 use leveret_storage::journal::StoredLog;
@@ -106,11 +104,6 @@ impl Metadata {
     /// The node has been removed, and its vote is no longer counted on.
     pub fn is_rid_of(&self, node: NodeId, context: &Context) -> bool {
         self.topology().was_removed(node) && self.group.is_known_to_lack(replica_of(node), &context.host)
-    }
-
-    pub fn forsake(&mut self, gone: &BTreeSet<NodeId>) {
-        self.group.drop_voters_on(gone);
-        self.wake();
     }
 
     pub fn wake(&mut self) {

@@ -25,7 +25,11 @@ impl Replica {
     /// Lets Raft work, and takes or leaves the leader's role as it says.
     pub(super) fn advance_group(&mut self, context: &mut Context) {
         let Some(group) = self.log.group() else { return };
-        group.drop_voters_on(&context.removed);
+        if let Some((heir, gone)) = self.def.placement.replicas.as_ref().and_then(|it| it.succession.as_ref())
+            && *heir == context.origin.node
+        {
+            group.drop_voters_on(gone);
+        }
         group.advance(&mut self.contents, &mut context.host);
         if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
             leader.resign(context);
