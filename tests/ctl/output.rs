@@ -89,7 +89,8 @@ fn cluster_status_comes_as_text_or_json() {
         text.starts_with(&format!("Cluster status of node {name} ...\nBasics\n\nCluster name: {name}\n")),
         "{text}"
     );
-    assert!(text.contains(&format!("\nRunning Nodes\n\n{name}\n\nAlarms\n\n(none)\n")), "{text}");
+    let sections = format!("\nRunning Nodes\n\n{name}\n\nMaintenance status\n\n(none)\n\nAlarms\n\n(none)\n");
+    assert!(text.contains(&sections) && text.contains("can take no further failure"), "{text}");
     let report = node.ctl(&["cluster_status", "--formatter=json"]).success();
     let report: Value = serde_json::from_str(&report).unwrap();
     let found = ["disk_nodes", "running_nodes", "alarms", "partitions"].map(|field| &report[field]);
