@@ -7,6 +7,7 @@ pub mod frame;
 pub mod hot;
 mod json;
 mod method;
+pub mod nested;
 mod properties;
 mod raw_table;
 mod reply_code;

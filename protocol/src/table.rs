@@ -10,7 +10,7 @@ use crate::wire::{put_long_string, put_short_text, put_with_length};
 
 /// Equality follows the order of the entries: compare [`Self::sorted`] tables to ignore it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FieldTable(Vec<(String, FieldValue)>);
+pub struct FieldTable(#[serde(deserialize_with = "crate::nested::list")] Vec<(String, FieldValue)>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum FieldValue {
@@ -31,7 +31,7 @@ pub enum FieldValue {
     /// A long string, which need not be UTF-8.
     String(Vec<u8>),
     Bytes(Vec<u8>),
-    Array(Vec<FieldValue>),
+    Array(#[serde(deserialize_with = "crate::nested::list")] Vec<FieldValue>),
     Timestamp(u64),
     Table(FieldTable),
     Void,

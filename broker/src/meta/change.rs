@@ -124,7 +124,7 @@ pub enum Change {
         name: Name,
     },
     /// All in order, or none if one is refused.
-    Together(Vec<Change>),
+    Together(#[serde(deserialize_with = "leveret_protocol::nested::list")] Vec<Change>),
     /// Without a vhost it is a global one.
     SetParameter {
         vhost: Option<Name>,
@@ -138,6 +138,7 @@ pub enum Change {
     /// Entered in the history, if it changes anything.
     Signed {
         signature: Signature,
+        #[serde(deserialize_with = "leveret_protocol::nested::one")]
         change: Box<Change>,
     },
     /// Only for the history: a deletion goes through the queue's own log, which does not know who asked.
