@@ -8,7 +8,11 @@ use smallvec::SmallVec;
 
 /// Ids in passing, such as one read's acknowledgements: in any order, and without an allocation in the usual case.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IdList(SmallVec<[Range<u64>; 1]>);
+#[serde(from = "Ranges")]
+pub struct IdList(Ranges);
+
+/// None of them is empty or runs backwards.
+type Ranges = SmallVec<[Range<u64>; 1]>;
 
 impl IdList {
     pub fn push(&mut self, ids: Range<u64>) {
@@ -24,7 +28,7 @@ impl IdList {
     }
 
     pub fn count(&self) -> u64 {
-        self.ranges().map(|ids| ids.end.saturating_sub(ids.start)).sum()
+        self.ranges().map(|ids| ids.end - ids.start).fold(0, u64::saturating_add)
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> + '_ {
@@ -43,6 +47,13 @@ impl FromIterator<Range<u64>> for IdList {
         let mut list = Self::default();
         list.extend(ranges);
         list
+    }
+}
+
+impl From<Ranges> for IdList {
+    fn from(mut ranges: Ranges) -> Self {
+        ranges.retain(|ids| !ids.is_empty());
+        Self(ranges)
     }
 }
 

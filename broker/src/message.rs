@@ -134,7 +134,7 @@ pub fn skip(bytes: &[u8], offset: usize, count: u64, max_bytes: usize) -> (u64, 
     let (mut passed, mut at) = (0, offset);
     while passed < count
         && at - offset < max_bytes
-        && let Some(length) = length_at(bytes, at)
+        && let Some(length @ LENGTHS..) = length_at(bytes, at)
     {
         at = (at + length).min(bytes.len());
         passed += 1;

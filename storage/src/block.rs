@@ -18,7 +18,7 @@ pub struct Block {
 
 impl Block {
     pub fn end(&self) -> u64 {
-        self.first + u64::from(self.count)
+        self.first.saturating_add(self.count.into())
     }
 
     pub fn ids(&self) -> Range<u64> {

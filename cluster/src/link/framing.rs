@@ -9,6 +9,8 @@ use leveret_storage::Parcel;
 
 pub(super) const PING: [u8; 4] = [0; 4];
 const MAX_PARCEL: usize = 200 << 20;
+/// The most that is set aside on the word of a length alone. Beyond it, the buffer grows as the bytes arrive.
+const FIRST_ALLOCATION: usize = 8 << 20;
 /// A shorter blob is cheaper to copy than to keep track of.
 const MIN_SHARED_BLOB: usize = 1024;
 const SLICES_PER_WRITE: usize = 64;
@@ -100,9 +102,13 @@ impl Incoming {
             if self.prefix_len < self.prefix.len() {
                 break;
             }
-            let missing = checked(u32::from_le_bytes(self.prefix) as usize)? - self.flat.len();
-            self.flat.reserve_exact(missing);
+            let length = checked(u32::from_le_bytes(self.prefix) as usize)?;
+            let missing = length - self.flat.len();
             let piece = take_up_to(&mut bytes, missing);
+            let needed = self.flat.len() + piece.len();
+            if needed > self.flat.capacity() {
+                self.flat.reserve_exact(length.min(FIRST_ALLOCATION.max(8 * needed)) - self.flat.len());
+            }
             self.flat.extend_from_slice(piece);
             if piece.len() == missing {
                 self.prefix_len = 0;
@@ -153,6 +159,21 @@ mod tests {
             }
             assert_eq!(received, sent, "{step} bytes at a time");
         }
+    }
+
+    #[test]
+    fn room_for_a_large_parcel_is_taken_as_it_arrives() {
+        let sent = Parcel { head: Bytes::new(), blobs: vec![vec![7; 2 * FIRST_ALLOCATION].into()] };
+        let (mut outgoing, mut wire) = (Outgoing::default(), Vec::new());
+        outgoing.push(sent.clone()).unwrap();
+        outgoing.drain_into(&mut wire).unwrap();
+        let (mut incoming, mut received) = (Incoming::default(), Vec::new());
+        for bytes in wire.chunks(1 << 16) {
+            let most = if incoming.flat.is_empty() { FIRST_ALLOCATION } else { sent.flat_len() };
+            incoming.feed(bytes, &mut received).unwrap();
+            assert!(incoming.flat.capacity() <= most);
+        }
+        assert!(received == [sent]);
     }
 
     #[test]

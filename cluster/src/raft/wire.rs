@@ -37,7 +37,7 @@ impl Entries {
     }
 
     pub fn into_raft(self) -> impl Iterator<Item = Entry> {
-        self.items.into_iter().zip(self.first..).map(|(item, index)| Entry {
+        self.items.into_iter().zip(self.first..=u64::MAX).map(|(item, index)| Entry {
             entry_type: if item.changes_members { EntryType::EntryConfChange } else { EntryType::EntryNormal },
             term: item.term,
             index,
