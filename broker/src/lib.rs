@@ -18,6 +18,7 @@ pub mod transport;
 
 pub use error::Error;
 pub use house_rules::HouseRules;
+pub use queue::{Command as QueueCommand, Machine as QueueMachine};
 pub use runtime::Broker;
 
 /// The `tracing` target of an event after which the process exits. A subscriber must write it out before it returns.

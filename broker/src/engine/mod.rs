@@ -32,7 +32,7 @@ pub use self::budget::Budget;
 pub(crate) use self::context::Context;
 pub use self::context::{NoMajority, Output, Reply, Token};
 use self::courier::Courier;
-use self::envelope::Envelope;
+pub use self::envelope::Envelope;
 use self::fitness::Fitness;
 pub use self::liveness::Conditions;
 use self::metadata::{Metadata, Waiter};

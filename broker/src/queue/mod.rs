@@ -23,7 +23,7 @@ mod store;
 pub use handle::Handle;
 pub use headers::{Death, Undertaker};
 pub use leader::{Arrived, DeadLetters};
-pub use machine::{LastStamps, Stamp};
+pub use machine::{Command, LastStamps, Machine, Stamp};
 pub use note::Note;
 pub use replica::Replica;
 pub use rules::{Overflow, Rules};
