@@ -1,44 +1,17 @@
 //! A node on a small ext4 file system of its own.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-
+use crate::rig::disk::Disk;
 use crate::support::load::{Publisher, Reader, assert_sound};
 use crate::support::{Home, Node, wait_until};
 use crate::wire::{Wire, message};
-use crate::{Undo, sh};
 
 const MESSAGE_SIZE: usize = 50_000;
-
-/// Mounts an image as the folder of the home's nodes. Nothing reaches the image for minutes unless it is synced.
-fn mount(home: &Home, image: &str) -> Undo {
-    let home = home.path().display();
-    sh(&format!("cd '{home}'; mkdir -p nodes; mount -o loop,commit=600 {image} nodes"));
-    Undo(format!("umount --lazy '{home}/nodes'"))
-}
-
-fn new_disk(home: &Home, megabytes: u32) -> Undo {
-    let format = "mkfs.ext4 -q -b 4096 -m 0 -E lazy_itable_init=0,lazy_journal_init=0";
-    sh(&format!("cd '{}'; truncate -s {megabytes}M disk; {format} disk", home.path().display()));
-    mount(home, "disk")
-}
-
-/// Takes every free block, as another program might.
-fn fill(home: &Home) {
-    let mut hog = File::options().create(true).append(true).open(home.path().join("nodes/hog")).unwrap();
-    // A sync gives back what the file system had set aside for delayed writes.
-    for _ in 0..3 {
-        let error = io::copy(&mut io::repeat(1).take(u64::MAX), &mut hog).unwrap_err();
-        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
-        hog.sync_all().unwrap();
-    }
-}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn a_full_disk_blocks_publishers_until_consumers_have_drained_it() {
     let home = Home::new();
-    let _disk = new_disk(&home, 150);
+    let _disk = Disk::new(&home, 150);
     let node = Node::start_in(&home, "leveret");
     node.client().await.declare("work").await;
     let mut publisher = Publisher::start(&node, "work", 0, MESSAGE_SIZE).await;
@@ -55,24 +28,24 @@ async fn a_full_disk_blocks_publishers_until_consumers_have_drained_it() {
 #[ignore = "needs root"]
 async fn a_disk_that_another_program_filled_can_be_restarted_on_and_drained() {
     let home = Home::new();
-    let _disk = new_disk(&home, 150);
+    let disk = Disk::new(&home, 150);
     let mut node = Node::start_in(&home, "leveret");
     let client = node.client().await;
     client.declare("work").await;
     client.publish("work", 0..500, MESSAGE_SIZE).await;
 
-    fill(&home);
+    disk.fill();
     let publisher = Publisher::start(&node, "work", 500, MESSAGE_SIZE).await;
     wait_until("the publisher to be blocked", || publisher.is_blocked());
     for end in [Node::kill, Node::terminate] {
         end(&mut node);
-        fill(&home);
+        disk.fill();
         node.up();
     }
     let stored = assert_sound(&node.client().await.drain("work").await);
     assert!(stored >= publisher.cut_off().await);
 
-    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    disk.free();
     let client = node.client().await;
     client.publish("work", 0..500, MESSAGE_SIZE).await;
     client.expect("work", 0..500).await;
@@ -82,15 +55,15 @@ async fn a_disk_that_another_program_filled_can_be_restarted_on_and_drained() {
 #[ignore = "needs root"]
 async fn publishing_resumes_when_another_program_gives_the_disk_back() {
     let home = Home::new();
-    let _disk = new_disk(&home, 150);
+    let disk = Disk::new(&home, 150);
     let node = Node::start_in(&home, "leveret");
     node.client().await.declare_quorum("work").await;
     let mut publisher = Publisher::start(&node, "work", 0, 10_000).await;
     publisher.advance(100).await;
-    fill(&home);
+    disk.fill();
     wait_until("the publisher to be blocked", || publisher.is_blocked());
 
-    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    disk.free();
     publisher.advance(1000).await;
     let end = publisher.finish().await;
     node.client().await.expect("work", 0..end).await;
@@ -100,30 +73,29 @@ async fn publishing_resumes_when_another_program_gives_the_disk_back() {
 #[ignore = "needs root"]
 fn the_result_of_a_task_that_was_acknowledged_during_an_alarm_outlives_its_worker() {
     let home = Home::new();
-    let _disk = new_disk(&home, 150);
+    let disk = Disk::new(&home, 150);
     let node = Node::start_in(&home, "leveret");
     let (mut worker, mut observer) = (Wire::open(&node), Wire::open(&node));
     observer.ready("results");
     worker.fill("tasks", b"ab");
     worker.consume("tasks", false);
     let [done, _unfinished] = [worker.delivery(), worker.delivery()];
-    fill(&home);
+    disk.fill();
     wait_until("the alarm", || node.http("GET", "/api/nodes", None).1[0]["disk_free_alarm"] == true);
 
     worker.write(&message("", "results", b"result"));
     worker.ack(done.tag);
     drop(worker);
     observer.wait_until_ready("tasks", 1);
-    fs::remove_file(home.path().join("nodes/hog")).unwrap();
+    disk.free();
     observer.wait_until_ready("results", 1);
 }
 
-/// A copy of the image has what the device was given, and nothing that was only in the page cache.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root"]
 async fn every_confirmed_message_survives_a_power_cut() {
     let home = Home::new();
-    let mut disk = new_disk(&home, 1000);
+    let disk = Disk::new(&home, 1000);
     let mut node = Node::start_in(&home, "leveret");
     let client = node.client().await;
     client.declare("classic").await;
@@ -139,9 +111,7 @@ async fn every_confirmed_message_survives_a_power_cut() {
             publisher.advance(1000).await;
         }
         node.kill();
-        sh(&format!("cd '{}'; cp --sparse=always disk copy; mv copy disk", home.path().display()));
-        drop(disk);
-        disk = mount(&home, "disk");
+        disk.lose_power();
         node.up();
         for (publisher, (queue, stored)) in publishers.into_iter().zip(&mut queues) {
             *stored = node.client().await.count(queue).await.unwrap();

@@ -18,11 +18,7 @@ impl Node {
     }
 
     pub async fn client(&self) -> Client {
-        let connection = self.connect().await;
-        let channel = connection.create_channel().await.unwrap();
-        channel.confirm_select(Default::default()).await.unwrap();
-        channel.basic_qos(PREFETCH, Default::default()).await.unwrap();
-        Client { connection, channel }
+        in_time("a channel", Client::connect(&self.uri())).await.unwrap()
     }
 }
 
@@ -31,16 +27,29 @@ pub struct Client {
     pub channel: Channel,
 }
 
+/// The arguments of a quorum queue.
+pub fn quorum() -> FieldTable {
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+    arguments
+}
+
 impl Client {
+    pub async fn connect(uri: &str) -> lapin::Result<Self> {
+        let connection = Connection::connect(uri, ConnectionProperties::default()).await?;
+        let channel = connection.create_channel().await?;
+        channel.confirm_select(Default::default()).await?;
+        channel.basic_qos(PREFETCH, Default::default()).await?;
+        Ok(Self { connection, channel })
+    }
+
     /// Declares a durable classic queue.
     pub async fn declare(&self, queue: &str) {
         self.declare_with(queue, QueueDeclareOptions::durable(), FieldTable::default()).await.unwrap();
     }
 
     pub async fn declare_quorum(&self, queue: &str) {
-        let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
-        self.declare_with(queue, QueueDeclareOptions::durable(), arguments).await.unwrap();
+        self.declare_with(queue, QueueDeclareOptions::durable(), quorum()).await.unwrap();
     }
 
     /// The number of ready messages.

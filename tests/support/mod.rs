@@ -8,6 +8,7 @@ pub mod client;
 pub mod load;
 mod node;
 mod ports;
+pub mod relay;
 
 use std::thread;
 use std::time::{Duration, Instant};

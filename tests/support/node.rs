@@ -44,8 +44,10 @@ impl Home {
         self.command(env!("CARGO_BIN_EXE_leveretctl"))
     }
 
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+    /// `LEVERET_BINARIES` names a folder with other builds of the programs.
+    fn command(&self, built: &str) -> Command {
+        let other = |folder| Path::new(&folder).join(Path::new(built).file_name().unwrap());
+        let mut command = Command::new(std::env::var_os("LEVERET_BINARIES").map_or(built.into(), other));
         let is_setting = |name: &str| name.starts_with("LEVERET_") || name.starts_with("RABBITMQ_");
         for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(&name.to_string_lossy())) {
             command.env_remove(name);
@@ -101,6 +103,13 @@ impl Node {
         Self { name: name.to_owned(), home: home.clone(), ports: Ports::reserve(), process: None }
     }
 
+    /// The same in a home of its own, as on another host. All such nodes have the same cookie.
+    pub fn apart(name: &str) -> Self {
+        let home = Home::new();
+        fs::write(home.path().join("cookie"), "the cookie of all the hosts").unwrap();
+        Self::new(&home, name)
+    }
+
     /// The command that runs this node.
     pub fn command(&self) -> Command {
         let mut command = self.home.leveret();
@@ -141,9 +150,13 @@ impl Node {
 
     pub fn wait_until_serving(&mut self) {
         wait_until("the AMQP port", || {
-            assert_eq!(self.process.as_mut().unwrap().try_wait().unwrap(), None, "{} ended", self.name);
+            self.assert_running();
             self.is_serving()
         });
+    }
+
+    pub fn assert_running(&mut self) {
+        assert_eq!(self.process.as_mut().unwrap().try_wait().unwrap(), None, "{} ended", self.name);
     }
 
     pub fn is_serving(&self) -> bool {
@@ -223,8 +236,12 @@ impl Node {
 
     /// The three commands that make this node a member of the cluster of `seed`.
     pub fn join(&self, seed: &Node) {
+        self.join_at(&seed.name);
+    }
+
+    pub fn join_at(&self, seed: &str) {
         self.ctl(&["stop_app"]).success();
-        self.ctl(&["join_cluster", &seed.name]).success();
+        self.ctl(&["join_cluster", seed]).success();
         self.ctl(&["start_app"]).success();
     }
 
