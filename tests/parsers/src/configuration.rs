@@ -47,6 +47,7 @@ fn seeds() -> Vec<Vec<u8>> {
         .filter_map(|key| VALUES.iter().map(|value| format!("{key} = {value}\n")).find(|line| check(line.as_bytes())));
     let secure = "listeners.ssl.default = 5671\nssl_options.certfile = leveret.conf\nssl_options.keyfile = \"$(KEY)\"\n\
         ssl_options.versions.1 = tlsv1.3\nssl_options.ciphers.1 = TLS_AES_128_GCM_SHA256\n";
-    let others = [secure, &secure.replace("$(KEY)", "key"), "include *.extra # more\r\n"].map(str::to_owned);
+    let ports = "listeners.tcp.a = 0.0.0.0:7000\nlisteners.tcp.b = :::7000\nmanagement.tcp.port = 7001\n";
+    let others = [secure, &secure.replace("$(KEY)", "key"), ports, "include *.extra # more\r\n"].map(str::to_owned);
     examples.chain(lines).chain(others).map(String::into_bytes).collect()
 }

@@ -38,7 +38,10 @@ fn assert_is_read_back(topology: &Topology) {
 
 fn change_seeds() -> Vec<Vec<u8>> {
     let real = furnishing("a").into_iter().chain(furnishing("b")).map(|change| encode(&change).to_vec());
-    real.chain(samples::<Change>(tags(&[]))).collect()
+    // Most changes begin with the names of things that must exist.
+    let names = [encode(&()), encode(&("/", "a")), encode(&("/", "a0")), encode(&("/", "guest")), encode(&"guest")];
+    let starts = names.iter().flat_map(|names| tags(&[]).map(move |tag| [&tag[..], names].concat()));
+    real.chain(samples::<Change>(starts)).collect()
 }
 
 fn topology_seeds() -> Vec<Vec<u8>> {
