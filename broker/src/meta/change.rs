@@ -145,7 +145,8 @@ pub enum Change {
     QueueWasDeleted {
         vhost: Name,
         name: Name,
-        messages: u64,
+        /// Not known if its node was down.
+        messages: Option<u64>,
     },
     /// Moves all the node's queues to others, the local ones too, until it starts again.
     Evacuate {

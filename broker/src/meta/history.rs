@@ -228,7 +228,7 @@ impl Topology {
                 Deed::new(Created, Kind::Queue, Some(&queue.vhost), &queue.name).with_arguments(&queue.arguments)
             }
             Change::QueueWasDeleted { vhost, name, messages } => {
-                Deed::new(Deleted, Kind::Queue, Some(vhost), name).with("messages", *messages as i64)
+                Deed::new(Deleted, Kind::Queue, Some(vhost), name).with_some("messages", messages.map(|it| it as i64))
             }
             Change::DeclareExchange { vhost, exchange } if exchange.durable && !exchange.auto_delete => {
                 Deed::new(Created, Kind::Exchange, Some(vhost), &exchange.name).with_arguments(&exchange.arguments)

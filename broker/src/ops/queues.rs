@@ -72,19 +72,22 @@ impl Session {
             Err(error) if error.code == ReplyCode::NotFound => return Ok(0),
             found => found?,
         };
-        match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
-            Ok(status) => {
-                if queue.is_lasting() {
-                    let (vhost, name) = (queue.vhost.clone(), queue.name.clone());
-                    let messages = status.ready + status.unacknowledged + status.delayed;
-                    // The queue is gone, whatever becomes of this.
-                    drop(self.submit(Change::QueueWasDeleted { vhost, name, messages }).await);
-                }
-                Ok(status.ready)
+        let status = match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
+            Ok(status) => Some(status),
+            Err(QueueError::Gone) => return Ok(0),
+            // As in RabbitMQ, this frees the name. The node drops the messages when it is back.
+            Err(QueueError::HomeDown(_)) if !if_empty && !if_unused => {
+                self.submit(Change::DeleteQueue { id: queue.id }).await.map(|_| None)?
             }
-            Err(QueueError::Gone) => Ok(0),
-            Err(error) => Err(self.queue_error(&queue, error)),
+            Err(error) => return Err(self.queue_error(&queue, error)),
+        };
+        if queue.is_lasting() {
+            let (vhost, name) = (queue.vhost.clone(), queue.name.clone());
+            let messages = status.as_ref().map(|status| status.ready + status.unacknowledged + status.delayed);
+            // The queue is gone, whatever becomes of this.
+            drop(self.submit(Change::QueueWasDeleted { vhost, name, messages }).await);
         }
+        Ok(status.map_or(0, |status| status.ready))
     }
 
     /// The number of messages dropped. Those that await an acknowledgement stay.
