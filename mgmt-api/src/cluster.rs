@@ -15,13 +15,15 @@ use serde::{Deserialize, Serialize};
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
 use crate::error::{ApiError, ApiResult};
+use crate::health::Tolerance;
+use crate::input::{Flag, Parameters};
 use crate::openapi::Routes;
 
 pub fn routes() -> Routes {
     Routes::new("Nodes")
         .get("/cluster-name", cluster_name, "The cluster's name")
         .put("/cluster-name", set_cluster_name, "Renames the cluster")
-        .get("/cluster-status", cluster_status, "The members, their alarms, and whether this node has a majority")
+        .get("/cluster-status", cluster_status, "The members, their alarms, and how many more of them may fail")
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -41,8 +43,15 @@ struct ClusterStatus {
     partitions: BTreeMap<String, Vec<String>>,
     has_majority: bool,
     drained_nodes: Vec<String>,
-    /// How many more nodes may fail with a majority left. A queue with fewer replicas may be able to take fewer.
-    failures_tolerated: usize,
+    #[serde(flatten)]
+    tolerance: Option<Tolerance>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Extent {
+    /// Leaves out how many failures can be taken, for which the other nodes are asked.
+    #[serde(default)]
+    brief: Flag,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -99,8 +108,9 @@ async fn set_cluster_name(
     caller.define(Definition::ClusterName(name)).await.map(|_| StatusCode::NO_CONTENT)
 }
 
-async fn cluster_status(caller: Caller) -> ApiResult<Json<ClusterStatus>> {
+async fn cluster_status(caller: Caller, Parameters(extent): Parameters<Extent>) -> ApiResult<Json<ClusterStatus>> {
     caller.require(Role::Monitoring)?;
+    let tolerance = if extent.brief.0 { None } else { Some(Tolerance::of(&caller).await?) };
     let broker = caller.broker()?;
     let (topology, up) = (broker.topology(), running_nodes(&broker));
     let members = members_by_name(&topology);
@@ -114,7 +124,7 @@ async fn cluster_status(caller: Caller) -> ApiResult<Json<ClusterStatus>> {
         ram_nodes: Vec::new(),
         running_nodes: among(&up),
         drained_nodes: among(&drained),
-        failures_tolerated: among(&up).len().saturating_sub(members.len() / 2 + 1),
+        tolerance,
         alarms: alarms(&broker, |_| true),
         partitions: BTreeMap::new(),
         has_majority,

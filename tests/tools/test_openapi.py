@@ -82,7 +82,7 @@ class Document(ManagementCase):
         values = {
             "vhost": vhost, "user": user, "node": self.node, "name": "jobs", "password": "p", "component": "shovel",
             "source": "amq.topic", "kind": "q", "destination": "jobs", "properties_key": "jobs", "pattern": "jo",
-            "port": str(AMQP_PORT), "protocols": "amqp", "within": "1", "unit": "days",
+            "port": str(AMQP_PORT), "protocols": "amqp", "within": "1", "unit": "days", "count": "0",
             "exchanges": {"name": "amq.topic"}, "nodes": {"name": self.node}, "connections": {"name": connection},
             "channels": {"name": f"{connection} (1)"}, "global-parameters": {"name": "cluster_name"},
         }  # fmt: skip

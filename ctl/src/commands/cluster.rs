@@ -9,7 +9,7 @@ use super::node::needing_a_stop;
 use super::report::{Alarm, sections};
 use super::waiting::wait_until;
 use super::{Context, Name};
-use crate::client::{Call, Refusal};
+use crate::client::{Call, Client, Refusal};
 use crate::failure::{Exit, Failure};
 use crate::output::as_text;
 
@@ -60,7 +60,9 @@ pub struct Status {
     pub alarms: Vec<Alarm>,
     has_majority: bool,
     drained_nodes: Vec<String>,
-    failures_tolerated: usize,
+    /// Not in the brief form.
+    #[serde(default)]
+    tolerance: String,
 }
 
 async fn join(Context { mut client, output, .. }: Context<'_>, join: Join) -> Result<(), Failure> {
@@ -108,7 +110,7 @@ async fn await_online(mut context: Context<'_>, count: usize) -> Result<(), Fail
     ))?;
     let text =
         format!("timed out while waiting. Not enough nodes joined {node}'s cluster; see `leveretctl cluster_status`");
-    let has_enough = async || Ok(context.client.get::<Status>(&["cluster-status"]).await?.running_nodes.len() >= count);
+    let has_enough = async || Ok(Status::brief(&mut context.client).await?.running_nodes.len() >= count);
     wait_until(context.output, limit, has_enough).await?.then_some(()).ok_or(Failure::new(Exit::Software, text))
 }
 
@@ -119,16 +121,15 @@ async fn set_name(Context { mut client, output, .. }: Context<'_>, name: &str) -
 }
 
 impl Status {
+    /// What the node knows without asking the others.
+    pub async fn brief(client: &mut Client) -> Result<Self, Refusal> {
+        client.fetch(Call::new(Method::GET, &["cluster-status"]).query("brief", true)).await
+    }
+
     fn into_lines(self) -> Vec<String> {
         let minority = "This node cannot reach a majority: it changes no definitions, and its view may be out of date";
-        let tolerance = match self.failures_tolerated {
-            _ if !self.has_majority => "The cluster has no majority, as far as this node can tell".to_owned(),
-            0 => "The cluster can take no further failure of a node".to_owned(),
-            1 => "The cluster can take the failure of one more node".to_owned(),
-            more => format!("The cluster can take the failure of {more} more nodes"),
-        };
         sections([
-            ("Basics", vec![format!("Cluster name: {}", self.cluster_name), tolerance]),
+            ("Basics", vec![format!("Cluster name: {}", self.cluster_name), self.tolerance]),
             ("Disk Nodes", self.disk_nodes),
             ("Running Nodes", self.running_nodes),
             ("Maintenance status", self.drained_nodes.iter().map(|node| format!("Node {node} is drained")).collect()),

@@ -1,14 +1,15 @@
-//! `rabbitmq-diagnostics`' checks of a node's app and alarms. A `check_` that fails exits with 69.
+//! `rabbitmq-diagnostics`' checks of a node's app and alarms, and one of the cluster's margin. A `check_` that fails exits with 69.
 
 use clap::Subcommand;
 use hyper::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use super::cluster::Status;
 use super::report::{Alarm, verdict};
 use crate::client::{Client, Refusal};
 use crate::failure::Failure;
+use crate::output::as_text;
 
 pub const NOT_SERVING: &str = "it does not serve. Its log says what it waits for; after stop_app, use start_app";
 
@@ -30,6 +31,11 @@ pub enum Command {
     CheckLocalAlarms,
     /// List the memory and disk alarms of all nodes
     Alarms,
+    /// Say how many more nodes may fail, and fail if the cluster or a replicated queue can take fewer than this
+    CheckFailureTolerance {
+        #[arg(default_value_t = 1)]
+        count: usize,
+    },
 }
 
 impl Command {
@@ -42,6 +48,7 @@ impl Command {
             Self::CheckAlarms => alarms(context, FailsOn::Any).await,
             Self::CheckLocalAlarms => alarms(context, FailsOn::Local).await,
             Self::Alarms => alarms(context, FailsOn::Nothing).await,
+            Self::CheckFailureTolerance { count } => check_tolerance(context, count).await,
         }
     }
 }
@@ -94,11 +101,20 @@ async fn check_vhosts(mut context: Context<'_>) -> Result<(), Failure> {
     verdict(&context, true, &format!("Node {} reported all vhosts as running", context.client.node), json!({}))
 }
 
+async fn check_tolerance(mut context: Context<'_>, count: usize) -> Result<(), Failure> {
+    context.output.banner(&format!("Asking node {} how many more nodes may fail ...", context.client.node))?;
+    let report: Value = match context.client.get(&["health", "checks", "failure-tolerance", &count.to_string()]).await {
+        Ok(report) | Err(Refusal::Unwell(report)) => report,
+        Err(other) => return Err(other.into()),
+    };
+    verdict(&context, report["status"] == "ok", &as_text(&report["tolerance"]), report.clone())
+}
+
 async fn alarms(mut context: Context<'_>, fails_on: FailsOn) -> Result<(), Failure> {
     let node = context.client.node.clone();
     let which = if fails_on == FailsOn::Nothing { "known" } else { "local" };
     context.output.banner(&format!("Asking node {node} to report any {which} resource alarms ..."))?;
-    let mut alarms = context.client.get::<Status>(&["cluster-status"]).await?.alarms;
+    let mut alarms = Status::brief(&mut context.client).await?.alarms;
     alarms.retain(|alarm| fails_on != FailsOn::Local || alarm.node == node);
     if alarms.is_empty() {
         let none = if fails_on == FailsOn::Local { "local alarms" } else { "alarms, local or clusterwide" };

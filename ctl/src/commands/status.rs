@@ -51,7 +51,7 @@ async fn status(mut context: Context<'_>, unit: &str) -> Result<(), Failure> {
     context.output.banner(&format!("Status of node {name} ..."))?;
     let (node, process): (Value, Value) =
         (client.get(&["nodes", &name]).await?, client.get(&["control", "process"]).await?);
-    let mut alarms = client.get::<cluster::Status>(&["cluster-status"]).await?.alarms;
+    let mut alarms = cluster::Status::brief(client).await?.alarms;
     alarms.retain(|alarm| alarm.node == name);
     let listeners = listeners::fetch(client).await?;
     let (summary, totals): (Value, Value) = (client.get(&["node-summary"]).await?, client.get(&["node-totals"]).await?);

@@ -3,6 +3,7 @@
 mod aliveness;
 mod node;
 mod queues;
+mod tolerance;
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -11,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::node::is_running;
+pub use self::tolerance::Tolerance;
 use crate::cluster::Alarm;
 use crate::error::Failure;
 use crate::openapi::{Operation, Output, Routes};
@@ -30,6 +32,7 @@ pub fn routes() -> Routes {
         .get(&check("below-node-connection-limit"), node::has_room, "Fails if the node can take no more connections")
         .get(&check("ready-to-serve-clients"), node::is_ready, "Fails unless the node serves and can take a connection")
         .get(&check("reached-target-cluster-size"), node::has_majority, "Fails unless a majority of the nodes run")
+        .get(&check("failure-tolerance/{count}"), tolerance::check, "Fails unless that many more nodes may fail")
         .get(&check("port-listener/{port}"), node::port_listener, "Fails unless the node listens on the port")
         .get(&check("protocol-listener/{protocols}"), node::protocol_listener, "Fails unless it listens for each")
         .get(
@@ -51,7 +54,10 @@ pub fn routes() -> Routes {
 #[derive(Serialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "lowercase")]
 pub enum Health {
-    Ok,
+    Ok {
+        #[serde(flatten)]
+        found: Option<Tolerance>,
+    },
     Failed {
         reason: String,
         #[serde(flatten)]
@@ -67,6 +73,7 @@ pub enum Evidence {
     Protocols { missing: Vec<String>, protocols: Vec<&'static str> },
     Certificates { expired: Vec<node::ExpiringCertificate> },
     Queues { queues: Vec<queues::EndangeredQueue> },
+    Tolerance(Tolerance),
     None {},
 }
 
@@ -80,14 +87,16 @@ enum Unhealthy {
 }
 
 impl Health {
+    const OK: Self = Self::Ok { found: None };
+
     fn new(is_well: bool, reason: &str, evidence: Evidence) -> Self {
-        if is_well { Self::Ok } else { Self::Failed { reason: reason.into(), evidence } }
+        if is_well { Self::OK } else { Self::Failed { reason: reason.into(), evidence } }
     }
 }
 
 impl IntoResponse for Health {
     fn into_response(self) -> Response {
-        let status = if matches!(self, Self::Ok) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        let status = if matches!(self, Self::Ok { .. }) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         (status, Json(self)).into_response()
     }
 }

@@ -27,7 +27,7 @@ pub struct ExpiringCertificate {
 }
 
 pub async fn is_serving(caller: Caller) -> ApiResult<Health> {
-    caller.broker().map(|_| Health::Ok)
+    caller.broker().map(|_| Health::OK)
 }
 
 pub async fn is_in_service(caller: Caller) -> ApiResult<Health> {
