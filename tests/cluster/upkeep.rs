@@ -2,34 +2,13 @@
 
 use std::net::TcpStream;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::load::{Publisher, Reader, assert_sound};
+use crate::observe::{members, short, unnoticed};
 use crate::support::{Home, Node, cluster, wait_until};
-
-fn short(name: &Value) -> String {
-    name.as_str().and_then(|name| name.split_once('@')).map_or(String::new(), |(short, _)| short.into())
-}
-
-fn members(node: &Node, queue: &str) -> Vec<String> {
-    let (_, queue) = node.http("GET", &format!("/api/queues/%2f/{queue}"), None);
-    queue["members"].as_array().into_iter().flatten().filter(|_| queue["state"] == "running").map(short).collect()
-}
 
 fn leaders(node: &Node) -> Vec<String> {
     node.http("GET", "/api/queues", None).1.as_array().unwrap().iter().map(|queue| short(&queue["leader"])).collect()
-}
-
-/// Runs `change` under confirmed load through `node`, whose clients must notice nothing.
-async fn unnoticed(node: &Node, queue: &str, change: impl FnOnce()) {
-    let mut reader = Reader::start(node, queue).await;
-    let mut publisher = Publisher::start(node, queue, 0, 100).await;
-    publisher.advance(200).await;
-    change();
-    publisher.advance(200).await;
-    let end = publisher.finish().await;
-    let received = reader.until(end).await;
-    assert_eq!((assert_sound(&received), received.len() as u64), (end, end));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -39,7 +18,7 @@ async fn a_drained_node_leads_and_serves_nothing_until_it_is_revived_and_rebalan
     for number in 0..6 {
         client.declare_quorum(&format!("q{number}")).await;
     }
-    unnoticed(&second, "q0", || {
+    unnoticed(&second, &["q0"], || {
         first.ctl(&["drain"]).success();
         let led_by = |node: &str| leaders(&second).iter().filter(|leader| *leader == node).count();
         assert_eq!(led_by("node1"), 0);
@@ -67,7 +46,7 @@ async fn replicas_go_where_the_operator_puts_them() {
     let client = first.client().await;
     client.declare_quorum("q").await;
     client.declare("classic").await;
-    unnoticed(&second, "q", || {
+    unnoticed(&second, &["q"], || {
         for (command, expected) in [
             (&["delete_member", "q", "node1"][..], &["node2", "node3"][..]),
             (&["shrink", "node2"], &["node3"]),

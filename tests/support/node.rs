@@ -248,7 +248,7 @@ impl Node {
     /// Waits until this node's cluster has `count` members, all of them running.
     pub fn wait_for_cluster(&self, count: usize) {
         wait_until("the cluster's members", || {
-            let (_, status) = self.http("GET", "/api/cluster-status", None);
+            let (_, status) = self.http("GET", "/api/cluster-status?brief=true", None);
             ["disk_nodes", "running_nodes"].iter().all(|list| status[list].as_array().map(Vec::len) == Some(count))
         });
     }

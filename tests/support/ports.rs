@@ -28,8 +28,11 @@ impl Ports {
     }
 }
 
+/// On every address, since a relay outlives its test.
 fn is_free(port: u16) -> bool {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind((Ipv4Addr::LOCALHOST, port).into()).is_ok()
+    [Ipv4Addr::LOCALHOST, Ipv4Addr::UNSPECIFIED].into_iter().all(|address| {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        socket.bind((address, port).into()).is_ok()
+    })
 }

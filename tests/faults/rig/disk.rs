@@ -41,6 +41,8 @@ impl Disk {
 
     pub fn free(&self) {
         fs::remove_file(self.home.path().join(HOG)).unwrap();
+        // Or a power cut would bring it back.
+        File::open(self.home.path().join("nodes")).unwrap().sync_all().unwrap();
     }
 
     /// Its node must be dead. A copy of the image has what the device was given, and nothing that was only in the page

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use crate::support::Node;
 
-/// Each with the rise that is not yet growth. The journal's ring may double under the same load.
+/// Each with the rise that is not yet growth. The journal's ring may grow from 48 MiB to about 120 on these disks.
 const GAUGES: [(&str, u64); 4] =
-    [("KiB of memory", 12 << 10), ("descriptors", 10), ("KiB of journal", 64 << 10), ("KiB of other files", 16 << 10)];
+    [("KiB of memory", 12 << 10), ("descriptors", 10), ("KiB of journal", 80 << 10), ("KiB of other files", 16 << 10)];
 
 /// One node's readings, oldest first.
 #[derive(Default)]
