@@ -5,8 +5,9 @@ use serde_json::json;
 use crate::observe::{members, unnoticed};
 use crate::support::{Node, cluster, wait_until};
 
-fn set_policy(node: &Node, queue: &str, definition: &str) {
-    node.ctl(&["set_policy", queue, &format!("^{queue}$"), definition]).success();
+/// The policy is named after its pattern.
+fn set_policy(node: &Node, pattern: &str, definition: &str) {
+    node.ctl(&["set_policy", pattern, pattern, definition]).success();
 }
 
 /// `expected` has the digits of the nodes' names.
@@ -56,7 +57,6 @@ async fn a_queue_moves_with_its_policy_and_shrinks_without_it() {
         client.declare(queue).await;
     }
     client.publish("backlog", 0..2000, 1000).await;
-    let set_policy = |definition| drop(second.ctl(&["set_policy", "ha", "", definition]).success());
     unnoticed(&second, &["busy"], || {
         for (definition, expected) in [
             (r#"{"ha-mode":"nodes","ha-params":["node3"]}"#, "3"),
@@ -65,11 +65,11 @@ async fn a_queue_moves_with_its_policy_and_shrinks_without_it() {
             (r#"{"ha-mode":"all"}"#, "1234"),
         ] {
             // Replaced before the replicas can have followed it.
-            set_policy(r#"{"ha-mode":"nodes","ha-params":["node1","node2","node4"]}"#);
-            set_policy(definition);
+            set_policy(&second, "b", r#"{"ha-mode":"nodes","ha-params":["node1","node2","node4"]}"#);
+            set_policy(&second, "b", definition);
             ["busy", "backlog"].iter().for_each(|queue| wait_for_replicas(&first, queue, expected));
         }
-        second.ctl(&["clear_policy", "ha"]).success();
+        second.ctl(&["clear_policy", "b"]).success();
         wait_until("one replica of each", || ["busy", "backlog"].map(|it| members(&first, it).len()) == [1, 1]);
     })
     .await;
