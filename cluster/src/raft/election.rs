@@ -2,7 +2,7 @@
 //!
 //! Raft's own timeout is long, and covers only a leader that has gone quiet on a link that works.
 
-use raft::StateRole;
+use raft::{StateRole, eraftpb};
 
 use super::{Group, Host, Millis};
 use crate::{NodeId, ReplicaId};
@@ -108,6 +108,14 @@ impl Group {
     pub(super) fn step_down(&mut self) {
         let term = self.term();
         self.node.raft.become_follower(term, raft::INVALID_ID);
+    }
+
+    /// Two that sound the others out at once are both told yes, and then split the vote. So the one with the shorter log
+    /// gives up, or else the later replica. The rival's log must be at least as good as ours.
+    pub(super) fn yields_to(&self, rival: ReplicaId, request: &eraftpb::Message) -> bool {
+        let is_tie = (request.log_term, request.index) == (self.node.raft.raft_log.last_term(), self.last_index());
+        let is_contest = self.node.raft.state == StateRole::PreCandidate && request.term > self.term();
+        is_contest && (!is_tie || rival < self.replica())
     }
 
     pub(super) fn hold_election(&mut self, host: &mut Host) {

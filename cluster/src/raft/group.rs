@@ -182,6 +182,9 @@ impl Group {
             // Our leader has stepped down, so its lease protects nobody.
             self.step_down();
         }
+        if kind == MessageType::MsgRequestPreVote && candidate == Some(true) && self.yields_to(from, &message) {
+            self.step_down();
+        }
         let was_leading = self.leads();
         if let Err(error) = self.node.step(message) {
             tracing::debug!(group = self.id.0, %error, "Raft dropped a message");
