@@ -137,7 +137,9 @@ impl Leader {
 
     /// Calls on every node that may have been using the queue under another leader.
     pub fn announce(&mut self, context: &mut Context) {
-        self.awaited = context.liveness.not_down().chain([context.origin.node]).collect();
+        // One that is stopping has no clients left, and would not answer while it finishes its journal.
+        let others = context.liveness.not_down().filter(|&node| !context.liveness.report_of(node).is_stopping);
+        self.awaited = others.chain([context.origin.node]).collect();
         self.awaited.iter().for_each(|&node| self.greet(node, context));
     }
 
