@@ -16,7 +16,8 @@ use crate::ids::ClientId;
 pub struct Client {
     id: ClientId,
     shared: Arc<Shared>,
-    events: mpsc::UnboundedReceiver<Event>,
+    /// Boxed, because even an empty channel has room for 32.
+    events: mpsc::UnboundedReceiver<Box<Event>>,
 }
 
 impl Client {
@@ -39,15 +40,15 @@ impl Client {
 
     /// `None` once the engine has stopped.
     pub fn poll_recv(&mut self, context: &mut Context) -> Poll<Option<Event>> {
-        self.events.poll_recv(context)
+        self.events.poll_recv(context).map(|event| event.map(|event| *event))
     }
 
     pub async fn recv(&mut self) -> Option<Event> {
-        self.events.recv().await
+        self.events.recv().await.map(|event| *event)
     }
 
     pub fn try_recv(&mut self) -> Option<Event> {
-        self.events.try_recv().ok()
+        self.events.try_recv().ok().map(|event| *event)
     }
 }
 

@@ -31,8 +31,8 @@ const MOST_PER_TURN: usize = 256;
 
 pub enum Inbound {
     Requests(ClientId, Vec<Request>),
-    Arrive(ClientId, UnboundedSender<Event>),
-    Leave(ClientId, UnboundedReceiver<Event>),
+    Arrive(ClientId, UnboundedSender<Box<Event>>),
+    Leave(ClientId, UnboundedReceiver<Box<Event>>),
     Query(Query, ReplyTo),
     Change {
         change: Box<Change>,
@@ -85,7 +85,7 @@ pub struct Driver {
     engine: Engine,
     disk: DiskThreads,
     shared: Arc<Shared>,
-    mailboxes: HashMap<ClientId, UnboundedSender<Event>>,
+    mailboxes: HashMap<ClientId, UnboundedSender<Box<Event>>>,
     /// Each with the parcels that this turn has for it.
     links: BTreeMap<NodeId, (LinkSender, Vec<Parcel>)>,
     replies: HashMap<Token, ReplyTo>,
@@ -170,7 +170,8 @@ impl Driver {
             Inbound::Arrive(client, mailbox) => return drop(self.mailboxes.insert(client, mailbox)),
             Inbound::Leave(client, mut events) => {
                 self.mailboxes.remove(&client);
-                return self.request(client, std::iter::from_fn(|| events.try_recv().ok()).filter_map(give_back));
+                let unread = std::iter::from_fn(|| events.try_recv().ok());
+                return self.request(client, unread.filter_map(|event| give_back(*event)));
             }
             Inbound::Query(query, reply) => Input::Query(self.token_for(reply), query),
             Inbound::Change { change, is_patient, reply } => {
@@ -228,7 +229,7 @@ impl Driver {
         }
         for (client, event) in out.events.drain(..) {
             match self.mailboxes.get(&client) {
-                Some(mailbox) => drop(mailbox.send(event)),
+                Some(mailbox) => drop(mailbox.send(Box::new(event))),
                 None => give_back(event).into_iter().for_each(|it| shared.send(Inbound::Requests(client, vec![it]))),
             }
         }
