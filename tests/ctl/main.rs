@@ -4,6 +4,7 @@ mod clients;
 mod health;
 mod lifecycle;
 mod output;
+mod perf;
 mod resources;
 #[path = "../support/mod.rs"]
 mod support;

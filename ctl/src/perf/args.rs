@@ -63,6 +63,10 @@ macro_rules! load_flags {
 }
 
 load_flags! {
+    /// Do this instead of sending messages
+    #[arg(long)]
+    chore: Chore,
+
     /// Where to declare, which makes that node the leader: a place in --uri, from 1, or a URI [default: 1]
     #[arg(long, value_name = "NODE")]
     declare_on: String,
@@ -91,6 +95,9 @@ load_flags! {
     /// Unacknowledged messages for each consumer; 0 for no limit [default: 1000]
     #[arg(long, value_name = "N")]
     prefetch: u16,
+    /// Keep one more message of the first queue unacknowledged throughout, and then check that it is still there
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    straggler: bool,
 
     /// How many queues [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_CLIENTS))]
@@ -123,7 +130,7 @@ load_flags! {
     /// How many messages all publishers together may be ahead of the consumers; 0 for no limit [default: 20000]
     #[arg(long, value_name = "N")]
     ahead: u32,
-    /// Stop after N messages from all publishers together
+    /// Stop after N messages from all publishers together, or N connections of a chore
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: u64,
     /// Publish all --count messages first, and measure reading them back
@@ -135,6 +142,16 @@ load_flags! {
     /// How long to measure [default: 5, or to the end with --count]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Chore {
+    /// Open --count connections, each with an exclusive queue and a consumer, and keep them for --duration
+    Hold,
+    /// Open and close such connections, one at a time; with --exchange, each binds its queue
+    Churn,
+    /// Declare the queues, one at a time
+    Declare,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -67,7 +67,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn properties(plan: &Plan) -> Vec<u8> {
+pub fn properties(plan: &Plan) -> Vec<u8> {
     let headers = FieldTable::new().with("tenant", "example").with("kind", "order.created").with("attempt", 1).to_raw();
     let mut properties = Properties::default();
     if plan.persistent {

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use leveret_protocol::{FieldTable, Frame, FrameKind, LongString, Method, PROTOCOL_HEADER};
+use leveret_protocol::{FieldTable, Frame, FrameKind, LongString, Method, PROTOCOL_HEADER, frame};
 
 use super::address::Address;
 use super::poller::Poller;
@@ -17,6 +17,8 @@ const FRAME_MAX: u32 = 128 << 10;
 const SMALLEST_FRAME_MAX: u32 = 4096;
 /// Several frames of the largest size, so that moving the last, partial one to the front costs little.
 const INBOX_LEN: usize = 4 * FRAME_MAX as usize;
+/// Until a read fills it. Clearing the whole one would be a tenth of the cost of a short connection.
+const FIRST_INBOX_LEN: usize = 4096;
 
 pub struct Connection {
     socket: TcpStream,
@@ -24,12 +26,19 @@ pub struct Connection {
     peer: String,
     timeout: Duration,
     frame_max: usize,
-    inbox: Box<[u8]>,
+    inbox: Vec<u8>,
     unparsed: Range<usize>,
     readable: bool,
     writable: bool,
     hung_up: bool,
     blocked: Option<String>,
+}
+
+/// What a frame is to the answer that is being waited for.
+enum Seen<T> {
+    Other,
+    Part,
+    Last(T),
 }
 
 impl Connection {
@@ -40,7 +49,7 @@ impl Connection {
             peer: address.to_string(),
             timeout,
             frame_max: FRAME_MAX as usize,
-            inbox: vec![0; INBOX_LEN].into(),
+            inbox: vec![0; FIRST_INBOX_LEN],
             unparsed: 0..0,
             readable: true,
             writable: true,
@@ -96,6 +105,33 @@ impl Connection {
         self.reply(read_reply).context(request.name())
     }
 
+    /// Through the default exchange, on a channel with confirms.
+    pub fn publish_confirmed(&mut self, queue: &str, properties: &[u8], body: &[u8]) -> Result<()> {
+        let (routing_key, mut content) = (queue.as_bytes(), Vec::new());
+        self.send(CHANNEL, &Method::BasicPublish { exchange: b"", routing_key, mandatory: false, immediate: false })?;
+        frame::encode_content(CHANNEL, properties, body, self.frame_max, &mut content);
+        self.socket.write_all(&content).with_context(|| self.lost())?;
+        self.reply(|method| matches!(method, Method::BasicAck { .. }).then_some(()))
+    }
+
+    /// The delivery tag and the body of a message that fits one frame, or `None` if the queue is empty.
+    pub fn get(&mut self, queue: &str, no_ack: bool) -> Result<Option<(u64, Vec<u8>)>> {
+        self.send(CHANNEL, &Method::BasicGet { queue, no_ack })?;
+        let mut tag = 0;
+        self.await_frame(|frame| {
+            Ok(match (frame.kind, Method::decode(frame.payload)) {
+                (FrameKind::Method, Ok(Method::BasicGetEmpty)) => Seen::Last(None),
+                (FrameKind::Method, Ok(Method::BasicGetOk { delivery_tag, .. })) => {
+                    tag = delivery_tag;
+                    Seen::Part
+                }
+                (FrameKind::Header, _) => Seen::Part,
+                (FrameKind::Body, _) => Seen::Last(Some((tag, frame.payload.to_vec()))),
+                _ => Seen::Other,
+            })
+        })
+    }
+
     /// Waits for the broker to answer, which shows that it has read everything.
     pub fn close(&mut self) -> Result<()> {
         self.socket.set_nonblocking(false)?;
@@ -111,21 +147,29 @@ impl Connection {
         Ok(())
     }
 
-    fn send(&mut self, channel: u16, method: &Method) -> Result<()> {
+    pub fn send(&mut self, channel: u16, method: &Method) -> Result<()> {
         let mut frame = Vec::new();
         method.encode(channel, &mut frame);
         self.socket.write_all(&frame).with_context(|| self.lost())
     }
 
     fn reply<T>(&mut self, read_reply: impl Fn(&Method) -> Option<T>) -> Result<T> {
+        self.await_frame(|frame| match frame.kind {
+            FrameKind::Method => Ok(read_reply(&Method::decode(frame.payload)?).map_or(Seen::Other, Seen::Last)),
+            _ => Ok(Seen::Other),
+        })
+    }
+
+    fn await_frame<T>(&mut self, mut inspect: impl FnMut(Frame) -> Result<Seen<T>>) -> Result<T> {
         let mut reply = None;
         loop {
             self.parse(|frame| {
-                if reply.is_some() || frame.kind != FrameKind::Method {
-                    return Ok(false);
+                match if reply.is_some() { Seen::Other } else { inspect(frame)? } {
+                    Seen::Other => return Ok(false),
+                    Seen::Part => {}
+                    Seen::Last(whole) => reply = Some(whole),
                 }
-                reply = read_reply(&Method::decode(frame.payload)?);
-                Ok(reply.is_some())
+                Ok(true)
             })?;
             match reply {
                 Some(reply) => return Ok(reply),
@@ -161,6 +205,9 @@ impl Connection {
 
     /// Reads once, and tells whether anything came.
     pub fn read(&mut self) -> Result<bool> {
+        if self.unparsed.end == self.inbox.len() {
+            self.inbox.resize(INBOX_LEN, 0);
+        }
         self.inbox.copy_within(self.unparsed.clone(), 0);
         self.unparsed = 0..self.unparsed.len();
         let room = &mut self.inbox[self.unparsed.end..];

@@ -41,16 +41,7 @@ impl<'a> Consumer<'a> {
     }
 
     pub fn subscribe(&mut self, queue: &str) {
-        let consume = Method::BasicConsume {
-            queue,
-            consumer_tag: "perf",
-            no_local: false,
-            no_ack: self.ack.is_none(),
-            exclusive: false,
-            no_wait: false,
-            arguments: FieldTable::new(),
-        };
-        consume.encode(CHANNEL, &mut self.outbox);
+        subscription(queue, self.ack.is_none()).encode(CHANNEL, &mut self.outbox);
     }
 
     pub fn is_subscribed(&self) -> bool {
@@ -115,6 +106,11 @@ impl<'a> Consumer<'a> {
         }
         Ok(())
     }
+}
+
+pub fn subscription(queue: &str, no_ack: bool) -> Method<'_> {
+    let (consumer_tag, no_local, exclusive, no_wait) = ("perf", false, false, false);
+    Method::BasicConsume { queue, consumer_tag, no_local, no_ack, exclusive, no_wait, arguments: FieldTable::new() }
 }
 
 #[derive(Debug, PartialEq)]

@@ -15,6 +15,7 @@ use super::plan::Plan;
 use super::poller::Poller;
 use super::progress::{Phase, Progress};
 use super::publisher::Publisher;
+use super::straggler::Straggler;
 use super::topology::Topology;
 
 /// How often progress is shown and judged.
@@ -51,6 +52,7 @@ pub struct Driver<'a> {
     /// A connection's token is its place in `publishers` followed by `consumers`.
     publishers: Vec<Publisher<'a>>,
     consumers: Vec<Consumer<'a>>,
+    straggler: Option<Straggler<'a>>,
     clock: Clock,
     ledger: Ledger,
     meter: Meter,
@@ -70,6 +72,7 @@ impl<'a> Driver<'a> {
         interrupted: &'a AtomicBool,
     ) -> Result<Self> {
         let (poller, ledger) = (Poller::new()?, Ledger::new(plan.shape));
+        let straggler = plan.straggler.then(|| Straggler::take_message(plan, topology.queue_of(0))).transpose()?;
         let mut publishers = (0..plan.shape.publishers)
             .map(|index| Publisher::connect(index, plan, topology, pattern))
             .collect::<Result<Vec<_>>>()?;
@@ -87,6 +90,7 @@ impl<'a> Driver<'a> {
             poller,
             publishers,
             consumers,
+            straggler,
             clock: Clock::start(),
             ledger,
             meter: Meter::new(),
@@ -141,6 +145,7 @@ impl<'a> Driver<'a> {
             return Ok(self.ledger.owed());
         }
         connections(&mut self.publishers, &mut self.consumers).try_for_each(Connection::close)?;
+        self.straggler.take().map(Straggler::finish).transpose()?;
         if self.consumers.is_empty() { self.count_missing_from_backlog() } else { Ok(0) }
     }
 

@@ -6,6 +6,7 @@ mod address;
 mod args;
 mod batch;
 mod body;
+mod chore;
 mod connection;
 mod consumer;
 mod driver;
@@ -18,6 +19,7 @@ mod progress;
 mod publisher;
 mod report;
 mod seen;
+mod straggler;
 mod topology;
 mod workloads;
 
@@ -26,10 +28,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 pub use args::Args;
 use body::Pattern;
+use chore::Chores;
 use connection::Connection;
 use driver::Driver;
 use plan::Plan;
@@ -45,31 +49,44 @@ pub fn run(args: Args) -> Result<()> {
     let plan = Plan::new(&args)?;
     let interrupted = catch_first_interrupt()?;
     let topology = Topology::new(&plan);
-    let pattern = Pattern::new(plan.size, plan.check_every_byte);
     let progress = Progress::new(args.quiet);
 
     progress.enter(Phase::Declaring);
     let declarer = Connection::open(&plan.declare_on, plan.timeout)?;
+    if let Some(chore) = plan.chore {
+        let chores = Chores { plan: &plan, topology: &topology, progress: &progress, interrupted: &interrupted };
+        let tally = chores.run(chore, declarer);
+        clean_up(&topology, progress, args.keep);
+        return print(&tally?, args.json, |tally| tally.describe(chore));
+    }
+    let pattern = Pattern::new(plan.size, plan.check_every_byte);
     let outcome = topology
         .declare(declarer)
         .and_then(|()| Driver::connect(&plan, &topology, &pattern, &progress, &interrupted))
         .map(Driver::run);
-    let cleanup = if args.keep {
-        Ok(())
-    } else {
-        progress.enter(Phase::CleaningUp);
-        topology.delete()
-    };
-    drop(progress);
-    if let Err(error) = cleanup {
-        eprintln!("warning: what was declared as {} may be left behind: {error:#}", topology.name());
-    }
+    clean_up(&topology, progress, args.keep);
 
     let report = Report::new(args.workload, topology.name(), outcome?);
-    let text = if args.json { serde_json::to_string_pretty(&report)? } else { report.to_table() };
-    writeln!(io::stdout(), "{text}")?;
+    print(&report, args.json, Report::to_table)?;
     ensure!(report.failures.is_empty(), "{}", report.failures.join("; "));
     Ok(())
+}
+
+fn clean_up(topology: &Topology, progress: Progress, keep: bool) {
+    if keep {
+        return;
+    }
+    progress.enter(Phase::CleaningUp);
+    let outcome = topology.delete();
+    drop(progress);
+    if let Err(error) = outcome {
+        eprintln!("warning: what was declared as {} may be left behind: {error:#}", topology.name());
+    }
+}
+
+fn print<T: Serialize>(result: &T, as_json: bool, as_text: impl FnOnce(&T) -> String) -> Result<()> {
+    let text = if as_json { serde_json::to_string_pretty(result)? } else { as_text(result) };
+    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 /// The first signal ends publishing, so that the checks and the clean-up still happen. The second ends the process.

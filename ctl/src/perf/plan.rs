@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use leveret_protocol::FieldTable;
 
 use super::address::{Address, DEFAULT_PORT};
-use super::args::{Args, Exchange, Load, QueueType};
+use super::args::{Args, Chore, Exchange, Load, QueueType};
 use super::workloads;
 
 pub struct Plan {
+    pub chore: Option<Chore>,
     pub declare_on: Address,
     pub publish_on: Address,
     pub consume_on: Address,
@@ -25,6 +26,7 @@ pub struct Plan {
     pub confirm_window: Option<u64>,
     pub auto_ack: bool,
     pub prefetch: u16,
+    pub straggler: bool,
     pub rate: Option<u64>,
     /// Each publisher's share.
     pub ahead: Option<u64>,
@@ -84,12 +86,17 @@ impl Plan {
         ensure!(!prefill || !timed && shape.consumers > 0, "--prefill needs --count and a consumer");
         ensure!(!prefill || warm_up.is_zero(), "--prefill measures from the first delivery, and takes no --warm-up");
         ensure!(load.duration != Some(Duration::ZERO), "--duration must be more than 0");
+        let straggler = load.straggler.unwrap_or_default();
+        ensure!(!straggler || shape.consumers > 0 && load.chore.is_none(), "--straggler needs messages and a consumer");
+        let is_bounded = load.count.is_some() && load.duration.is_some();
+        ensure!(load.chore != Some(Chore::Hold) || is_bounded, "--chore hold needs --count and --duration");
 
         let nonzero = |number: Option<u32>| number.filter(|&number| number > 0).map(u64::from);
         let consumers_keep_up = shape.consumers > 0 && !prefill;
         let ahead = nonzero(load.ahead.or(Some(20_000))).filter(|_| consumers_keep_up);
         let bindings = load.bindings.unwrap_or(1);
         Ok(Self {
+            chore: load.chore,
             declare_on: node(&args.uris, load.declare_on.as_deref()).context("--declare-on")?,
             publish_on: node(&args.uris, load.publish_on.as_deref()).context("--publish-on")?,
             consume_on: node(&args.uris, load.consume_on.as_deref()).context("--consume-on")?,
@@ -105,6 +112,7 @@ impl Plan {
             confirm_window: nonzero(load.confirm),
             auto_ack: load.auto_ack.unwrap_or_default(),
             prefetch: load.prefetch.unwrap_or(1_000),
+            straggler,
             rate: nonzero(load.rate),
             ahead: ahead.map(|ahead| (ahead / shape.publishers as u64).max(1)),
             count: load.count,
@@ -174,6 +182,8 @@ mod tests {
             ("--queues 3 --publishers 2", "each queue needs a publisher"),
             ("--keys 5", "need --exchange topic"),
             ("--prefill", "needs --count"),
+            ("backlog --straggler", "needs messages and a consumer"),
+            ("--chore hold --count 5", "needs --count and --duration"),
             ("--queue-arguments x-max-length", "expected NAME=VALUE"),
             ("--duration nan", "expected seconds"),
             ("nonesuch", "no workload \"nonesuch\""),

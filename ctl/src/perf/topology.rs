@@ -79,12 +79,16 @@ impl<'a> Topology<'a> {
         }
         for queue in &self.queues {
             connection.call(&self.declaration(queue, false))?;
-            for routing_key in &self.binding_keys(queue) {
-                let (exchange, arguments) = (self.name(), FieldTable::new());
-                connection.call(&Method::QueueBind { queue, exchange, routing_key, no_wait: false, arguments })?;
-            }
+            self.bind(queue, &mut connection)?;
         }
         connection.close()
+    }
+
+    pub fn bind(&self, queue: &str, connection: &mut Connection) -> Result<()> {
+        self.binding_keys(queue).iter().try_for_each(|routing_key| {
+            let (exchange, arguments) = (self.name(), FieldTable::new());
+            connection.call(&Method::QueueBind { queue, exchange, routing_key, no_wait: false, arguments })
+        })
     }
 
     fn declaration<'q>(&self, queue: &'q str, passive: bool) -> Method<'q> {

@@ -31,6 +31,10 @@ const WORKLOADS: &[(&str, &str)] = &[
     ),
     ("backlog", "--queue-type quorum --size 100 --persistent --confirm 5000 --count 2000000 --consumers 0"),
     ("drain", "--size 100 --persistent --confirm 5000 --count 2000000 --prefill"),
+    ("connections", "--chore hold --count 5000 --duration 5"),
+    ("churn", "--chore churn --exchange direct"),
+    ("thousand-replicated", "--chore declare --queue-type quorum --queues 1000"),
+    ("one-unacked", "--size 1024 --persistent --confirm 1000 --count 10485760 --straggler"),
 ];
 
 const FAILOVER: &str =
