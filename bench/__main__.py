@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from bench import BenchError, brokers, report, system
-from bench.measure import measure, perf_command
+from bench.load import perf_command
+from bench.measure import measure
 from bench.report import LEVERET, RABBITMQ, Result
 from bench.workloads import WORKLOADS, Workload
 
@@ -25,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", choices=["leveret", "rabbitmq"], help="run one broker, and add a table of CPU time")
     parser.add_argument("--binaries", type=Path, metavar="DIR", help="take leveret and leveretctl from here, unbuilt")
     parser.add_argument(
-        "--base-port", type=int, default=5872, metavar="P", help="use P to P+2, also +10000 and +20000 (default: 5872)"
+        "--base-port", type=int, default=5872, metavar="P", help="use P to P+6, also +10000 and +20000 (default: 5872)"
     )
     parser.add_argument(
         "--perf-flags", type=shlex.split, default=[], metavar="FLAGS", help="as in --perf-flags='--duration 30'"
@@ -36,8 +37,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no workload '{unknown[0]}': choose from {', '.join(names)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
-    if not 1 <= arguments.base_port <= 45_533:
-        parser.error("--base-port must be from 1 to 45533")
+    if not 1 <= arguments.base_port <= 45_529:
+        parser.error("--base-port must be from 1 to 45529")
     return arguments
 
 
@@ -57,6 +58,8 @@ def compare(workload: Workload, binaries: Path, arguments: argparse.Namespace) -
         LEVERET: partial(brokers.leveret, arguments.base_port, workload.nodes, binaries),
         RABBITMQ: partial(brokers.rabbitmq, arguments.base_port, workload.nodes, 3 if workload.mirrored else 4),
     }
+    if workload.leveret_only:
+        del starters[RABBITMQ]
     perf = [*perf_command(binaries), *arguments.perf_flags]
     result = Result(workload, {})
     for broker, start in starters.items():
@@ -71,6 +74,7 @@ def main() -> int:
     arguments = parse_arguments()
     # So that SIGTERM stops the brokers too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    system.raise_open_file_limit()
     by_name = {workload.name: workload for workload in WORKLOADS}
     results = []
     interrupted = False

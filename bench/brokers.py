@@ -3,17 +3,19 @@
 import base64
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import tempfile
-import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 
 from bench import BenchError, system
 
@@ -24,19 +26,92 @@ RABBITMQ_SCRIPT = Path(__file__).with_name("rabbitmq")
 DATA_ROOT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "leveret-peers"
 
 
+@dataclass
+class Node:
+    port: int
+    pid: int
+
+
+class LeveretNode(Node):
+    """One that can be stopped and started again."""
+
+    def __init__(self, binaries: Path, name: str, port: int, env: dict[str, str]) -> None:
+        self.name, self.port, self._env = name, port, env
+        self.data = Path(env["LEVERET_HOME"]) / f"{name}-data"
+        self.ctl = [str(binaries / "leveretctl"), "-n", name]
+        self._command = [str(binaries / "leveret"), "--node", name, "--port", str(port), "--data-dir", str(self.data)]
+        # Outside the node's home, so that it can be read after a failure.
+        self._log = DATA_ROOT / f"leveret-{port}.log"
+        self._log.write_text("")
+        self.start()
+
+    def start(self) -> None:
+        with self._log.open("a") as log:
+            self._process = subprocess.Popen(
+                self._command, env=self._env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self.pid = self._process.pid
+
+    def await_serving(self) -> None:
+        system.wait_until(lambda: self._process.poll() is not None or system.is_listening(self.port), self.name)
+        if self._process.poll() is not None:
+            raise self._ended()
+
+    def stop(self, how: signal.Signals) -> None:
+        self._process.send_signal(how)
+        if self._process.wait() != (0 if how == signal.SIGTERM else -how):
+            raise self._ended()
+
+    def _ended(self) -> BenchError:
+        last_lines = " / ".join(self._log.read_text(errors="replace").splitlines()[-3:])
+        return BenchError(f"{self.name} ended with status {self._process.returncode}: {last_lines} (see {self._log})")
+
+
 @dataclass(frozen=True)
 class Cluster:
     """Running nodes, in order. Queues are declared through the first, which therefore leads them."""
 
-    ports: list[int]
-    pids: list[int]
+    nodes: Sequence[Node]
     #: The command line that controls the first, and its environment.
     ctl: list[str]
     env: dict[str, str] | None = None
 
     @property
+    def pids(self) -> list[int]:
+        return [node.pid for node in self.nodes]
+
+    @property
     def uris(self) -> list[str]:
-        return [f"amqp://guest:guest@127.0.0.1:{port}" for port in self.ports]
+        return [f"amqp://guest:guest@127.0.0.1:{node.port}" for node in self.nodes]
+
+    @property
+    def leveret_nodes(self) -> list[LeveretNode]:
+        return [node for node in self.nodes if isinstance(node, LeveretNode)]
+
+    def memory_mb(self) -> list[float]:
+        return [system.anonymous_rss_mb(pid) for pid in self.pids]
+
+    def cpu_seconds(self) -> list[float]:
+        return [system.cpu_seconds(pid) or 0 for pid in self.pids]
+
+    def import_queues(self, count: int, arguments: dict[str, str]) -> None:
+        queue = {"vhost": "/", "durable": True, "auto_delete": False, "arguments": arguments}
+        self.request("POST", "definitions", {"queues": [queue | {"name": f"queue-{n}"} for n in range(count)]})
+
+    def has_leaders(self) -> bool:
+        """Whether every replicated queue has one."""
+        try:
+            self.request("GET", "health/checks/quorum-queues-without-elected-leaders/all-vhosts")
+        except BenchError as error:
+            if isinstance(error.__cause__, HTTPError) and error.__cause__.code == HTTPStatus.SERVICE_UNAVAILABLE:
+                return False
+            raise
+        return True
+
+    def expect_replicas_everywhere(self) -> None:
+        counts = {len(queue["members"]) for queue in self.api("GET", "queues")}
+        if counts != {len(self.nodes)}:
+            raise BenchError(f"the queues have {sorted(counts)} replicas on {len(self.nodes)} nodes")
 
     def mirror_queues(self) -> None:
         self.api("PUT", "policies/%2f/ha-all", {"pattern": r"^ha\.", "definition": {"ha-mode": "all"}})
@@ -46,7 +121,7 @@ class Cluster:
 
     def request(self, method: str, path: str, body: object = None) -> bytes:
         request = urllib.request.Request(
-            f"http://127.0.0.1:{self.ports[0] + HTTP_OFFSET}/api/{path}",
+            f"http://127.0.0.1:{self.nodes[0].port + HTTP_OFFSET}/api/{path}",
             method=method,
             data=None if body is None else json.dumps(body).encode(),
             headers={
@@ -77,7 +152,7 @@ def rabbitmq(first_port: int, nodes: int, major_version: int) -> Iterator[Cluste
     try:
         system.run([RABBITMQ_SCRIPT, "start", "-v", str(major_version), "-n", str(nodes), *where])
         pids = [int(pid) for pid in system.run([RABBITMQ_SCRIPT, "pids", *where]).split(",")]
-        cluster = Cluster(ports, pids, [str(RABBITMQ_SCRIPT), "ctl", *where])
+        cluster = Cluster(list(map(Node, ports, pids)), [str(RABBITMQ_SCRIPT), "ctl", *where])
         # A node that fails to find its peers starts alone.
         if (joined := len(cluster.api("GET", "nodes"))) != nodes:
             raise BenchError(f"RabbitMQ formed a cluster of {joined} nodes instead of {nodes}")
@@ -91,35 +166,22 @@ def leveret(first_port: int, nodes: int, binaries: Path) -> Iterator[Cluster]:
     ports = _free_ports(first_port, nodes)
     DATA_ROOT.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="leveret-", dir=DATA_ROOT)))
+        home = Path(tempfile.mkdtemp(prefix="leveret-", dir=DATA_ROOT))
+        stack.callback(system.wait_until, lambda: _remove(home), f"{home} to be removed")
         env = {**os.environ, "LEVERET_HOME": str(home)}
-        pids = []
+        started = []
         for number, port in enumerate(ports, start=1):
-            name = f"node{number}"
-            pids.append(stack.enter_context(_leveret_node(binaries, name, port, env)))
+            started.append(node := LeveretNode(binaries, f"node{number}", port, env))
+            # A node's own end explains more than whatever error it caused.
+            stack.callback(node.stop, signal.SIGKILL)
+            node.await_serving()
             if number > 1:
                 for command in (["stop_app"], ["join_cluster", f"node1@{socket.gethostname()}"], ["start_app"]):
-                    system.run([binaries / "leveretctl", "-n", name, *command], env)
-        yield Cluster(ports, pids, [str(binaries / "leveretctl"), "-n", "node1"], env)
+                    system.run([*node.ctl, *command], env)
+        yield Cluster(started, started[0].ctl, env)
 
 
-@contextmanager
-def _leveret_node(binaries: Path, name: str, port: int, env: dict[str, str]) -> Iterator[int]:
-    # Outside the node's home, so that it can be read after a failure.
-    log = DATA_ROOT / f"leveret-{port}.log"
-    with log.open("w") as output:
-        command = [str(binaries / "leveret"), "--node", name, "--port", str(port)]
-        node = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-    try:
-        deadline = time.monotonic() + 30
-        while not system.is_listening(port):
-            if node.poll() is not None or time.monotonic() > deadline:
-                raise BenchError(f"{name} did not start: see {log}")
-            time.sleep(0.01)
-        yield node.pid
-    finally:
-        node.kill()
-        # A node's own end explains more than whatever error it caused.
-        if node.wait() != -signal.SIGKILL:
-            last_lines = " / ".join(log.read_text(errors="replace").splitlines()[-3:])
-            raise BenchError(f"{name} ended with status {node.returncode}: {last_lines} (see {log})")
+def _remove(folder: Path) -> bool:
+    """It fails while the child of a killed node is still writing the history."""
+    shutil.rmtree(folder, ignore_errors=True)
+    return not folder.exists()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from bench import BenchError, system
 from bench.brokers import Cluster
+from bench.load import Run
 from bench.workloads import Metric
 
 QUEUES = 10_000
@@ -19,21 +20,18 @@ PAUSE = 0.05
 ROUNDS = 3
 
 
-def time_management(cluster: Cluster, perf: Sequence[str]) -> dict[Metric, float]:
-    queues = [
-        {"name": f"queue-{number}", "vhost": "/", "durable": True, "auto_delete": False, "arguments": {}}
-        for number in range(QUEUES)
-    ]
-    imported = _milliseconds(lambda: cluster.request("POST", "definitions", {"queues": queues}), runs=1)
+def time_management(cluster: Cluster, perf: Sequence[str]) -> Run:
+    imported = _milliseconds(lambda: cluster.import_queues(QUEUES, {}), runs=1)
     if (listed := len(cluster.api("GET", "queues"))) != QUEUES:
         raise BenchError(f"{listed} queues are listed, and not {QUEUES}")
-    return {
+    figures = {
         Metric.IMPORT: imported,
         Metric.PAGE: _milliseconds(lambda: cluster.request("GET", PAGE), runs=9),
         Metric.LIST: _milliseconds(lambda: cluster.request("GET", "queues"), runs=5),
         Metric.COMMAND: _milliseconds(lambda: system.run([*cluster.ctl, "list_users"], cluster.env), runs=5),
-        Metric.POLLING: _cost_of_polling(cluster, [*perf, "acked", "--duration", "3", "--uri", cluster.uris[0]]),
+        Metric.POLLING: _cost_of_polling(cluster, [*perf, "--uri", cluster.uris[0]]),
     }
+    return Run(figures)
 
 
 def _milliseconds(work: Callable[[], object], runs: int) -> float:

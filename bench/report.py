@@ -14,9 +14,19 @@ RABBITMQ = "RabbitMQ"
 _LABELS = {
     Metric.DELIVERIES: ("deliveries a second", ""),
     Metric.CONFIRMS: ("confirms a second", ""),
+    Metric.OPERATIONS: ("operations a second", ""),
     Metric.LATENCY: ("p99 latency", " µs"),
     Metric.PAUSE: ("longest pause in confirms", " ms"),
+    Metric.DELIVERY_PAUSE: ("longest pause in deliveries", " ms"),
     Metric.MEMORY: ("memory", " MB"),
+    Metric.IDLE_CPU: ("idle CPU", "%"),
+    Metric.NODE_MEMORY: ("a node's memory at rest", " MB"),
+    Metric.NODE_IDLE_CPU: ("a node's idle CPU", "%"),
+    Metric.PEAK_MEMORY: ("a node's peak memory", " MB"),
+    Metric.PEAK_DISK: ("a node's peak disk", " MB"),
+    Metric.ELECTIONS: ("until all have a new leader", " ms"),
+    Metric.RESTART: ("restart after a clean stop", " ms"),
+    Metric.RESTART_AFTER_KILL: ("restart after `kill -9`", " ms"),
     Metric.IMPORT: ("importing 10,000 queues", " ms"),
     Metric.PAGE: ("a page of 100 of them", " ms"),
     Metric.LIST: ("listing them all", " ms"),
@@ -117,7 +127,7 @@ def describe(workload: Workload, series: Series) -> str:
 
 
 def describe_cpu(series: Series) -> str:
-    if not series.runs:
+    if not any(run.cpu_seconds for run in series.runs):
         return "-"
     spent: dict[str, list[float]] = {}
     for run in series.runs:

@@ -2,7 +2,8 @@
 
 import unittest
 
-from bench.measure import Run, Series
+from bench.load import Run
+from bench.measure import Series
 from bench.report import LEVERET, RABBITMQ, Result
 from bench.workloads import Metric, Target, Workload
 

@@ -2,7 +2,7 @@
 
 import signal
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 
 
 class Metric(Enum):
@@ -10,9 +10,19 @@ class Metric(Enum):
 
     DELIVERIES = "deliveries_per_second"
     CONFIRMS = "confirms_per_second"
+    OPERATIONS = "operations_per_second"
     LATENCY = "p99_latency_us"
     PAUSE = "longest_confirm_pause_ms"
+    DELIVERY_PAUSE = "longest_delivery_pause_ms"
     MEMORY = "anonymous_rss_mb"
+    IDLE_CPU = "idle_cpu_percent"
+    NODE_MEMORY = "node_anonymous_rss_mb"
+    NODE_IDLE_CPU = "node_idle_cpu_percent"
+    PEAK_MEMORY = "node_peak_anonymous_rss_mb"
+    PEAK_DISK = "node_peak_disk_mb"
+    ELECTIONS = "elections_ms"
+    RESTART = "restart_ms"
+    RESTART_AFTER_KILL = "restart_after_kill_ms"
     IMPORT = "import_ms"
     PAGE = "page_ms"
     LIST = "whole_list_ms"
@@ -21,7 +31,19 @@ class Metric(Enum):
 
     @property
     def lower_is_better(self) -> bool:
-        return self not in (Metric.DELIVERIES, Metric.CONFIRMS)
+        return self not in (Metric.DELIVERIES, Metric.CONFIRMS, Metric.OPERATIONS)
+
+
+class Procedure(Enum):
+    """How a workload is measured, where one run of the generator is not all."""
+
+    MANAGEMENT = auto()
+    CONNECTIONS = auto()
+    DECLARATIONS = auto()
+    IDLE_QUEUES = auto()
+    DEEP_BACKLOG = auto()
+    PEAK_DISK = auto()
+    ROLLING_RESTART = auto()
 
 
 @dataclass(frozen=True)
@@ -46,14 +68,14 @@ class Workload:
     perf_arguments: tuple[str, ...] = ()
     #: How long the broker is left alone before its memory is read.
     rest_seconds: float = 0
-    #: Times the HTTP API and the command line.
-    is_management: bool = False
+    procedure: Procedure | None = None
+    leveret_only: bool = False
 
     @property
     def spoils_broker(self) -> bool:
         """Whether a second run needs a new broker."""
         reads_memory = any(target.metric is Metric.MEMORY for target in self.targets)
-        return self.fault is not None or self.is_management or reads_memory
+        return self.fault is not None or self.procedure is not None or reads_memory
 
 
 def _rate(times: float) -> tuple[Target, ...]:
@@ -67,6 +89,42 @@ _MANAGEMENT = (
     Target(Metric.COMMAND, at_most=50),
     Target(Metric.POLLING, at_most=5),
 )
+_SHORT_PAUSES = (Target(Metric.PAUSE, at_most=60), Target(Metric.DELIVERY_PAUSE, at_most=60))
+_IDLE_QUEUES = (
+    Target(Metric.NODE_IDLE_CPU, at_most=2),
+    Target(Metric.NODE_MEMORY, at_most=200),
+    Target(Metric.ELECTIONS, at_most=3000),
+)
+_DEEP_BACKLOG = (
+    Target(Metric.PEAK_MEMORY, at_most=100),
+    Target(Metric.NODE_MEMORY, at_most=100),
+    Target(Metric.RESTART, at_most=2000),
+    Target(Metric.RESTART_AFTER_KILL, at_most=2000),
+)
+_SMALL_DISK = (Target(Metric.PEAK_DISK, at_most=500),)
+_HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
+
+
+def _alone(
+    name: str,
+    targets: tuple[Target, ...],
+    nodes: int,
+    flags: str = "",
+    procedure: Procedure | None = None,
+    fault: signal.Signals | None = None,
+) -> Workload:
+    """A workload for Leveret only."""
+    arguments = tuple(flags.split())
+    return Workload(name, targets, nodes, fault=fault, perf_arguments=arguments, procedure=procedure, leveret_only=True)
+
+
+def _on_all(nodes: int) -> tuple[Workload, ...]:
+    size = f"--queue-arguments x-quorum-initial-group-size={nodes}"
+    return (
+        _alone(f"replicated-{nodes}", (Target(Metric.DELIVERIES),), nodes, f"replicated {size}"),
+        _alone(f"failover-{nodes}", _SHORT_PAUSES, nodes, f"failover {size}", fault=signal.SIGKILL),
+    )
+
 
 WORKLOADS = (
     Workload("transient", _rate(35)),
@@ -97,5 +155,23 @@ WORKLOADS = (
     Workload("idle", (Target(Metric.MEMORY, 10),), perf_arguments=("--count", "1"), rest_seconds=2),
     Workload("backlog", (Target(Metric.CONFIRMS, 35), Target(Metric.MEMORY, 20))),
     Workload("drain", _rate(60)),
-    Workload("management", _MANAGEMENT, is_management=True),
+    Workload("connections", (Target(Metric.MEMORY, 8),), procedure=Procedure.CONNECTIONS),
+    Workload("churn", (Target(Metric.OPERATIONS, 12),)),
+    Workload(
+        "thousand-replicated",
+        (Target(Metric.OPERATIONS, 10), Target(Metric.MEMORY, 5), Target(Metric.IDLE_CPU, 10)),
+        nodes=3,
+        procedure=Procedure.DECLARATIONS,
+    ),
+    Workload("management", _MANAGEMENT, perf_arguments=("acked", "--duration", "3"), procedure=Procedure.MANAGEMENT),
+    _alone("idle-queues", _IDLE_QUEUES, 3, procedure=Procedure.IDLE_QUEUES),
+    _alone("deep-backlog", _DEEP_BACKLOG, 1, "backlog --count 20000000 --queue-type classic", Procedure.DEEP_BACKLOG),
+    _alone("deep-backlog-replicated", _DEEP_BACKLOG, 3, "backlog --count 20000000", Procedure.DEEP_BACKLOG),
+    _alone("one-unacked", _SMALL_DISK, 1, procedure=Procedure.PEAK_DISK),
+    _alone("one-unacked-replicated", _SMALL_DISK, 3, "one-unacked --queue-type quorum", Procedure.PEAK_DISK),
+    _alone("rolling-restart", _SHORT_PAUSES, 3, "failover", Procedure.ROLLING_RESTART),
+    _alone("rolling-restart-many", _SHORT_PAUSES, 3, _HUNDRED_QUEUES, Procedure.ROLLING_RESTART),
+    _alone("failover-many", _SHORT_PAUSES, 3, _HUNDRED_QUEUES, fault=signal.SIGKILL),
+    *_on_all(5),
+    *_on_all(7),
 )
