@@ -1,6 +1,7 @@
 //! Leveret's connections, routing, queues and metadata.
 
 pub mod amqp;
+pub mod backup;
 pub mod engine;
 mod error;
 mod house_rules;
@@ -14,6 +15,7 @@ mod queue;
 pub mod registry;
 pub mod routing;
 pub mod runtime;
+pub mod salvage;
 pub mod transport;
 
 pub use error::Error;

@@ -20,6 +20,10 @@ impl ReplicaId {
         Self(u64::from(node.0) << 32 | u64::from(serial))
     }
 
+    pub fn serial(self) -> u32 {
+        self.0 as u32
+    }
+
     pub fn node(self) -> NodeId {
         NodeId((self.0 >> 32) as u32)
     }

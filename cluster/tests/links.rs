@@ -44,9 +44,9 @@ impl TestNode {
         let home = tempfile::tempdir().unwrap();
         let credentials = Credentials::new(&Cookie::new(cookie, "a test").unwrap());
         let dialer = Dialer { home: Home::at(home.path()), credentials: credentials.clone() };
-        let (links, events) = Links::new(hello, peer.name.clone(), dialer.clone());
+        let (links, events) = Links::new(hello, peer.clone(), dialer.clone());
         let callee = links.clone();
-        let serve = move |caller: Caller| Links::answer(Some(callee.clone()), caller.stream);
+        let serve = move |caller: Caller| Links::answer(Some(callee.clone()), caller.stream, drop);
         tokio::spawn(serve_port(listener, credentials, peer.name.clone(), serve));
         Self { peer, dialer, links, events, _home: home }
     }

@@ -1,11 +1,14 @@
 //! The management API of one node, reached through its cluster port.
 
 use std::fmt::Display;
+use std::io;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use futures_util::TryStreamExt;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{self, HeaderMap};
 use hyper::http::request;
@@ -15,6 +18,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::io::AsyncRead;
+use tokio_util::io::ReaderStream;
 
 use crate::failure::{Exit, Failure};
 
@@ -22,13 +27,15 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Well short of the time after which a node hangs up, so that no request meets a closing connection.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+type Body = UnsyncBoxBody<Bytes, io::Error>;
+
 pub struct Client {
     /// `NAME@host`, as the node calls itself.
     pub node: String,
     /// What the node was found by.
     pub address: String,
     /// `None` while a request is under way, so that an abandoned one leaves nothing to be reused.
-    idle: Option<(SendRequest<Full<Bytes>>, Instant)>,
+    idle: Option<(SendRequest<Body>, Instant)>,
     chosen_timeout: Option<Duration>,
     default_timeout: Duration,
     last_headers: HeaderMap,
@@ -38,7 +45,7 @@ pub struct Call {
     head: request::Builder,
     path: String,
     query: Vec<String>,
-    body: Bytes,
+    body: Body,
 }
 
 /// Why a request had no success. A command may put it in its own words; any other becomes a [`Failure`] as it is.
@@ -64,7 +71,7 @@ impl Call {
     pub fn new(method: Method, path: &[&str]) -> Self {
         let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
         let head = Request::builder().method(method).header(header::HOST, "localhost");
-        Self { head, path: segments.join("/"), query: Vec::new(), body: Bytes::new() }
+        Self { head, path: segments.join("/"), query: Vec::new(), body: Body::default() }
     }
 
     #[must_use]
@@ -90,12 +97,20 @@ impl Call {
 
     #[must_use]
     pub fn body(self, body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), ..self }
+        Self { body: Full::new(body.into()).map_err(io::Error::other).boxed_unsync(), ..self }
     }
 
-    fn into_request(self) -> Result<Request<Full<Bytes>>, Failure> {
+    #[must_use]
+    pub fn upload(self, from: impl AsyncRead + Send + 'static) -> Self {
+        Self {
+            body: StreamBody::new(ReaderStream::with_capacity(from, 256 << 10).map_ok(Frame::data)).boxed_unsync(),
+            ..self
+        }
+    }
+
+    fn into_request(self) -> Result<Request<Body>, Failure> {
         let uri = format!("/api/{}?{}", self.path, self.query.join("&"));
-        let request = self.head.uri(uri.trim_end_matches('?')).body(Full::new(self.body));
+        let request = self.head.uri(uri.trim_end_matches('?')).body(self.body);
         request.map_err(|error| Failure::new(Exit::Usage, format!("an argument cannot be sent to the node: {error}")))
     }
 }
@@ -166,17 +181,17 @@ impl Client {
     }
 
     /// For an answer that comes bit by bit. It has a connection of its own, which closes when the answer is dropped.
-    pub async fn stream(&self, call: Call) -> Result<Incoming, Refusal> {
+    pub async fn stream(&self, call: Call) -> Result<Response<Incoming>, Refusal> {
         let lost = |error| Refusal::Other(lost(&self.node, error));
         let (_, mut sender) = within(self.timeout(), &self.node, open(&self.address)).await.map_err(Refusal::Other)?;
         let answer = sender.send_request(call.into_request().map_err(Refusal::Other)?).await.map_err(lost)?;
         match answer.status() {
-            status if status.is_success() => Ok(answer.into_body()),
+            status if status.is_success() => Ok(answer),
             status => Err(self.refusal(status, &answer.collect().await.map_err(lost)?.to_bytes())),
         }
     }
 
-    async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<Response<Bytes>, Failure> {
+    async fn exchange(&mut self, request: Request<Body>) -> Result<Response<Bytes>, Failure> {
         let mut sender = match self.idle.take() {
             Some((sender, since)) if since.elapsed() < LONGEST_PAUSE && !sender.is_closed() => sender,
             _ => open(&self.address).await?.1,
@@ -213,7 +228,7 @@ impl Client {
     }
 }
 
-async fn open(address: &str) -> Result<(String, SendRequest<Full<Bytes>>), Failure> {
+async fn open(address: &str) -> Result<(String, SendRequest<Body>), Failure> {
     let (node, stream) =
         leveret_cluster::connect_control(address).await.map_err(|error| Failure::new(Exit::Unavailable, error))?;
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|error| lost(&node, error))?;

@@ -38,7 +38,7 @@ pub fn routes() -> Routes {
 }
 
 /// A caller who holds the cookie. A password would not do: a stopped app has no users to check it against.
-struct Operator(Node);
+pub struct Operator(pub Node);
 
 impl Input for Operator {}
 

@@ -5,6 +5,7 @@
 mod about;
 mod access;
 mod answer;
+mod backup;
 mod bindings;
 mod body;
 mod browsers;
@@ -78,6 +79,7 @@ pub enum Peer {
 fn routes() -> Routes {
     about::routes()
         .merge(access::routes())
+        .merge(backup::routes())
         .merge(bindings::routes())
         .merge(channels::routes())
         .merge(cluster::routes())

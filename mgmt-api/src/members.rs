@@ -55,7 +55,7 @@ pub fn routes() -> Router {
         route::<ReadGauges>(),
         route::<ShareWanted>(),
         route::<crate::replicas::Rebalance>(),
-        route::<crate::forgetting::Voting>(),
+        route::<crate::forgetting::Copies>(),
     ];
     questions.into_iter().fold(Router::new(), Router::merge)
 }

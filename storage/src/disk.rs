@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
+pub(crate) const EIO: i32 = 5;
+
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
@@ -36,7 +38,33 @@ pub(crate) fn numbered(disk: &dyn Disk, prefix: &str) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
-pub struct Folder(PathBuf);
+/// Like [`DiskFile::read`], with zeros for the pages that the device cannot read. Checksums then find them as damage.
+pub(crate) fn read_around_bad_sectors(file: &mut dyn DiskFile, offset: u64, length: usize) -> io::Result<Bytes> {
+    const PAGE: u64 = 4096;
+    match file.read(offset, length) {
+        Err(error) if is_bad_sector(&error) => {}
+        other => return other,
+    }
+    let (mut bytes, end) = (Vec::new(), file.size()?.min(offset + length as u64));
+    for page in (offset / PAGE * PAGE..end).step_by(PAGE as usize) {
+        let start = page.max(offset);
+        let length = (end.min(page + PAGE) - start) as usize;
+        match file.read(start, length) {
+            Err(error) if is_bad_sector(&error) => bytes.resize(bytes.len() + length, 0),
+            other => bytes.extend_from_slice(&other?),
+        }
+    }
+    Ok(bytes.into())
+}
+
+pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(EIO)
+}
+
+pub struct Folder {
+    path: PathBuf,
+    is_writable: bool,
+}
 
 impl Folder {
     /// Makes the folder if it is absent.
@@ -44,40 +72,48 @@ impl Folder {
         fs::create_dir_all(&path)?;
         let path = path.canonicalize()?;
         if let Some(parent) = path.parent() {
-            Self(parent.into()).sync_names()?;
+            Self::read_only(parent.into()).sync_names()?;
         }
-        Ok(Self(path))
+        Ok(Self { path, is_writable: true })
+    }
+
+    pub fn read_only(path: PathBuf) -> Self {
+        Self { path, is_writable: false }
+    }
+
+    fn to_change(&self, name: &str) -> io::Result<PathBuf> {
+        if self.is_writable { Ok(self.path.join(name)) } else { Err(io::ErrorKind::ReadOnlyFilesystem.into()) }
     }
 }
 
 impl Disk for Folder {
     fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenOptions::new().read(true).write(true).open(self.0.join(name))?))
+        Ok(Box::new(OpenOptions::new().read(true).write(self.is_writable).open(self.path.join(name))?))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenOptions::new().read(true).write(true).create(true).truncate(true).open(self.0.join(name))?))
+        Ok(Box::new(OpenOptions::new().read(true).write(true).create(true).truncate(true).open(self.to_change(name)?)?))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.0.join(name))
+        fs::remove_file(self.to_change(name)?)
     }
 
     fn link(&self, name: &str, second: &str) -> io::Result<()> {
-        fs::hard_link(self.0.join(name), self.0.join(second))
+        fs::hard_link(self.path.join(name), self.to_change(second)?)
     }
 
     fn sync_names(&self) -> io::Result<()> {
         // Windows cannot open a folder as a file, and logs changes of names by itself.
-        if cfg!(unix) { File::open(&self.0)?.sync_all() } else { Ok(()) }
+        if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
-        fs4::available_space(&self.0)
+        fs4::available_space(&self.path)
     }
 }
 

@@ -7,16 +7,18 @@ use std::io::{self, IoSlice};
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::block::checked;
+use crate::disk::read_around_bad_sectors;
+use crate::journal::LogId;
 use crate::{Block, Disk, DiskFile, Error, FORMAT_VERSION, disk};
 
 const PREFIX: &str = "segment-";
 const MAGIC: &[u8; 8] = b"LEVERETS";
-const FILE_HEADER: u64 = 16;
+const FILE_HEADER: u64 = 24;
 const BLOCK_HEADER: usize = 33;
 /// How a block's bytes are compressed.
 const CODEC_NONE: u8 = 0;
 
-fn file_name(number: u64) -> String {
+pub fn file_name(number: u64) -> String {
     format!("{PREFIX}{number}")
 }
 
@@ -32,10 +34,10 @@ pub fn remove(disk: &dyn Disk, number: u64) -> io::Result<()> {
 }
 
 /// Adds blocks to a segment of `size` bytes, or makes one if that is 0. Returns its new size once they are synced.
-pub fn append(disk: &dyn Disk, number: u64, size: u64, blocks: &[Block]) -> Result<u64, Error> {
+pub fn append(disk: &dyn Disk, owner: LogId, number: u64, size: u64, blocks: &[Block]) -> Result<u64, Error> {
     let name = file_name(number);
     let mut file = if size == 0 { disk.create(&name)? } else { disk.open(&name)? };
-    let mut file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat();
+    let mut file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &owner.0.to_le_bytes()].concat();
     file_header.put_u32_le(crc32fast::hash(&file_header));
     let headers: Vec<_> = blocks.iter().map(BlockHeader::encode).collect();
     let mut parts = Vec::from_iter((size == 0).then(|| IoSlice::new(&file_header)));
@@ -52,6 +54,24 @@ pub fn append(disk: &dyn Disk, number: u64, size: u64, blocks: &[Block]) -> Resu
         disk.sync_names()?;
     }
     Ok(size + length as u64)
+}
+
+/// The log for which a segment was written, and its size. `None` if its header is damaged.
+pub fn describe(disk: &dyn Disk, number: u64) -> Result<Option<(LogId, u64)>, Error> {
+    let name = file_name(number);
+    let mut file = disk.open(&name)?;
+    Ok(read_header(&mut *file, &name)?.zip(Some(file.size()?)))
+}
+
+fn read_header(file: &mut dyn DiskFile, name: &str) -> Result<Option<LogId>, Error> {
+    let bytes = read_around_bad_sectors(file, 0, FILE_HEADER as usize)?;
+    let Some(mut fields) = checked(&bytes, FILE_HEADER as usize).and_then(|it| it.strip_prefix(MAGIC)) else {
+        return Ok(None);
+    };
+    match fields.get_u32_le() {
+        FORMAT_VERSION => Ok(Some(LogId(fields.get_u64_le()))),
+        version => Err(Error::Version { file: name.into(), version }),
+    }
 }
 
 struct BlockHeader {
@@ -112,13 +132,8 @@ pub fn read(disk: &dyn Disk, wanted: Wanted) -> Result<Found, Error> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::default()),
         other => other?,
     };
-    if wanted.offset == 0
-        && let Some(fields) = checked(&file.read(0, FILE_HEADER as usize)?, FILE_HEADER as usize)
-        && let Some(mut version) = fields.strip_prefix(MAGIC)
-        && let Ok(version) = version.try_get_u32_le()
-        && version != FORMAT_VERSION
-    {
-        return Err(Error::Version { file: name, version });
+    if wanted.offset == 0 {
+        read_header(&mut *file, &name)?;
     }
     let mut reader = Reader { file, wanted, found: Found::default(), damaged_at: None };
     reader.found.next_offset = wanted.offset.max(FILE_HEADER);
@@ -145,7 +160,7 @@ impl Reader {
     fn read_chunk(&mut self) -> io::Result<()> {
         let start = self.found.next_offset;
         let length = (self.wanted.size - start).min(self.wanted.max_bytes.max(BLOCK_HEADER) as u64);
-        let chunk = self.file.read(start, length as usize)?;
+        let chunk = read_around_bad_sectors(&mut *self.file, start, length as usize)?;
         if chunk.len() < BLOCK_HEADER {
             self.damaged_at.get_or_insert(start);
             self.found.next_offset = self.wanted.size;
@@ -167,7 +182,7 @@ impl Reader {
             }
             let bytes: Bytes = match body.end <= chunk.len() {
                 true => chunk.slice(body),
-                false => self.file.read(start + body.start as u64, header.length)?,
+                false => read_around_bad_sectors(&mut *self.file, start + body.start as u64, header.length)?,
             };
             if crc32fast::hash(&bytes) == header.checksum {
                 self.found.blocks.push(Block { first: header.first, count: header.count, time: header.time, bytes });

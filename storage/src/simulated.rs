@@ -1,6 +1,6 @@
 //! A disk in memory that can fill up and lose power.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IoSlice};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -30,6 +30,8 @@ struct Content {
     synced_size: usize,
     /// What each sector that was written since the last sync held at that sync.
     before: BTreeMap<usize, Vec<u8>>,
+    /// A read that includes this byte fails.
+    bad_spot: Option<u64>,
 }
 
 impl SimulatedDisk {
@@ -88,6 +90,14 @@ impl SimulatedDisk {
         }
     }
 
+    /// Reads of the file fail at this byte from now on.
+    pub fn wear_out(&self, name: &str, offset: u64) -> io::Result<()> {
+        let mut state = self.state();
+        let index = state.index(name)?;
+        state.files[index].bad_spot = Some(offset);
+        Ok(())
+    }
+
     pub fn used_bytes(&self) -> u64 {
         self.state().used()
     }
@@ -99,7 +109,7 @@ impl SimulatedDisk {
 
 impl State {
     fn used(&self) -> u64 {
-        self.names.values().map(|&index| self.files[index].bytes.len() as u64).sum()
+        BTreeSet::from_iter(self.names.values()).into_iter().map(|&index| self.files[index].bytes.len() as u64).sum()
     }
 
     fn index(&self, name: &str) -> io::Result<usize> {
@@ -159,6 +169,9 @@ impl DiskFile for SimulatedFile {
 
     fn read(&mut self, offset: u64, length: usize) -> io::Result<Bytes> {
         let state = self.disk.powered()?;
+        if state.files[self.index].bad_spot.is_some_and(|spot| (offset..offset + length as u64).contains(&spot)) {
+            return Err(io::Error::from_raw_os_error(crate::disk::EIO));
+        }
         let rest = state.files[self.index].bytes.get(offset as usize..).unwrap_or_default();
         Ok(Bytes::copy_from_slice(&rest[..length.min(rest.len())]))
     }

@@ -5,7 +5,7 @@ use std::io::IoSlice;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use leveret_storage::journal::{Geometry, LogId, Recovered, StoredLog, recover};
+use leveret_storage::journal::{Geometry, LogId, Recovered, StoredLog, recover, salvage, set_aside};
 use leveret_storage::{Disk, Error, Folder, Parcel, SimulatedDisk};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -139,17 +139,53 @@ fn a_write_that_found_no_room_can_be_repeated() {
     assert_eq!(reached(&open(&disk, 2).unwrap().logs[&LogId(1)]), 1);
 }
 
-#[test]
-fn a_missing_file_is_reported() {
-    let folder = tempfile::tempdir().unwrap();
-    let disk = Arc::new(Folder::open(folder.path().into()).unwrap());
+fn write_three_files(disk: Arc<dyn Disk>) {
     let mut journal = recover(disk.clone(), SMALL, 1).unwrap();
     journal.ledger.rebase(LogId(1), numbered(0, 0));
-    for number in 1..=3 {
-        journal.ledger.append(LogId(1), numbered(number, 3000));
+    for number in 1..=24 {
+        journal.ledger.append(LogId(1), numbered(number, 300));
     }
     sync(&mut journal).unwrap();
-    assert_eq!(reached(&recover(disk.clone(), SMALL, 2).unwrap().logs[&LogId(1)]), 3);
-    disk.remove("journal-1").unwrap();
-    assert!(matches!(recover(disk, SMALL, 3), Err(Error::Damaged { .. })));
+    assert_eq!(reached(&recover(disk, SMALL, 2).unwrap().logs[&LogId(1)]), 24);
+}
+
+#[test]
+fn a_file_that_is_missing_or_cut_short_is_reported() {
+    for (name, size) in
+        ["journal-0", "journal-1", "journal-2"].into_iter().flat_map(|it| [0, 1, 600].map(|size| (it, size)))
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Arc::new(Folder::open(folder.path().into()).unwrap());
+        write_three_files(disk.clone());
+        disk.open(name).unwrap().truncate(size).unwrap();
+        assert!(matches!(recover(disk.clone(), SMALL, 3), Err(Error::Damaged { .. })), "{name} of {size}");
+        disk.remove(name).unwrap();
+        assert!(matches!(recover(disk, SMALL, 3), Err(Error::Damaged { .. })), "no {name}");
+    }
+}
+
+#[test]
+fn damage_costs_only_the_records_that_it_hits() {
+    let salvaged = |disk: &SimulatedDisk| {
+        assert!(matches!(open(disk, 3), Err(Error::Damaged { .. })));
+        set_aside(disk, 7).unwrap();
+        assert!(open(disk, 4).unwrap().logs.is_empty());
+        set_aside(disk, 7).unwrap();
+        let entries = salvage(disk, Some(7)).unwrap().remove(&LogId(1)).unwrap().entries;
+        let numbers: Vec<u64> = entries.iter().map(|entry| leveret_storage::decode(&entry.head).unwrap()).collect();
+        assert!(numbers.is_sorted() && entries.iter().zip(&numbers).all(|(entry, it)| *entry == numbered(*it, 300)));
+        numbers.len()
+    };
+    let damaged = |damage: &dyn Fn(&SimulatedDisk)| {
+        let disk = SimulatedDisk::new(1 << 30);
+        write_three_files(Arc::new(disk.clone()));
+        damage(&disk);
+        salvaged(&disk)
+    };
+    let overwritten = |offset, bytes: &[u8]| {
+        damaged(&|disk| disk.open("journal-1").unwrap().write(offset, &mut [IoSlice::new(bytes)]).unwrap())
+    };
+    assert!((0..3500).step_by(7).all(|offset| overwritten(offset, b"\xaa\xaa") >= 22));
+    assert!(overwritten(0, &[0; 512]) >= 22);
+    assert!(damaged(&|disk| disk.wear_out("journal-1", 100).unwrap()) >= 13);
 }

@@ -2,6 +2,7 @@
 
 use std::io::IoSlice;
 
+use leveret_storage::journal::LogId;
 use leveret_storage::segment::{self, Wanted};
 use leveret_storage::{Block, Disk, SimulatedDisk};
 
@@ -14,8 +15,8 @@ fn blocks() -> Vec<Block> {
 
 fn written() -> (SimulatedDisk, u64) {
     let (disk, blocks) = (SimulatedDisk::new(1 << 20), blocks());
-    let size = segment::append(&disk, 7, 0, &blocks[..8]).unwrap();
-    let size = segment::append(&disk, 7, size, &blocks[8..]).unwrap();
+    let size = segment::append(&disk, LogId(1), 7, 0, &blocks[..8]).unwrap();
+    let size = segment::append(&disk, LogId(1), 7, size, &blocks[8..]).unwrap();
     (disk, size)
 }
 
@@ -44,7 +45,7 @@ fn reads_from_any_id_in_chunks_of_any_size() {
 
 #[test]
 fn a_flipped_bit_costs_one_block_and_the_file_is_set_aside() {
-    for offset in 16..written().1 {
+    for offset in 24..written().1 {
         let (disk, size) = written();
         let mut file = disk.open("segment-7").unwrap();
         let flipped = [file.read(offset, 1).unwrap()[0] ^ 1];

@@ -64,7 +64,7 @@ fn nothing_is_founded_until_the_last_peer_answers_and_a_later_node_joins() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_wiped_founder_founds_nothing_and_joins_once_its_old_self_is_forgotten() {
+async fn a_wiped_founder_founds_nothing_and_takes_its_old_place() {
     let (mut nodes, config) = peers::<3>();
     nodes.iter_mut().for_each(|node| node.spawn(&mut node.command_with(&config)));
     wait_for_one_cluster(&mut nodes);
@@ -79,10 +79,7 @@ async fn a_wiped_founder_founds_nothing_and_joins_once_its_old_self_is_forgotten
     nodes[0].spawn(&mut nodes[0].command_with(&config));
     wait_until("node1 to wait", || nodes[0].log()[earlier..].contains("cannot reach node2"));
     nodes[1..].iter_mut().for_each(|node| node.up_with(&config));
-    wait_until("the advice", || nodes[0].log().contains("forget_cluster_node node1@"));
-    assert!(!nodes[0].is_serving());
 
-    nodes[1].ctl(&["forget_cluster_node", "node1"]).success();
     wait_for_one_cluster(&mut nodes);
     nodes[0].client().await.expect("orders", 0..20).await;
     assert_eq!(founders(&nodes), ["node1"]);

@@ -7,6 +7,7 @@ use std::process::Command;
 use futures_util::StreamExt;
 use rustix::process::Signal;
 
+use crate::support::client::Client;
 use crate::support::{Finished, Home, Node, in_time, wait_until};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -98,7 +99,15 @@ async fn running_out_of_descriptors_only_delays_new_connections() {
     wait_until("the warning", || node.log().contains("cannot accept"));
     drop(crowd);
 
-    node.client().await.declare("after").await;
+    // The crowd keeps its places until the node has noticed that it is gone.
+    let client = in_time("a place", async {
+        loop {
+            if let Ok(client) = Client::connect(&node.uri()).await {
+                break client;
+            }
+        }
+    });
+    client.await.declare("after").await;
     assert!(node.ctl(&["list_queues"]).success().contains("after"));
     assert_eq!(node.http("GET", "/api/queues/%2f/after", None).0, 200);
 }

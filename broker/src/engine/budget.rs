@@ -15,6 +15,8 @@ pub struct Budget {
     pub chunk: usize,
     /// Applied Raft entries that are kept for followers that are behind.
     pub retention: usize,
+    /// How much a node copies to each other node in a second, besides what is published, while it has clients.
+    pub copy_rate: u64,
     /// How often each segment is checked for damage, in milliseconds.
     pub scrub_every: u64,
     /// How long a node may be down before others take over its replicas, in milliseconds.
@@ -39,6 +41,7 @@ impl Default for Budget {
             segment: 8 << 20,
             chunk: 512 << 10,
             retention: 32 << 20,
+            copy_rate: 50_000_000,
             replace_after: 300_000,
             scrub_every: 6 * 3_600_000,
             spare_disk: 0,

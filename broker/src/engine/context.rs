@@ -10,6 +10,7 @@ use super::api::{Event, Query, QueryKind, QueueError, QueueStatus};
 use super::courier::{COURIER, Receipt};
 use super::envelope::Envelope;
 use super::liveness::{Liveness, Report};
+use super::throttle::Throttle;
 use super::{Budget, Conditions, Job, Metadata};
 use crate::ids::{ClientId, NodeId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
@@ -58,12 +59,14 @@ pub struct Output {
 
 pub struct Context {
     pub origin: Origin,
+    pub run: u32,
     pub budget: Budget,
     pub host: Host,
     pub liveness: Liveness,
     /// How many more bytes of messages the node takes in. The last batch may overdraw it.
     pub allowance: usize,
     pub can_catch_up: bool,
+    pub throttle: Throttle,
     /// How much of a segment to read at once.
     pub chunk_bytes: usize,
     /// Consumers leave because the node stops, not because they are done.
@@ -89,16 +92,18 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(origin: Origin, budget: Budget, host: Host) -> Self {
+    pub(super) fn new(origin: Origin, run: u32, budget: Budget, host: Host) -> Self {
         let mut liveness = Liveness::default();
         liveness.set(origin.node, true, host.now);
         Self {
             origin,
+            run,
             budget,
             host,
             liveness,
             allowance: 0,
             can_catch_up: false,
+            throttle: Throttle::new(&budget),
             chunk_bytes: budget.chunk,
             is_closing: false,
             better_leaders: BTreeSet::new(),
@@ -245,7 +250,10 @@ impl Context {
             self.out.jobs.push(Job::Delete(segments));
         }
         self.out.current_until = if metadata.is_current() { self.noticed_until() } else { 0 };
-        if self.liveness.take_changed() || metadata.is_current() != self.conditions.has_majority {
+        if self.liveness.take_changed()
+            || self.host.has_forgotten
+            || metadata.is_current() != self.conditions.has_majority
+        {
             let conditions = Conditions {
                 peers_up: self.host.peers.clone(),
                 has_majority: metadata.is_current(),
@@ -253,6 +261,7 @@ impl Context {
                 memory_alarms: self.liveness.nodes_with(|report| report.has_memory_alarm),
                 drained: self.liveness.nodes_with(|report| report.is_drained),
                 is_dismissed: self.liveness.is_dismissed,
+                has_forgotten: self.host.has_forgotten,
             };
             if conditions != self.conditions {
                 self.conditions = conditions.clone();

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::METADATA_LOG;
 use super::liveness::Report;
+use super::recovery::Recovery;
+use super::succession::Succession;
 use crate::ids::QueueId;
 use crate::queue::Note;
 
@@ -18,8 +20,10 @@ pub enum Envelope {
     Propose(Bytes),
     Report(Report),
     Queue(QueueId, Note),
-    /// The receiver has been removed from the cluster, which needs nothing more of it.
-    Dismissal,
+    /// The receiver has been removed from the cluster, which needs nothing more of it. With the metadata's generation.
+    Dismissal(u32),
+    Succession(Succession),
+    Recovery(Recovery),
 }
 
 impl Envelope {
@@ -38,7 +42,7 @@ impl Packed for Envelope {
         match self {
             Self::Raft(_, message) => message.blobs(visit),
             Self::Queue(_, note) => note.blobs(visit),
-            Self::Propose(_) | Self::Report(_) | Self::Dismissal => {}
+            Self::Propose(_) | Self::Report(_) | Self::Dismissal(_) | Self::Succession(_) | Self::Recovery(_) => {}
         }
     }
 }

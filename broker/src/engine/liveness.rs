@@ -62,6 +62,8 @@ pub struct Conditions {
     pub drained: BTreeSet<NodeId>,
     /// This node has been removed from its cluster, and the others no longer listen to it.
     pub is_dismissed: bool,
+    /// This node lacks records that it had told others were on its disk.
+    pub has_forgotten: bool,
 }
 
 impl Conditions {

@@ -15,10 +15,13 @@ mod liveness;
 mod metadata;
 mod queues;
 mod reconcile;
+mod recovery;
 mod room;
 mod scrub;
 mod start;
 mod stop;
+mod succession;
+mod throttle;
 
 use std::collections::VecDeque;
 
@@ -36,18 +39,23 @@ pub use self::envelope::Envelope;
 use self::fitness::Fitness;
 pub use self::liveness::Conditions;
 use self::metadata::{Metadata, Waiter};
+pub(crate) use self::metadata::{first_base, salvage_topology};
 use self::queues::Queues;
+use self::recovery::Poll;
 use self::room::Room;
 use self::scrub::Scrub;
-pub use self::start::Start;
+use self::start::Unclaimed;
+pub use self::start::{Beginning, Start};
 use self::stop::Stopping;
+use self::succession::Survey;
+use crate::backup::Backup;
 use crate::ids::{ClientId, NodeId, QueueId};
 use crate::meta::{Change, Topology};
 pub use crate::queue::{Done, Job};
 use crate::queue::{Handle, Note};
 
 /// Queues use their ids, which start at 1.
-const METADATA_LOG: LogId = LogId(0);
+pub(crate) const METADATA_LOG: LogId = LogId(0);
 
 pub enum Input {
     Request(ClientId, Request),
@@ -67,6 +75,10 @@ pub enum Input {
     /// While it is on, this node leads only what no other can.
     Drain(bool),
     Rebalance,
+    /// An operator says that all members but these are gone for good, and with them the majority.
+    Recover(Vec<NodeId>),
+    /// That member says that it has lost its data.
+    Outlive(NodeId),
     /// The node is about to close its connections.
     PrepareStop,
     Stop,
@@ -90,6 +102,9 @@ pub struct Engine {
     fitness: Fitness,
     balance: Balance,
     scrub: Scrub,
+    survey: Survey,
+    poll: Poll,
+    unclaimed: Option<Unclaimed>,
     /// About queues whose declaration has reached the sender before us.
     early: VecDeque<(NodeId, Envelope)>,
     stopping: Option<Stopping>,
@@ -104,6 +119,7 @@ impl Engine {
 
     /// Tells how much waits to be sent to a peer.
     pub fn set_link_backlog(&mut self, node: NodeId, bytes: usize) {
+        self.context.throttle.set_link_backlog(node, bytes);
         let congested = &mut self.context.host.congested;
         if bytes > self.context.budget.busy {
             congested.insert(node)
@@ -121,8 +137,11 @@ impl Engine {
         queues.into_iter().filter_map(|id| Some((id, self.queues.look_at(id)?.status(&self.context)?))).collect()
     }
 
-    pub fn votes_in(&self, queue: QueueId) -> bool {
-        self.queues.look_at(queue).is_some_and(|replica| replica.is_voter())
+    /// The durable queues of which this node has a copy, as they are now.
+    pub fn backup(&self) -> Backup {
+        let durable = self.topology().queues().filter(|queue| queue.durable);
+        let copies = durable.filter_map(|queue| Some((queue.id, self.queues.look_at(queue.id)?.copy()?)));
+        Backup::new(self.topology().clone(), copies)
     }
 
     pub fn elections_won(&self) -> u64 {
@@ -168,7 +187,8 @@ impl Engine {
             Input::Up(node) if self.metadata.is_rid_of(node, &self.context) => self.dismiss(node),
             Input::Up(node) => self.on_liveness(node, true),
             Input::Down(node) => self.on_liveness(node, false),
-            Input::Parcel(from, _) if self.has_left() || !self.context.host.reaches(from) => {}
+            Input::Parcel(from, _)
+                if self.has_left() || self.context.host.has_forgotten || !self.context.host.reaches(from) => {}
             Input::Parcel(from, parcel) => match Envelope::unpack(parcel) {
                 Ok(envelope) => self.on_envelope(from, envelope),
                 Err(error) => tracing::error!(node = from.0, %error, "cannot read a message from another node"),
@@ -181,6 +201,8 @@ impl Engine {
             Input::MemoryAlarm(is_on) => self.context.report(|report| report.has_memory_alarm = is_on),
             Input::Drain(is_on) => self.context.report(|report| report.is_drained = is_on),
             Input::Rebalance => self.begin_rebalance(),
+            Input::Recover(survivors) => self.begin_recovery(survivors),
+            Input::Outlive(node) => self.outlive(node),
             Input::PrepareStop => self.context.is_closing = true,
             Input::Stop => self.begin_stop(),
         }
@@ -239,6 +261,15 @@ impl Engine {
         }
     }
 
+    /// It may be this node.
+    fn tell_node(&mut self, node: NodeId, envelope: Envelope) {
+        if node == self.context.origin.node {
+            self.on_envelope(node, envelope)
+        } else {
+            self.context.send(node, envelope)
+        }
+    }
+
     fn on_envelope(&mut self, from: NodeId, envelope: Envelope) {
         const MOST_EARLY: usize = 4096;
         let topology = self.metadata.topology();
@@ -257,6 +288,7 @@ impl Engine {
             // The leader will send it again.
             Envelope::Raft(_, message) if message.message_bytes() > 0 && self.is_overloaded() => {}
             Envelope::Raft(LogId(queue), message) => {
+                self.give_up_dormant(QueueId(queue));
                 if let Some(replica) = self.queues.replica(QueueId(queue)) {
                     replica.step(message, &self.context);
                 }
@@ -267,7 +299,11 @@ impl Engine {
                 self.metadata.wake();
             }
             Envelope::Queue(queue, note) => self.on_note(from, queue, note),
-            Envelope::Dismissal => self.context.liveness.on_dismissal(),
+            // The sender is of a majority that was given up as lost.
+            Envelope::Dismissal(generation) if generation < self.metadata.generation() => {}
+            Envelope::Dismissal(_) => self.context.liveness.on_dismissal(),
+            Envelope::Succession(message) => self.on_succession(from, message),
+            Envelope::Recovery(message) => self.on_recovery(from, message),
         }
     }
 

@@ -119,13 +119,16 @@ impl Queues {
         }
     }
 
-    pub fn remove(&mut self, queue: QueueId, context: &mut Context) {
+    pub fn remove(&mut self, queue: QueueId, topology: &Topology, context: &mut Context) {
         self.remove_replica(queue, context);
         let Some(slot) = self.slots.remove(&queue) else { return };
         if let Some(timer) = slot.timer {
             self.timers.remove(&(timer, queue));
         }
         if let Some(mut handle) = slot.handle {
+            if topology.is_bereaved(&slot.def) {
+                handle.refuse_publishes(context);
+            }
             handle.fail(QueueError::Gone, context);
         }
     }

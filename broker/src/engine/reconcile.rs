@@ -30,9 +30,13 @@ impl Engine {
         if !news.is_changed {
             return;
         }
+        if let Err(error) = self.claim() {
+            tracing::error!(%error, "cannot use what was salvaged");
+        }
         let topology = self.metadata.topology();
         self.context.out.topology = Some(topology.clone());
         if news.is_replaced || news.touched.members {
+            self.survey.on_members_changed();
             let started = topology.members().filter(|member| member.boot > 0);
             started.for_each(|member| self.context.liveness.expect(member.id, now));
         }
@@ -48,7 +52,7 @@ impl Engine {
 
     /// From here on its link counts as down, so nothing that it says can disturb the cluster.
     pub(super) fn dismiss(&mut self, node: NodeId) {
-        self.context.out.parcels.push((node, Envelope::Dismissal.pack()));
+        self.context.out.parcels.push((node, Envelope::Dismissal(self.metadata.generation()).pack()));
     }
 
     /// The exclusive queues of a node that stays away go, as their connections have.
@@ -80,12 +84,20 @@ impl Engine {
         }
     }
 
+    /// A message from the queue's group shows that it has gone on without the salvaged copy.
+    pub(super) fn give_up_dormant(&mut self, queue: QueueId) {
+        if self.queues.look_at(queue).is_some_and(Replica::is_dormant) {
+            self.queues.remove_replica(queue, &mut self.context);
+            self.reconcile(queue);
+        }
+    }
+
     fn reconcile(&mut self, queue: QueueId) {
         let context = &mut self.context;
         let Some(def) = self.metadata.topology().queue_by_id(queue) else {
             let is_counted = self.queues.replica(queue).is_some_and(|it| !it.def.is_hidden() && it.leads());
             context.out.queues_deleted += u64::from(is_counted);
-            return self.queues.remove(queue, context);
+            return self.queues.remove(queue, self.metadata.topology(), context);
         };
         let is_new = def.placement.home == context.origin
             && def.placement.replicas.as_ref().is_none_or(|replicas| replicas.wanted == replicas.founders)
@@ -99,10 +111,14 @@ impl Engine {
             }
             return;
         };
-        let ours = replicas.wanted.iter().chain(&replicas.leaving).copied().find(|replica| replica.node() == node);
+        let ours = replicas.on(node);
         match (self.queues.replica(queue), ours) {
             (Some(present), Some(ours)) if present.id() == Some(ours) => {}
-            (Some(present), Some(ours)) if present.id().is_none() => present.replicate(ours, context),
+            (Some(present), Some(ours)) if replicas.founders.contains(&ours) => match replicas.is_refounded() {
+                true => present.refound(ours, context),
+                false => present.replicate(ours, context),
+            },
+            (Some(present), Some(_)) if present.id().is_none() => present.resign(context),
             (_, ours) => {
                 self.queues.remove_replica(queue, context);
                 if let Some(ours) = ours {

@@ -119,6 +119,7 @@ impl Engine {
             self.room.was_crowded = is_crowded;
             self.release_lost_nodes();
             self.note_absent_nodes();
+            self.seek_heirs();
             self.keep_balance();
             self.scrub();
             if is_crowded && !self.room.has_disk_alarm {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Limit, Limited, Loss, Name, NewQueue, Owner, Parameter, Permission, Policy,
-    QueueDef, Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
+    Binding, Destination, ExchangeDef, Limit, Limited, Name, NewQueue, Owner, Parameter, Permission, Policy, QueueDef,
+    Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -29,6 +29,8 @@ pub enum Change {
     /// Drops what did not outlive the node's earlier boots, and places queues anew.
     NodeStarted {
         origin: Origin,
+        /// Random, and new at each start.
+        run: u32,
         name: String,
         address: String,
     },
@@ -162,10 +164,25 @@ pub enum Change {
         node: NodeId,
         is_wanted: bool,
     },
-    /// For good. Without a `loss` the node must have been evacuated, or nothing changes.
+    /// For good. A node that is `lost` takes with it these queues, and those that are placed nowhere else. Any other
+    /// must have been evacuated, or nothing changes.
     RemoveMember {
         node: NodeId,
-        loss: Option<Loss>,
+        lost: Option<Vec<QueueId>>,
+    },
+    /// The node has lost its data, and with it what it had promised, so it goes on under a new id. Unless it `is_forced`,
+    /// that waits while one of its queues is short of another replica.
+    ReplaceMember {
+        node: NodeId,
+        address: String,
+        join_token: u64,
+        is_forced: bool,
+    },
+    /// For a group that can never have a majority again, if `version` is still the placement's.
+    RefoundQueue {
+        queue: QueueId,
+        version: u32,
+        heir: NodeId,
     },
 }
 
@@ -266,8 +283,12 @@ impl Topology {
             Change::SetAbsent { node, is_absent } => unchanged_if(self.existing_member(*node)?.is_absent == *is_absent),
             Change::SetReplicas { queues, node, is_wanted } => self.judge_set_replicas(queues, *node, *is_wanted),
             Change::Evacuate { node } => self.judge_departure(*node, self.existing_member(*node)?.is_leaving),
-            Change::RemoveMember { node, loss } => self
-                .judge_departure(*node, self.member(*node).is_none() || !(loss.is_some() || self.is_evacuated(*node))),
+            Change::RemoveMember { node, lost } => self
+                .judge_departure(*node, self.member(*node).is_none() || !(lost.is_some() || self.is_evacuated(*node))),
+            Change::ReplaceMember { node, join_token, is_forced, .. } => {
+                self.judge_replace_member(*node, *join_token, *is_forced)
+            }
+            Change::RefoundQueue { queue, version, .. } => self.judge_refound_queue(*queue, *version),
         }
     }
 
@@ -277,7 +298,9 @@ impl Topology {
             Change::AddMember { name, address, join_token } => {
                 return Ok(Applied::Member(self.add_member(name, address, join_token, touched)));
             }
-            Change::NodeStarted { origin, name, address } => self.node_started(origin, name, address, touched),
+            Change::NodeStarted { origin, run, name, address } => {
+                self.node_started(origin, run, name, address, touched)
+            }
             Change::PutVhost(update) => return Ok(self.put_vhost(update)),
             Change::PutUser(update) => return Ok(self.put_user(update)),
             Change::DeclareExchange { vhost, exchange } => self.vhost_mut(&vhost).add_exchange(Arc::new(exchange)),
@@ -318,7 +341,12 @@ impl Topology {
             Change::SetAbsent { node, is_absent } => self.set_absent(node, is_absent, touched),
             Change::SetReplicas { queues, node, is_wanted } => self.set_replicas(queues, node, is_wanted, touched),
             Change::Evacuate { node } => self.evacuate(node, touched),
-            Change::RemoveMember { node, loss } => self.remove_member(node, loss.unwrap_or_default(), touched),
+            Change::RemoveMember { node, lost: None } => self.remove_member(node, touched),
+            Change::RemoveMember { node, lost: Some(lost) } => self.forget_member(node, lost, touched),
+            Change::ReplaceMember { node, address, join_token, .. } => {
+                return Ok(Applied::Member(self.replace_member(node, address, join_token, touched)));
+            }
+            Change::RefoundQueue { queue, heir, .. } => self.refound_queue(queue, heir, touched),
         }
         Ok(Applied::Changed)
     }

@@ -21,6 +21,7 @@ enum Stored {
         cluster_name: Name,
         members: Vec<Member>,
         last_member: u32,
+        era: u32,
         users: Vec<Arc<User>>,
         vhosts: Vec<StoredVhost>,
         access_version: u64,
@@ -52,6 +53,7 @@ impl Topology {
             cluster_name: self.cluster_name.clone(),
             members: self.members().cloned().collect(),
             last_member: self.last_member,
+            era: self.era,
             users: self.users.values().cloned().collect(),
             vhosts: self.vhosts().map(StoredVhost::of).collect(),
             access_version: self.access_version,
@@ -68,6 +70,7 @@ impl Topology {
             cluster_name,
             members,
             last_member,
+            era,
             users,
             vhosts,
             access_version,
@@ -77,7 +80,7 @@ impl Topology {
             parameters,
             history,
         } = leveret_storage::decode(bytes)?;
-        let mut topology = Self { cluster_name, last_member, access_version, last_queue, ..Self::default() };
+        let mut topology = Self { cluster_name, last_member, era, access_version, last_queue, ..Self::default() };
         history.into_iter().for_each(|record| topology.history.push(record));
         topology.parameters = parameters.into_iter().map(|it| (it.key(), it)).collect();
         topology.members = members.into_iter().map(|member| (member.id, member)).collect();

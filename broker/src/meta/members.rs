@@ -18,21 +18,16 @@ pub struct Member {
     pub address: String,
     /// 0 until the node first starts as a member. It is given no replicas before that.
     pub boot: u32,
+    /// Tells that boot from one with the same number, out of an old copy of the node's folder.
+    pub run: u32,
     /// Tells a repeated request to join from another node of the same name.
     pub join_token: u64,
     /// Its queues are moving to the other nodes, so that it can be removed. Its next start ends that.
     pub is_leaving: bool,
     /// It has been down for so long that a queue with a set number of replicas prefers any other node.
     pub is_absent: bool,
-}
-
-/// What the end of a node means for its queues, as the other nodes' replicas have told.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Loss {
-    /// No other node has a whole copy of these. They are deleted, and so are all that are placed nowhere else.
-    pub queues: Vec<QueueId>,
-    /// Of each of these, only that node has one.
-    pub heirs: Vec<(QueueId, NodeId)>,
+    /// The ids that the node had before it lost its data.
+    pub predecessors: Vec<NodeId>,
 }
 
 impl Member {
@@ -54,8 +49,20 @@ impl Topology {
     pub(super) fn add_member(&mut self, name: String, address: String, token: u64, touched: &mut Touched) -> NodeId {
         self.last_member += 1;
         let id = NodeId(self.last_member);
-        self.members
-            .insert(id, Member { id, name, address, boot: 0, join_token: token, is_leaving: false, is_absent: false });
+        self.members.insert(
+            id,
+            Member {
+                id,
+                name,
+                address,
+                boot: 0,
+                run: 0,
+                join_token: token,
+                is_leaving: false,
+                is_absent: false,
+                predecessors: Vec::new(),
+            },
+        );
         touched.members = true;
         id
     }
@@ -92,20 +99,11 @@ impl Topology {
         self.queues_on(node).all(|queue| queue.owner.is_some())
     }
 
-    pub(super) fn remove_member(&mut self, id: NodeId, loss: Loss, touched: &mut Touched) {
-        let Loss { queues: mut lost, heirs } = loss;
+    pub(super) fn remove_member(&mut self, id: NodeId, touched: &mut Touched) {
         let only_there = self.queues_on(id).filter(|queue| queue.placement.nodes().count() == 1);
-        lost.extend(only_there.map(|queue| queue.id));
+        let lost: Vec<_> = only_there.map(|queue| queue.id).collect();
         lost.into_iter().for_each(|queue| self.delete_queue(queue, touched));
         self.members.remove(&id);
-        for (queue, heir) in heirs {
-            let Some(nodes) = self.queue_by_id(queue).map(|queue| queue.placement.nodes()) else { continue };
-            let gone = nodes.filter(|node| self.was_removed(*node)).collect();
-            if let Some(replicas) = &mut Arc::make_mut(&mut self.queues[&queue]).placement.replicas {
-                replicas.succession = Some((heir, gone));
-                touched.queues.push(queue);
-            }
-        }
         self.forget_dispossessed(id);
         touched.members = true;
         self.revise_queues(touched, |_| {});
@@ -119,13 +117,26 @@ impl Topology {
         unchanged_if(origin.boot <= self.existing_member(origin.node)?.boot)
     }
 
+    /// Whether the node has been further than it knows, so that its numbers and votes are not new.
+    pub fn is_rolled_back(&self, origin: Origin, run: u32) -> bool {
+        self.member(origin.node).is_some_and(|it| it.boot > origin.boot || (it.boot == origin.boot && it.run != run))
+    }
+
     pub(super) fn existing_member(&self, id: NodeId) -> Result<&Member, Error> {
         self.member(id).ok_or_else(|| Error::not_found(format!("node {} is not a member of the cluster", id.0)))
     }
 
-    pub(super) fn node_started(&mut self, origin: Origin, name: String, address: String, touched: &mut Touched) {
+    pub(super) fn node_started(
+        &mut self,
+        origin: Origin,
+        run: u32,
+        name: String,
+        address: String,
+        touched: &mut Touched,
+    ) {
         if let Some(member) = self.members.get_mut(&origin.node) {
-            *member = Member { name, address, boot: origin.boot, is_leaving: false, is_absent: false, ..*member };
+            *member =
+                Member { name, address, boot: origin.boot, run, is_leaving: false, is_absent: false, ..member.clone() };
         }
         touched.members = true;
 

@@ -12,6 +12,7 @@ mod exchanges;
 mod founding;
 mod history;
 mod limits;
+mod losses;
 mod members;
 mod parameters;
 mod password;
@@ -38,7 +39,7 @@ pub use self::founding::{Defaults, first_changes};
 use self::history::History;
 pub use self::history::{Action, Kind, Record, Signature};
 pub use self::limits::{Limit, Limited, Limits};
-pub use self::members::{Loss, Member};
+pub use self::members::Member;
 use self::parameters::Parameters;
 pub use self::parameters::{Author, Parameter};
 pub use self::password::{Hashing, PasswordHash};
@@ -70,6 +71,8 @@ pub struct Topology {
     cluster_name: Name,
     members: OrdMap<NodeId, Member>,
     last_member: u32,
+    /// Grows with each loss of a node's data, by more than any node's count of boots.
+    era: u32,
     users: OrdMap<Name, Arc<User>>,
     vhosts: OrdMap<Name, Arc<Vhost>>,
     access_version: u64,
@@ -90,6 +93,11 @@ impl Topology {
     /// In ascending order of id.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.members.values()
+    }
+
+    /// False on a node that has yet to be sent the metadata.
+    pub fn is_founded(&self) -> bool {
+        !self.members.is_empty()
     }
 
     pub fn member(&self, id: NodeId) -> Option<&Member> {

@@ -14,11 +14,14 @@ pub struct Placement {
     pub home: Origin,
     /// `None` for a local queue. Once a queue has a Raft group it keeps it.
     pub replicas: Option<Replicas>,
+    /// The cluster's era when the queue last had to begin again after a loss. Its ids and terms start above those of the
+    /// eras before, which clients may still hold.
+    pub era: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replicas {
-    /// The only ones that may found the group, home first. Never changes.
+    /// The only ones that may found the group, home first. It changes only if the group loses its majority for good.
     pub founders: Vec<ReplicaId>,
     /// Never empty. A replica's serial is the `version` that added it.
     pub wanted: Vec<ReplicaId>,
@@ -28,9 +31,6 @@ pub struct Replicas {
     pub version: u32,
     /// Set by an operator who has added or removed a replica. It beats what the queue asks for.
     pub size: Option<usize>,
-    /// The last voter that was left when those other nodes were lost. It goes on without their votes. No other replica
-    /// may: it could have an outdated list of voters, and make itself a second leader.
-    pub succession: Option<(NodeId, Vec<NodeId>)>,
 }
 
 /// What a queue's type, policy or arguments ask for.
@@ -147,7 +147,7 @@ fn positive(value: &FieldValue) -> Option<usize> {
 impl Placement {
     /// The nodes that have the queue, or are about to: the wanted ones first.
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> + Clone {
-        let replicas = self.replicas.iter().flat_map(|replicas| replicas.wanted.iter().chain(&replicas.leaving));
+        let replicas = self.replicas.iter().flat_map(Replicas::all);
         replicas.map(|replica| replica.node()).chain(self.replicas.is_none().then_some(self.home.node))
     }
 
@@ -158,7 +158,7 @@ impl Placement {
     /// For a new queue. It has no messages yet, so all that are wanted can found its group together.
     pub(super) fn first(home: Origin, wanted: &[NodeId], needs_group: bool) -> Self {
         let founds_group = wanted[0] == home.node && (needs_group || wanted.len() > 1);
-        let mut placement = Self { home, replicas: founds_group.then(|| Replicas::founded_by(wanted)) };
+        let mut placement = Self { home, replicas: founds_group.then(|| Replicas::founded_by(wanted)), era: 0 };
         placement.move_to(wanted);
         placement
     }
@@ -174,6 +174,25 @@ impl Placement {
         self.replicas.iter_mut().for_each(|replicas| replicas.size = Some(wanted.len()));
     }
 
+    /// Puts another node in the place of one that is lost.
+    pub(super) fn pass_on(&mut self, lost: NodeId, to: NodeId, era: u32) {
+        let nodes: Vec<_> = self.wanted_nodes().filter(|node| ![lost, to].contains(node)).chain([to]).collect();
+        match &mut self.replicas {
+            Some(replicas) => replicas.move_to(&nodes),
+            None => (self.home, self.era) = (Origin { node: to, boot: 0 }, era),
+        }
+    }
+
+    /// Makes a new group from what `heir` has. All get new ids, so that nothing of the old group counts in it.
+    pub(super) fn refound(&mut self, heir: NodeId, era: u32) {
+        let Some(replicas) = &mut self.replicas else { return };
+        (self.era, replicas.version) = (era, replicas.version + 1);
+        let founder = ReplicaId::new(heir, replicas.version);
+        replicas.wanted.iter_mut().for_each(|it| *it = ReplicaId::new(it.node(), founder.serial()));
+        replicas.leaving = Vec::from_iter((!replicas.wanted.contains(&founder)).then_some(founder));
+        replicas.founders = vec![founder];
+    }
+
     /// A local queue that is wanted elsewhere too founds its group alone, since only its home has the messages.
     pub(super) fn move_to(&mut self, wanted: &[NodeId]) {
         let home = [self.home.node];
@@ -184,9 +203,21 @@ impl Placement {
 }
 
 impl Replicas {
+    pub fn all(&self) -> impl Iterator<Item = ReplicaId> + Clone {
+        self.wanted.iter().chain(&self.leaving).copied()
+    }
+
+    pub fn on(&self, node: NodeId) -> Option<ReplicaId> {
+        self.all().find(|replica| replica.node() == node)
+    }
+
+    pub fn is_refounded(&self) -> bool {
+        self.founders.iter().any(|founder| founder.serial() > 0)
+    }
+
     fn founded_by(nodes: &[NodeId]) -> Self {
         let founders: Vec<_> = nodes.iter().map(|node| ReplicaId::new(*node, 0)).collect();
-        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0, size: None, succession: None }
+        Self { wanted: founders.clone(), founders, leaving: Vec::new(), version: 0, size: None }
     }
 
     fn move_to(&mut self, nodes: &[NodeId]) {
@@ -194,10 +225,8 @@ impl Replicas {
             return;
         }
         self.version += 1;
-        let present = [&self.wanted[..], &self.leaving].concat();
-        let replica_on = |node: &NodeId| present.iter().copied().find(|replica| replica.node() == *node);
-        self.wanted =
-            nodes.iter().map(|node| replica_on(node).unwrap_or(ReplicaId::new(*node, self.version))).collect();
+        let present: Vec<_> = self.all().collect();
+        self.wanted = nodes.iter().map(|&node| self.on(node).unwrap_or(ReplicaId::new(node, self.version))).collect();
         self.leaving = present.into_iter().filter(|replica| !self.wanted.contains(replica)).collect();
     }
 }

@@ -137,7 +137,7 @@ impl Topology {
     pub(super) fn declare_queue(&mut self, new: NewQueue, touched: &mut Touched) -> Arc<QueueDef> {
         let NewQueue { vhost, name, kind, durable, auto_delete, owner, arguments, home, reachable } = new;
         self.last_queue += 1;
-        let (id, placement) = (QueueId(self.last_queue), Placement { home, replicas: None });
+        let (id, placement) = (QueueId(self.last_queue), Placement { home, replicas: None, era: 0 });
         let (policy, operator_policy) = (None, None);
         let mut queue = QueueDef {
             id,

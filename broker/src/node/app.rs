@@ -9,11 +9,14 @@ use tracing::{error, info, warn};
 
 use super::furnishing::{furnish, furnish_when_possible};
 use super::identity::Identity;
+use super::last_run::LastRun;
+use super::members::{follow_members, remember_members};
 use super::ports::Reserved;
-use super::{Memory, Node, Phase, Port, Service, failure, formation};
+use super::{Memory, Node, Phase, Port, Service, failure, formation, rebuild};
 use crate::amqp::Listeners;
-use crate::ids::{NodeId, Origin};
-use crate::meta::{self, Change, Topology};
+use crate::engine::Beginning;
+use crate::ids::Origin;
+use crate::meta;
 use crate::runtime::Setup;
 use crate::{Broker, Error, amqp};
 
@@ -24,21 +27,36 @@ pub(super) struct App {
     node: Node,
     pub broker: Broker,
     links: Links,
-    followers: [JoinHandle<()>; 2],
+    followers: [JoinHandle<()>; 3],
     stop: watch::Sender<bool>,
     server: Option<JoinHandle<()>>,
 }
 
-/// What a stopped node knows of its store.
-#[derive(Clone, Copy)]
-pub(super) struct LastRun {
-    pub messages: u64,
-    pub members: usize,
+/// Why the app has not started.
+pub(super) enum Hindrance {
+    /// The journal is damaged or gone, as the text says.
+    Damage(String),
+    Other(Error),
+}
+
+impl From<Error> for Hindrance {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<Hindrance> for Error {
+    fn from(hindrance: Hindrance) -> Self {
+        match hindrance {
+            Hindrance::Damage(text) => failure(text),
+            Hindrance::Other(error) => error,
+        }
+    }
 }
 
 impl App {
     /// Returns once the engine runs. The node's phase tells when the AMQP port is open.
-    pub async fn serve(node: &Node) -> Result<Self, Error> {
+    pub async fn serve(node: &Node) -> Result<Self, Hindrance> {
         let ports = reserve(node)?;
         let mut app = Self::start(node).await?;
         app.server = Some(tokio::spawn(serve_amqp(node.clone(), app.broker.clone(), ports, app.stop.subscribe())));
@@ -53,7 +71,13 @@ impl App {
     }
 
     /// Without clients.
-    pub async fn start(node: &Node) -> Result<Self, Error> {
+    pub async fn start(node: &Node) -> Result<Self, Hindrance> {
+        if node.identity().must_rejoin {
+            return Err(Hindrance::Damage(
+                "this node has lost records, and has not been taken back by its cluster".into(),
+            ));
+        }
+        rebuild::finish_salvage(node).await?;
         let (settings, mut identity) = (&node.0.settings, node.identity());
         identity.boot += 1;
         node.save(identity.clone()).await?;
@@ -62,26 +86,42 @@ impl App {
         let origin = Origin { node: identity.node, boot };
         let address = settings.advertised_address(identity.joined_from);
         let hello = Hello { cluster, node: identity.node, boot };
-        let (links, events) = Links::new(hello, name.clone(), node.0.dialer.clone());
-        let store_dir = node.0.folder.store(cluster);
-        let found = || meta::first_changes(name, &address, settings.furnishing.defaults());
+        let (links, events) = Links::new(
+            hello,
+            Peer { id: identity.node, name: name.clone(), address: address.clone() },
+            node.0.dialer.clone(),
+        );
+        let store_dir = node.0.folder.store(identity.store);
+        let beginning = match identity.is_founder() {
+            _ if !identity.members.is_empty() => Beginning::Resume,
+            true => Beginning::Found(meta::first_changes(name, &address, settings.furnishing.defaults())),
+            false => Beginning::Join,
+        };
         let setup = Setup {
             store_dir: store_dir.clone(),
             origin,
-            first_changes: identity.is_founder().then(found),
-            announce: Change::NodeStarted { origin, name: name.clone(), address },
+            beginning,
+            name: name.clone(),
+            address,
             links: events,
             house_rules: settings.house_rules.clone(),
             disk_free_limit: settings.disk_free_limit.bytes(node.memory().total),
             replace_after: settings.replace_after,
         };
-        let cannot_open = |error| failure(format!("cannot open the store {}: {error}", store_dir.display()));
-        let broker = Broker::start(setup).await.map_err(cannot_open)?;
+        let broker = Broker::start(setup).await.map_err(|error| {
+            let text = format!("cannot open the store {}: {error}", store_dir.display());
+            if matches!(error, leveret_storage::Error::Damaged { .. }) {
+                Hindrance::Damage(text)
+            } else {
+                failure(text).into()
+            }
+        })?;
 
         // Only now, so that no peer counts on a node that is still reading its files.
         node.0.status.send_modify(|status| status.links = Some(links.clone()));
         let followers = [
             tokio::spawn(follow_members(broker.clone(), links.clone(), identity.seeds)),
+            tokio::spawn(remember_members(node.clone(), broker.clone())),
             tokio::spawn(follow_memory(broker.clone(), node.0.usage.alarm_changes())),
         ];
         Ok(Self { node: node.clone(), broker, links, followers, stop: watch::Sender::new(false), server: None })
@@ -115,7 +155,7 @@ async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: 
     let prepare = async { Ok(until_able_to_serve(&broker).await && furnish(&node, &broker).await?) };
     let prepared = tokio::select! {
         prepared = prepare => prepared,
-        () = until_dismissed(&node, &broker) => return,
+        () = until_unfit(&node, &broker) => return,
         _ = stop.wait_for(|stop| *stop) => return,
     };
     let (is_furnished, listeners) = match prepared.and_then(|done| Ok((done, open(&node, &broker, ports)?))) {
@@ -130,7 +170,7 @@ async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: 
         }
     };
     let meanwhile = async {
-        tokio::join!(chores, until_dismissed(&node, &broker));
+        tokio::join!(chores, until_unfit(&node, &broker));
         std::future::pending().await
     };
     tokio::select! {
@@ -185,11 +225,15 @@ fn open(node: &Node, broker: &Broker, ports: Vec<Reserved>) -> Result<Listeners,
     sockets.map(|sockets| Listeners { sockets, gate: node.0.gates.amqp.clone() })
 }
 
-/// Has the app stopped if the cluster removes this node.
-async fn until_dismissed(node: &Node, broker: &Broker) {
-    if broker.conditions().wait_for(|conditions| conditions.is_dismissed).await.is_ok() {
-        error!("{}", node.dismissal());
-        node.abandon(broker.origin(), Phase::Dismissed);
+/// Has the app stopped if the cluster removes this node, or shows that its store has lost records.
+async fn until_unfit(node: &Node, broker: &Broker) {
+    match broker.conditions().wait_for(|it| it.is_dismissed || it.has_forgotten).await.map(|it| it.is_dismissed) {
+        Ok(true) => {
+            error!("{}", node.dismissal());
+            node.abandon(broker.origin(), Phase::Dismissed);
+        }
+        Ok(false) => node.rebuild_after(broker.origin()),
+        Err(_) => {}
     }
 }
 
@@ -222,37 +266,4 @@ async fn until_able_to_serve(broker: &Broker) -> bool {
 fn is_one_of_several(broker: &Broker) -> bool {
     let topology = broker.topology();
     topology.members().count() > 1 && topology.members().any(|member| member.id == broker.origin().node)
-}
-
-/// Keeps the links told where the members are.
-async fn follow_members(broker: Broker, links: Links, seeds: Vec<Peer>) {
-    let (mut changes, mut told) = (broker.topology_changes(), Vec::<Peer>::new());
-    loop {
-        let peers = peers(&broker.topology(), &seeds);
-        if peers != told {
-            let is_gone = |id: &NodeId| peers.iter().all(|peer| peer.id != *id);
-            told.iter().map(|peer| peer.id).filter(is_gone).for_each(|id| links.forget(id));
-            links.set_peers(&peers);
-            told = peers;
-        }
-        if changes.changed().await.is_err() {
-            return;
-        }
-    }
-}
-
-/// Each member's own address, then those from the join, which may work where a host name does not resolve.
-pub(super) fn peers(topology: &Topology, seeds: &[Peer]) -> Vec<Peer> {
-    let listed = topology.members().map(|member| Peer {
-        id: member.id,
-        name: member.name.clone(),
-        address: member.address.clone(),
-    });
-    let mut peers: Vec<_> = listed.collect();
-    for seed in seeds {
-        if !peers.contains(seed) && !topology.was_removed(seed.id) {
-            peers.push(seed.clone());
-        }
-    }
-    peers
 }

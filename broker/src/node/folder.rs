@@ -1,4 +1,4 @@
-//! A node's data folder: a lock, the identity, and a store named after the cluster. Every function here blocks.
+//! A node's data folder: a lock, the identity, and a store. Every function here blocks.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use leveret_cluster::link::ClusterId;
 use tracing::warn;
 
 use super::identity::{Identity, Unreadable};
 use super::{Settings, failure};
 use crate::Error;
 
+const LOCK: &str = "lock";
 const STORE_PREFIX: &str = "store-";
 /// A process that was killed a moment ago holds its lock until it is quite gone.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -31,9 +31,9 @@ impl DataFolder {
             Err(Unreadable::Io(error)) if error.kind() == io::ErrorKind::NotFound => folder.first_identity(settings)?,
             Err(error) => return Err(failure(format!("cannot use {}: {error}", folder.identity_path().display()))),
         };
-        // Starting afresh under the old ids would break promises that this node made to its cluster.
-        let store = folder.store(identity.cluster);
-        if identity.boot > 0 && !store.is_dir() {
+        // A member is rebuilt from the others, but a single node would just seem to have nothing.
+        let store = folder.store(identity.store);
+        if identity.boot > 0 && !store.is_dir() && identity.other_members().is_empty() {
             let (store, path) = (store.display(), folder.path.display());
             return Err(failure(format!("{store} is missing; restore it, or remove {path} to start as a new node")));
         }
@@ -43,16 +43,39 @@ impl DataFolder {
             identity.name = name;
         }
         folder.remove_left_store(&identity);
+        fs::remove_dir_all(folder.draft_store()).ok();
         Ok((folder, identity))
     }
 
-    pub fn store(&self, cluster: ClusterId) -> PathBuf {
-        self.path.join(format!("{STORE_PREFIX}{cluster}"))
+    /// That of a node that has run and is not running. Nothing in it is changed.
+    pub fn of_stopped(path: PathBuf) -> Result<(Self, Identity), Error> {
+        let shown = path.display().to_string();
+        let file = File::open(path.join(LOCK))
+            .map_err(|error| failure(format!("{shown} is no node's data folder: {error}")))?;
+        file.try_lock().map_err(|_| failure(format!("a node is running in {shown}; stop it first")))?;
+        let folder = Self { path, _lock: file };
+        let unreadable = |error| failure(format!("cannot use {}: {error}", folder.identity_path().display()));
+        let (identity, _) = Identity::read(&folder.identity_path()).map_err(unreadable)?;
+        Ok((folder, identity))
+    }
+
+    /// Where a backup is unpacked.
+    pub fn draft_store(&self) -> PathBuf {
+        self.path.join("restoring")
+    }
+
+    pub fn adopt_draft(&self, store: u64) -> Result<(), Error> {
+        let moved = fs::rename(self.draft_store(), self.store(store)).and_then(|()| sync_dir(&self.path));
+        moved.map_err(|error| unwritable(&self.path, &error))
+    }
+
+    pub fn store(&self, store: u64) -> PathBuf {
+        self.path.join(format!("{STORE_PREFIX}{store:016x}"))
     }
 
     /// Makes the store that `identity` names first, and removes the one that it left last.
     pub fn save(&self, identity: &Identity) -> Result<(), Error> {
-        let store = self.store(identity.cluster);
+        let store = self.store(identity.store);
         let steps = || {
             if !store.is_dir() {
                 create_dir(&store)?;
@@ -81,7 +104,7 @@ impl DataFolder {
     }
 
     fn remove_left_store(&self, identity: &Identity) {
-        if let Some(store) = identity.left.map(|cluster| self.store(cluster)).filter(|store| store.exists())
+        if let Some(store) = identity.left.map(|(_, store)| self.store(store)).filter(|store| store.exists())
             && let Err(error) = fs::remove_dir_all(&store)
         {
             warn!("cannot remove {}, which is no longer used: {error}", store.display());
@@ -98,7 +121,7 @@ fn lock(folder: &Path) -> Result<File, Error> {
         if !folder.is_dir() {
             create_dir(folder)?;
         }
-        File::options().create(true).append(true).open(folder.join("lock"))
+        File::options().create(true).append(true).open(folder.join(LOCK))
     };
     let file = open().map_err(|error| unwritable(folder, &error))?;
     let since = Instant::now();

@@ -6,7 +6,7 @@
 //! A choice names a random id that does not outlive a wipe, so an old one counts for nothing.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use leveret_cluster::home::NodeName;
@@ -16,15 +16,11 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
+use super::retries::Retries;
 use super::{Node, Phase, join};
 use crate::Broker;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LAST_PAUSE: Duration = Duration::from_millis(500);
 const ANSWER_TIME: Duration = Duration::from_secs(5);
-/// Nodes that start together miss each other for a moment, which is not worth a line in the log.
-const REPORT_AFTER: Duration = Duration::from_secs(1);
-const REPEAT_A_REPORT_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peers {
@@ -108,19 +104,14 @@ fn decide(me: &Standing, answers: Vec<Answer>, least: usize) -> Step {
 /// Runs until the node has a cluster and its app has been started, or until it is aborted under the lifecycle's lock.
 pub(super) async fn form(node: Node, peers: Peers) {
     info!("this node is new, and serves once it has formed or joined a cluster with its peers");
-    let (since, mut pause, mut reported) = (Instant::now(), FIRST_PAUSE, Vec::<(String, Instant)>::new());
+    let mut retries = Retries::new("waiting to form a cluster");
     loop {
         let step = decide(&standing(&node), survey(&node, &peers.directory).await, peers.least);
         let choice = if let Step::Wait { choice, .. } = step { choice } else { None };
         node.0.status.send_modify(|status| status.choice = choice);
         let Err(reason) = take(&node, step).await else { return };
-        reported.retain(|(_, at)| at.elapsed() < REPEAT_A_REPORT_AFTER);
-        if since.elapsed() > REPORT_AFTER && reported.iter().all(|(said, _)| *said != reason) {
-            warn!("waiting to form a cluster: {reason}");
-            reported.push((reason, Instant::now()));
-        }
-        sleep(pause).await;
-        pause = (pause * 2).min(LAST_PAUSE);
+        retries.report(reason);
+        sleep(retries.pause()).await;
     }
 }
 

@@ -32,8 +32,24 @@ pub(super) struct Identity {
     pub seeds: Vec<Peer>,
     /// This node's own address, if it reached its seed by a bare IP address.
     pub joined_from: Option<IpAddr>,
-    /// The cluster that this node left. Its store is the only one that may be removed.
-    pub left: Option<ClusterId>,
+    /// As the metadata last listed them: whom to turn to if it is lost. Empty until it has been stored.
+    pub members: Vec<Peer>,
+    /// Names its folder.
+    pub store: u64,
+    /// The cluster that this node left, and its store, which is the only one that may be removed.
+    pub left: Option<(ClusterId, u64)>,
+    /// It has lost records, and may already have been given a new id.
+    pub must_rejoin: bool,
+    pub salvage: Option<Pending>,
+}
+
+/// A salvage that must be finished before the store is used.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pending {
+    /// What the old journal is set aside under.
+    pub tag: u32,
+    /// The node is to be a cluster of one, and not a member under its new id.
+    pub is_alone: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,8 +65,35 @@ pub(super) enum Unreadable {
 impl Identity {
     /// The founder of a new cluster.
     pub fn new(name: String) -> Self {
-        let (cluster, join_token) = (ClusterId(rand::random()), rand::random());
-        Self { name, cluster, node: NodeId::FOUNDER, boot: 0, join_token, seeds: vec![], joined_from: None, left: None }
+        let (cluster, join_token, store) = (ClusterId(rand::random()), rand::random(), rand::random());
+        let (seeds, joined_from, members, left, must_rejoin, salvage) = Default::default();
+        Self {
+            name,
+            cluster,
+            node: NodeId::FOUNDER,
+            boot: 0,
+            join_token,
+            seeds,
+            joined_from,
+            members,
+            store,
+            left,
+            must_rejoin,
+            salvage,
+        }
+    }
+
+    /// The same, in place of this one.
+    pub fn renewed(&self) -> Self {
+        // Only a cluster with other members goes on calling.
+        let cluster =
+            self.left.filter(|_| self.other_members().is_empty()).map_or(self.cluster, |(earlier, _)| earlier);
+        Self { left: Some((cluster, self.store)), ..Self::new(self.name.clone()) }
+    }
+
+    pub fn other_members(&self) -> Vec<Peer> {
+        let known = if self.members.is_empty() { &self.seeds } else { &self.members };
+        known.iter().filter(|peer| peer.id != self.node).cloned().collect()
     }
 
     pub fn is_founder(&self) -> bool {
@@ -78,16 +121,22 @@ impl Identity {
 
     /// Mends a spoiled or older copy, so that the next write has a good one to fall back on.
     pub fn load(path: &Path) -> Result<Self, Unreadable> {
-        let bytes = fs::read(path)?;
-        let (first, second) = bytes.split_at_checked(COPY_SIZE).ok_or(Unreadable::Damaged)?;
-        let (identity, good, other) = match Self::decode(first) {
-            Err(Unreadable::Damaged) => (Self::decode(second)?, second, 0),
-            decoded => (decoded?, first, 1),
-        };
-        if first != second {
-            write_copy(path, other, good)?;
+        let (identity, differing) = Self::read(path)?;
+        if let Some(index) = differing {
+            write_copy(path, index, &identity.encode()?)?;
         }
         Ok(identity)
+    }
+
+    /// With the index of a copy that says something else.
+    pub fn read(path: &Path) -> Result<(Self, Option<usize>), Unreadable> {
+        let bytes = fs::read(path)?;
+        let (first, second) = bytes.split_at_checked(COPY_SIZE).ok_or(Unreadable::Damaged)?;
+        let (identity, other) = match Self::decode(first) {
+            Err(Unreadable::Damaged) => (Self::decode(second)?, 0),
+            decoded => (decoded?, 1),
+        };
+        Ok((identity, (first != second).then_some(other)))
     }
 
     fn encode(&self) -> io::Result<Vec<u8>> {

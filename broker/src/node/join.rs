@@ -1,4 +1,4 @@
-//! Both sides of `join_cluster`.
+//! The joiner's side of `join_cluster`.
 //!
 //! The seed says which cluster it is in, the joiner applies, and the seed answers with an id and the members. Until
 //! the joiner has saved its new identity nothing on its disk has changed, and applying again gives the same id.
@@ -11,36 +11,44 @@ use leveret_cluster::home::NodeName;
 use leveret_cluster::link::{Call, ClusterId, Peer, Purpose, Stream, read_note, write_note};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
-use tracing::{debug, info, warn};
+use tracing::{info, warn};
 
-use super::app::{self, App, LastRun};
-use super::identity::Identity;
+use super::identity::{Identity, Pending};
+use super::last_run::LastRun;
 use super::{Lifecycle, Node, failure, refusal};
-use crate::engine::api::QueueStatus;
+
 use crate::ids::NodeId;
-use crate::meta::{Applied, Change};
+
 use crate::{Broker, Error};
 
-const JOIN_TIME: Duration = Duration::from_secs(30);
+pub(super) const JOIN_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
-struct Seed {
-    cluster: ClusterId,
-    node: NodeId,
-    has_majority: bool,
+pub(super) struct Seed {
+    pub cluster: ClusterId,
+    pub node: NodeId,
+    pub has_majority: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Application {
-    name: String,
-    address: String,
-    join_token: u64,
+pub(super) struct Application {
+    pub name: String,
+    pub address: String,
+    pub join_token: u64,
+    /// The id of a member that has lost its store.
+    pub former: Option<NodeId>,
+    pub is_forced: bool,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Welcome {
-    node: NodeId,
-    members: Vec<Peer>,
+pub(super) enum Verdict {
+    Welcome {
+        node: NodeId,
+        members: Vec<Peer>,
+    },
+    Refused(String),
+    /// The former id has been removed from the cluster.
+    Dismissed,
 }
 
 /// The first half of the conversation, which changes nothing on either side.
@@ -48,26 +56,71 @@ struct Meeting {
     call: Call,
     seed: Seed,
     own_ip: IpAddr,
+    seed_ip: IpAddr,
+}
+
+impl Meeting {
+    /// For a cluster that does without host names.
+    fn own_ip(&self, seed: &NodeName) -> Option<IpAddr> {
+        let by_ip = seed.host().is_some_and(|host| host.parse::<IpAddr>().is_ok());
+        Some(self.own_ip).filter(|ip| by_ip && !ip.is_loopback())
+    }
+}
+
+struct Joined {
+    cluster: ClusterId,
+    node: NodeId,
+    join_token: u64,
+    seeds: Vec<Peer>,
+    joined_from: Option<IpAddr>,
+}
+
+impl Joined {
+    fn into_identity(self, rest: Identity) -> Identity {
+        let Self { cluster, node, join_token, seeds, joined_from } = self;
+        Identity { cluster, node, join_token, seeds, joined_from, members: Vec::new(), ..rest }
+    }
 }
 
 /// The app must be stopped.
 pub(super) async fn join(node: &Node, lifecycle: &mut Lifecycle, seed: &NodeName, force: bool) -> Result<(), Error> {
-    let last_run = match lifecycle.last_run {
-        Some(known) => known,
-        None if node.identity().boot == 0 => LastRun { messages: 0, members: 0 },
-        None => App::inspect(node).await?,
-    };
+    if node.identity().must_rejoin {
+        return node.save(rejoin(node, seed, force).await?.ok_or_else(|| refusal(node.dismissal()))?).await;
+    }
+    let last_run = LastRun::of_stopped(node, lifecycle).await?;
     let Some(meeting) = in_time(seed, meet(node, seed, last_run, force)).await? else { return Ok(()) };
-    node.save(in_time(seed, apply(node, seed, meeting)).await?).await?;
+    let me = node.identity();
+    let application = Application { former: None, is_forced: force, ..application(node, &me, meeting.own_ip(seed)) };
+    let joined = in_time(seed, apply(seed, meeting, application)).await?.ok_or_else(|| refusal(node.dismissal()))?;
+    node.save(Identity { boot: me.boot, ..joined.into_identity(me.renewed()) }).await?;
+    lifecycle.last_run = None;
     info!("joined the cluster of {seed}");
     Ok(())
 }
 
+/// Asks for a new id in place of the one under which this node has lost its store. `None` if that has been removed.
+pub(super) async fn rejoin(node: &Node, seed: &NodeName, is_forced: bool) -> Result<Option<Identity>, Error> {
+    let (me, meeting) = (node.identity(), in_time(seed, call(node, seed)).await?);
+    if meeting.seed.cluster != me.cluster {
+        return Err(refusal(format!("{seed} is in another cluster")));
+    }
+    // Not drawn, so that it is the same after a restart.
+    let join_token = me.join_token.wrapping_add(1);
+    let application =
+        Application { join_token, former: Some(me.node), is_forced, ..application(node, &me, me.joined_from) };
+    let joined = in_time(seed, apply(seed, meeting, application)).await?;
+    let salvage = Some(Pending { tag: me.boot, is_alone: false });
+    Ok(joined.map(|it| Identity { joined_from: me.joined_from, must_rejoin: false, salvage, ..it.into_identity(me) }))
+}
+
+fn application(node: &Node, me: &Identity, joined_from: Option<IpAddr>) -> Application {
+    let address = node.0.settings.advertised_address(joined_from);
+    Application { name: me.name.clone(), address, join_token: me.join_token, former: None, is_forced: false }
+}
+
 /// For a node that serves: false if it is in the seed's cluster already, and an error if a join would be refused.
 pub(super) async fn is_worth_trying(node: &Node, broker: &Broker, seed: &NodeName, force: bool) -> Result<bool, Error> {
-    let held = |queue: &QueueStatus| queue.ready + queue.unacknowledged + queue.delayed + queue.dead_letters_pending;
-    let messages = broker.census().await.iter().map(|(_, queue)| held(queue)).sum();
-    let so_far = LastRun { messages, members: broker.topology().members().count() };
+    let so_far = LastRun::of_running(broker).await;
     match in_time(seed, meet(node, seed, so_far, force)).await? {
         Some(meeting) if !meeting.seed.has_majority => {
             Err(refusal(format!("{seed} is stopped, or cannot reach a majority of its cluster")))
@@ -85,20 +138,22 @@ fn lost(seed: &NodeName, error: &io::Error) -> Error {
     failure(format!("lost {seed} while joining ({error}); try again"))
 }
 
+async fn call(node: &Node, name: &NodeName) -> Result<Meeting, Error> {
+    let mut call = node.0.dialer.call(name, Purpose::Join).await.map_err(refusal)?;
+    let seed = read_note(&mut call.stream).await.map_err(|error| lost(name, &error))?;
+    let (own_ip, seed_ip) = ends(&call.stream).map_err(|error| lost(name, &error))?;
+    Ok(Meeting { call, seed, own_ip, seed_ip })
+}
+
 /// `None` if the node is in the seed's cluster already.
 async fn meet(node: &Node, name: &NodeName, last_run: LastRun, force: bool) -> Result<Option<Meeting>, Error> {
     let me = node.identity();
-    let mut call = node.0.dialer.call(name, Purpose::Join).await.map_err(|error| {
-        warn!("cannot join: {error}");
-        refusal(error)
-    })?;
-    let seed: Seed = read_note(&mut call.stream).await.map_err(|error| lost(name, &error))?;
+    let meeting = call(node, name).await.inspect_err(|error| warn!("cannot join: {}", error.text))?;
+    let Meeting { call, seed, own_ip, seed_ip } = &meeting;
     if seed.cluster == me.cluster {
         return if seed.node == me.node { Err(refusal(format!("{} cannot join itself", me.name))) } else { Ok(None) };
     }
-    check_free_to_leave(&me, last_run, force)?;
-
-    let (own_ip, seed_ip) = ends(&call.stream).map_err(|error| lost(name, &error))?;
+    last_run.check_dispensable(&me, "joining", force)?;
     let bound = node.0.settings.cluster_address.ip();
     if bound.is_loopback() && !seed_ip.is_loopback() && seed_ip != own_ip {
         return Err(refusal(format!(
@@ -106,79 +161,25 @@ async fn meet(node: &Node, name: &NodeName, last_run: LastRun, force: bool) -> R
             me.name, call.name
         )));
     }
-    Ok(Some(Meeting { call, seed, own_ip }))
+    Ok(Some(meeting))
 }
 
-/// The node's identity in the seed's cluster.
-async fn apply(node: &Node, seed: &NodeName, meeting: Meeting) -> Result<Identity, Error> {
-    let Meeting { call, seed: Seed { cluster, node: seed_id, .. }, own_ip } = meeting;
-    let Call { name: seed_name, address: seed_address, mut stream } = call;
-    let (me, broken) = (node.identity(), |error| lost(seed, &error));
-    let by_ip = seed.host().is_some_and(|host| host.parse::<IpAddr>().is_ok());
-    let joined_from = Some(own_ip).filter(|ip| by_ip && !ip.is_loopback());
-    let address = node.0.settings.advertised_address(joined_from);
-
-    let application = Application { name: me.name.clone(), address, join_token: me.join_token };
+/// `None` if the node is dismissed.
+async fn apply(seed: &NodeName, meeting: Meeting, application: Application) -> Result<Option<Joined>, Error> {
+    let (joined_from, broken) = (meeting.own_ip(seed), |error| lost(seed, &error));
+    let Meeting { call: Call { name, address, mut stream }, seed: Seed { cluster, node: id, .. }, .. } = meeting;
     write_note(&mut stream, &application).await.map_err(broken)?;
-    let answer: Result<Welcome, String> = read_note(&mut stream).await.map_err(broken)?;
-    let Welcome { node, members: mut seeds } = answer.map_err(refusal)?;
-    seeds.insert(0, Peer { id: seed_id, name: seed_name, address: seed_address });
-    Ok(Identity { cluster, node, seeds, joined_from, left: Some(me.cluster), ..me })
-}
-
-fn check_free_to_leave(me: &Identity, LastRun { messages, members }: LastRun, force: bool) -> Result<(), Error> {
-    let name = &me.name;
-    if members > 1 || !me.is_founder() {
-        return Err(refusal(format!(
-            "{name} is a member of another cluster, which counts on its data; reset it first"
-        )));
+    match read_note(&mut stream).await.map_err(broken)? {
+        Verdict::Welcome { node, members } => {
+            let seeds = [vec![Peer { id, name, address }], members].concat();
+            Ok(Some(Joined { cluster, node, join_token: application.join_token, seeds, joined_from }))
+        }
+        Verdict::Refused(reason) => Err(refusal(reason)),
+        Verdict::Dismissed => Ok(None),
     }
-    if messages > 0 && !force {
-        let noun = if messages == 1 { "message" } else { "messages" };
-        return Err(refusal(format!(
-            "{name} holds {messages} {noun}, and joining deletes all its data; consume what it holds, or pass --force"
-        )));
-    }
-    Ok(())
 }
 
 fn ends(stream: &Stream) -> io::Result<(IpAddr, IpAddr)> {
     let socket = stream.get_ref().0;
     Ok((socket.local_addr()?.ip(), socket.peer_addr()?.ip()))
-}
-
-/// The seed's side.
-pub(super) async fn admit(node: &Node, mut stream: Stream) {
-    let me = node.identity();
-    let has_majority = node.broker().is_some_and(|broker| broker.conditions().borrow().has_majority);
-    let conversation = async {
-        write_note(&mut stream, &Seed { cluster: me.cluster, node: me.node, has_majority }).await?;
-        let application = read_note(&mut stream).await?;
-        write_note(&mut stream, &add_member(node, &me, application).await).await
-    };
-    // A joiner that sees no need or no way to apply just hangs up.
-    if let Ok(Err(error)) = timeout(JOIN_TIME, conversation).await {
-        debug!("a join ended early: {error}");
-    }
-}
-
-async fn add_member(node: &Node, me: &Identity, application: Application) -> Result<Welcome, String> {
-    let Application { name, address, join_token } = application;
-    let broker = node.serving().await.map_err(|error| error.text)?;
-    if node.identity().cluster != me.cluster {
-        return Err(format!("{} has joined another cluster meanwhile; try again", me.name));
-    }
-    match broker.change(Change::AddMember { name: name.clone(), address, join_token }).await {
-        Ok(Ok(Applied::Member(id))) => {
-            info!("node {} joined the cluster", name.escape_debug());
-            Ok(Welcome { node: id, members: app::peers(&broker.topology(), &me.seeds) })
-        }
-        Ok(Ok(other)) => Err(format!("{} got the unexpected answer {other:?}", me.name)),
-        Ok(Err(refused)) if broker.topology().members().any(|member| member.name == name) => Err(format!(
-            "{}; if that member's data is lost for good, run `leveretctl -n {} forget_cluster_node {name}`",
-            refused.text, me.name
-        )),
-        Ok(Err(refused)) => Err(refused.text),
-        Err(_) => Err(format!("{} cannot reach a majority of its cluster; start the missing nodes first", me.name)),
-    }
 }

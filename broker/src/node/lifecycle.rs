@@ -3,37 +3,41 @@
 use std::time::Duration;
 
 use leveret_cluster::home::NodeName;
-use tokio::sync::watch;
+use tokio::sync::{MutexGuard, watch};
 use tokio::task::AbortHandle;
 use tracing::{error, info};
 
-use super::app::{App, LastRun};
-use super::identity::Identity;
-use super::{Node, Phase, failure, formation, join, leave, refusal};
+use super::app::{App, Hindrance};
+use super::last_run::LastRun;
+use super::{Node, Phase, failure, formation, join, leave, rebuild, refusal, summons};
 use crate::ids::Origin;
 use crate::{Broker, Error};
 
 /// How long `start_app` waits for a node that has just joined to be sent the metadata.
-const START_TIME: Duration = Duration::from_secs(30);
+pub(super) const START_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Lifecycle {
     pub app: Option<App>,
-    /// The search for a cluster, which ends by starting the app.
+    /// The search for a cluster, or for the way back into it, which ends by starting the app.
     pub formation: Option<AbortHandle>,
     pub last_run: Option<LastRun>,
 }
 
 impl Lifecycle {
+    pub fn is_running(&self) -> bool {
+        self.app.is_some() || self.formation.is_some()
+    }
+
     fn expect_stopped(&self, node: &Node, purpose: &str) -> Result<(), Error> {
         let name = &node.0.name;
-        match self.app.is_some() || self.formation.is_some() {
+        match self.is_running() {
             true => Err(refusal(format!("{name} must be stopped to {purpose}; run `leveretctl -n {name} stop_app`"))),
             false => Ok(()),
         }
     }
 
-    async fn stop(&mut self, node: &Node, phase: Phase) {
+    pub async fn stop(&mut self, node: &Node, phase: Phase) {
         if let Some(formation) = self.formation.take() {
             formation.abort();
             node.0.status.send_modify(|status| (status.choice, status.phase) = (None, phase));
@@ -126,7 +130,7 @@ impl Node {
                 leave::leave(&node).await?;
             }
             node.renew(&mut lifecycle).await?;
-            node.set_phase(Phase::Stopped);
+            node.0.status.send_modify(|status| (status.phase, status.summons) = (Phase::Stopped, None));
             info!("this node has been reset");
             Ok(())
         })
@@ -136,39 +140,86 @@ impl Node {
     /// The old store goes only once the new identity is on disk, so a crash leaves either node whole.
     async fn renew(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
         lifecycle.last_run = None;
-        self.save(Identity { left: Some(self.cluster_id()), ..Identity::new(self.name()) }).await
+        self.save(self.identity().renewed()).await
     }
 
     async fn launch(self) -> Result<(), Error> {
         let mut lifecycle = self.0.lifecycle.lock().await;
-        if lifecycle.app.is_some() || lifecycle.formation.is_some() {
-            return Ok(());
-        }
-        match self.0.settings.peers.clone().filter(|_| self.identity().is_new()) {
-            Some(peers) => {
-                self.set_phase(Phase::Starting);
-                lifecycle.formation = Some(tokio::spawn(formation::form(self.clone(), peers)).abort_handle());
-                Ok(())
-            }
-            None => self.run_app(&mut lifecycle).await,
-        }
+        if lifecycle.is_running() { Ok(()) } else { self.form_or_run(&mut lifecycle).await }
+    }
+
+    async fn form_or_run(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+        self.set_phase(Phase::Starting);
+        let peers = match self.0.settings.peers.clone() {
+            _ if !self.identity().is_new() => None,
+            None => self.summoner().await,
+            listed => listed,
+        };
+        let Some(peers) = peers else { return self.run_app(lifecycle).await };
+        lifecycle.formation = Some(tokio::spawn(formation::form(self.clone(), peers)).abort_handle());
+        Ok(())
     }
 
     pub(super) async fn run_app(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
         self.set_phase(Phase::Starting);
-        let started = App::serve(self).await;
-        lifecycle.app = Some(started.inspect_err(|error| self.set_phase(Phase::Failed(error.clone())))?);
+        match App::serve(self).await {
+            Err(Hindrance::Damage(damage)) => {
+                self.begin_rebuild(lifecycle, damage);
+                Ok(())
+            }
+            started => self.keep(lifecycle, started),
+        }
+    }
+
+    /// Damage in a journal that has just been written is not one to recover from.
+    pub(super) async fn serve_salvaged(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+        self.keep(lifecycle, App::serve(self).await)
+    }
+
+    fn keep(&self, lifecycle: &mut Lifecycle, started: Result<App, Hindrance>) -> Result<(), Error> {
+        lifecycle.app =
+            Some(started.map_err(Error::from).inspect_err(|error| self.set_phase(Phase::Failed(error.clone())))?);
         Ok(())
+    }
+
+    fn begin_rebuild(&self, lifecycle: &mut Lifecycle, damage: String) {
+        lifecycle.last_run = None;
+        lifecycle.formation = Some(tokio::spawn(rebuild::rebuild(self.clone(), damage)).abort_handle());
+    }
+
+    /// Ends the run `origin` of the app, whose store lacks records that the cluster counts on.
+    pub(super) fn rebuild_after(&self, origin: Origin) {
+        let node = self.clone();
+        tokio::spawn(async move {
+            let Some(mut lifecycle) = node.during(origin).await else { return };
+            lifecycle.stop(&node, Phase::Starting).await;
+            let damage =
+                "this node lacks records that it had synced: its disk has lost them, or its data is an old copy";
+            node.begin_rebuild(&mut lifecycle, damage.into());
+        });
+    }
+
+    /// Ends the run `origin` of the app and gives up its store, unless that has come into use.
+    pub(super) async fn start_as_new(&self, origin: Origin) -> Result<(), Error> {
+        let (Some(mut lifecycle), Some(broker)) = (self.during(origin).await, self.broker()) else { return Ok(()) };
+        lifecycle.stop(self, Phase::Starting).await;
+        if summons::is_untouched(&broker.topology()) {
+            self.renew(&mut lifecycle).await.inspect_err(|error| self.set_phase(Phase::Failed(error.clone())))?;
+        }
+        self.form_or_run(&mut lifecycle).await
+    }
+
+    /// The lock, if that run of the app has not ended.
+    async fn during(&self, origin: Origin) -> Option<MutexGuard<'_, Lifecycle>> {
+        let lifecycle = self.0.lifecycle.lock().await;
+        lifecycle.app.as_ref().is_some_and(|app| app.broker.origin() == origin).then_some(lifecycle)
     }
 
     /// Stops the run `origin` of the app, which cannot go on, and leaves the node in `phase`.
     pub(super) fn abandon(&self, origin: Origin, phase: Phase) {
         let node = self.clone();
         tokio::spawn(async move {
-            let mut lifecycle = node.0.lifecycle.lock().await;
-            if lifecycle.app.as_ref().is_none_or(|app| app.broker.origin() != origin) {
-                return;
-            }
+            let Some(mut lifecycle) = node.during(origin).await else { return };
             // A cluster that never served holds nothing, and may have been founded on settings that get mended now.
             let is_stillborn = matches!(phase, Phase::Failed(_)) && node.identity().is_founder() && origin.boot == 1;
             lifecycle.stop(&node, phase).await;
@@ -192,7 +243,10 @@ impl Node {
 
     pub(super) fn dismissal(&self) -> String {
         let name = &self.0.name;
-        format!("{name} has been removed from its cluster; `leveretctl -n {name} reset` makes it a new node")
+        format!(
+            "{name} has been removed from its cluster; `leveret salvage` makes it a cluster of its own with the data \
+             that it has, and `leveretctl -n {name} reset` deletes that data"
+        )
     }
 
     async fn after_start(&self) -> Phase {
@@ -202,9 +256,9 @@ impl Node {
     }
 
     /// Runs `steps` in a task of their own, so that a caller who hangs up cannot leave them half done.
-    async fn to_the_end<F>(&self, steps: impl FnOnce(Self) -> F) -> Result<(), Error>
+    pub(super) async fn to_the_end<T: Send + 'static, F>(&self, steps: impl FnOnce(Self) -> F) -> Result<T, Error>
     where
-        F: Future<Output = Result<(), Error>> + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
     {
         tokio::spawn(steps(self.clone())).await.map_err(failure)?
     }

@@ -1,17 +1,25 @@
 //! A node: a data folder and a cluster port, and on them the app, which can be stopped and started again.
 
+mod admission;
 mod app;
 mod folder;
 mod formation;
 mod furnishing;
 mod identity;
 mod join;
+mod last_run;
 mod leave;
 mod lifecycle;
+mod members;
 mod memory;
+mod offline;
 mod ports;
 mod process;
+mod rebuild;
+mod restore;
+mod retries;
 mod settings;
+mod summons;
 mod usage;
 
 use std::io;
@@ -20,7 +28,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use leveret_cluster::home::Registration;
-use leveret_cluster::link::{self, Caller, ClusterId, Credentials, Dialer, Links, Purpose, Stream};
+use leveret_cluster::link::{self, Caller, ClusterId, Credentials, Dialer, Links, Purpose, Stream, Summons};
 use leveret_protocol::ReplyCode;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
@@ -33,6 +41,7 @@ pub use self::furnishing::{Contents, Furnishing};
 use self::identity::Identity;
 use self::lifecycle::Lifecycle;
 pub use self::memory::{Memory, Watermark, byte_count};
+pub use self::offline::{Findings, QueueFindings, check, salvage};
 use self::ports::Reserved;
 pub use self::ports::{Listener, Port, Service};
 pub use self::process::{Facts, Import, Process, Setting};
@@ -59,6 +68,10 @@ struct Shared {
     lifecycle: Mutex<Lifecycle>,
     /// Cuts short a reset that waits for queues to move.
     stop_wanted: Notify,
+    saving: std::sync::Mutex<()>,
+    restoring: Mutex<()>,
+    /// A node of this name has run in this home before.
+    is_known_here: bool,
     /// What others may read at any time.
     status: watch::Sender<Status>,
 }
@@ -69,6 +82,8 @@ struct Status {
     phase: Phase,
     /// Whose cluster this node, while it is new, wants founded.
     choice: Option<ClusterId>,
+    /// The last call from a cluster that misses this node.
+    summons: Option<Summons>,
 }
 
 #[derive(Clone)]
@@ -92,10 +107,17 @@ impl Node {
     /// Locks the data folder and opens all ports but AMQP's. The app runs once [`Self::start`] is called.
     pub async fn open(mut settings: Settings, process: Arc<dyn Process>) -> Result<(Self, Doors), Error> {
         let wanted = settings.clone();
-        let (folder, identity, credentials, usage) = blocking(move || {
+        let (folder, identity, credentials, usage, is_known_here) = blocking(move || {
             let cookie = wanted.home.cookie_or_create().map_err(failure)?;
             let (folder, identity) = DataFolder::open(&wanted)?;
-            Ok((folder, identity, Credentials::new(&cookie), Usage::follow(wanted.watermark).map_err(failure)?))
+            let is_known_here = wanted.home.find(&wanted.node).is_some();
+            Ok((
+                folder,
+                identity,
+                Credentials::new(&cookie),
+                Usage::follow(wanted.watermark).map_err(failure)?,
+                is_known_here,
+            ))
         })
         .await?;
         let listener = Port::new(Service::Cluster, settings.cluster_address).reserve()?.listen()?;
@@ -128,7 +150,16 @@ impl Node {
             descriptor_limit,
             lifecycle: Mutex::default(),
             stop_wanted: Notify::new(),
-            status: watch::Sender::new(Status { identity, links: None, phase: Phase::Starting, choice: None }),
+            saving: Default::default(),
+            restoring: Mutex::default(),
+            is_known_here,
+            status: watch::Sender::new(Status {
+                identity,
+                links: None,
+                phase: Phase::Starting,
+                choice: None,
+                summons: None,
+            }),
         }));
         let (controllers, control_streams) = mpsc::channel(1);
         let callee = node.clone();
@@ -236,9 +267,9 @@ impl Node {
         match purpose {
             Purpose::Link => {
                 let links = self.0.status.borrow().links.clone();
-                Links::answer(links, stream).await;
+                Links::answer(links, stream, |summons| self.on_summons(summons)).await;
             }
-            Purpose::Join => join::admit(&self, stream).await,
+            Purpose::Join => admission::admit(&self, stream).await,
             Purpose::Control => drop(controllers.send(stream).await),
             Purpose::MemberControl => {
                 let me = self.identity();
@@ -260,10 +291,18 @@ impl Node {
 
     /// Returns once the identity is on disk.
     async fn save(&self, identity: Identity) -> Result<(), Error> {
+        self.amend(|_| Some(identity)).await
+    }
+
+    /// The same for one that follows from the present one.
+    async fn amend(&self, change: impl FnOnce(Identity) -> Option<Identity> + Send + 'static) -> Result<(), Error> {
         let node = self.clone();
         blocking(move || {
-            node.0.folder.save(&identity)?;
-            node.0.status.send_modify(|status| status.identity = identity);
+            let _saving = node.0.saving.lock();
+            if let Some(identity) = change(node.identity()) {
+                node.0.folder.save(&identity)?;
+                node.0.status.send_modify(|status| status.identity = identity);
+            }
             Ok(())
         })
         .await

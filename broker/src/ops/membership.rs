@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::{Login, Role, failure};
 use crate::engine::api::QueueStatus;
 use crate::engine::{Conditions, Input};
 use crate::ids::{NodeId, QueueId};
-use crate::meta::{Change, Loss};
+use crate::meta::Change;
 use crate::{Broker, Error};
 
 impl Broker {
@@ -19,7 +21,7 @@ impl Broker {
                 self.commit(Change::Evacuate { node }).await?;
             }
             loop {
-                self.judge_and_change(&Login::cookie_holder(), Change::RemoveMember { node, loss: None }).await?;
+                self.judge_and_change(&Login::cookie_holder(), Change::RemoveMember { node, lost: None }).await?;
                 changes.changed().await.map_err(|_| failure("the node is stopping"))?;
             }
         };
@@ -59,7 +61,7 @@ impl Broker {
                 }
             }
         };
-        tokio::time::timeout(Duration::from_secs(10), settled).await.ok();
+        timeout(Duration::from_secs(10), settled).await.ok();
     }
 
     pub fn revive(&self) {
@@ -70,14 +72,27 @@ impl Broker {
         self.conditions().borrow().drained.contains(&self.origin().node)
     }
 
-    /// Removes a member that is gone for good.
-    pub async fn forget_member(&self, login: &Login, node: NodeId, loss: Loss) -> Result<(), Error> {
+    /// Goes on with these members alone, since the others, and with them the majority, are gone for good.
+    pub async fn recover_cluster(&self, survivors: Vec<NodeId>) -> Result<(), Error> {
+        const PATIENCE: Duration = Duration::from_secs(30);
+        self.order(Input::Recover(survivors.clone()));
+        timeout(PATIENCE, self.conditions().wait_for(|conditions| conditions.has_majority)).await.ok();
+        let (has_majority, topology) = (self.conditions().borrow().has_majority, self.topology());
+        match topology.members().all(|member| survivors.contains(&member.id)) {
+            true if has_majority => Ok(()),
+            false if has_majority => Err(Error::precondition_failed("the majority came back, so nothing was changed")),
+            _ => Err(failure("the nodes that are left have not agreed; check that all of them run, and try again")),
+        }
+    }
+
+    /// Removes a member that is gone for good. `lost` are the queues of which no other node has a whole copy.
+    pub async fn forget_member(&self, login: &Login, node: NodeId, lost: Vec<QueueId>) -> Result<(), Error> {
         login.require(Role::Administrator)?;
         if node == self.origin().node || self.conditions().borrow().peers_up.contains(&node) {
             let text =
                 "the node is running: `leveretctl stop_app` and `reset` there take it out without losing a message";
             return Err(Error::precondition_failed(text));
         }
-        self.judge_and_change(login, Change::RemoveMember { node, loss: Some(loss) }).await.map(drop)
+        self.judge_and_change(login, Change::RemoveMember { node, lost: Some(lost) }).await.map(drop)
     }
 }

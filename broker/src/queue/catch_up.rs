@@ -18,6 +18,7 @@ use crate::ids::{NodeId, QueueId, ReplicaId};
 const PATIENCE: Millis = 2000;
 /// The size of a chunk on the link, in chunks of a file.
 const CHUNKS_AT_ONCE: usize = 4;
+const LONGEST_WAIT: Millis = 250;
 
 #[derive(Default)]
 pub struct CatchUp {
@@ -27,6 +28,8 @@ pub struct CatchUp {
     source: Option<NodeId>,
     /// On a follower: whom it has asked, and when.
     asked: Option<(NodeId, Millis)>,
+    /// On the leader: how often in a row the throttle has held a fetch back.
+    refusals: Millis,
 }
 
 impl CatchUp {
@@ -71,7 +74,14 @@ impl CatchUp {
         self.source.is_some()
     }
 
-    pub fn run(&mut self, queue: QueueId, group: &mut Group, contents: &mut Contents, context: &mut Context) {
+    /// Returns when to run again.
+    pub fn run(
+        &mut self,
+        queue: QueueId,
+        group: &mut Group,
+        contents: &mut Contents,
+        context: &mut Context,
+    ) -> Option<Millis> {
         for follower in group.take_lagging() {
             context.post(follower.node(), queue, Note::FallenBehind);
         }
@@ -81,9 +91,16 @@ impl CatchUp {
             let from = (0..lanes).map(|lane| wanted_from(lane, contents)).collect();
             context.post(leader, queue, Note::Fetch { replica: group.replica(), from });
         }
+        let (now, mut serve_at) = (context.host.now, None);
         self.fetches.retain(|(follower, from)| {
             if !group.leads() {
                 return false;
+            }
+            if let Some(due) = context.throttle.next_turn(follower.node(), now) {
+                // Thousands may be waiting, and only one is served each time.
+                self.refusals = (self.refusals + 1).min(LONGEST_WAIT);
+                serve_at = Some(due.max(now + self.refusals));
+                return true;
             }
             let (mut chunk, is_complete) = cut(queue, from, contents, context);
             if is_complete {
@@ -91,9 +108,12 @@ impl CatchUp {
             } else if chunk.runs.is_empty() {
                 return true;
             }
+            self.refusals = 0;
+            context.throttle.on_copied(follower.node(), chunk.runs.iter().map(|run| run.bytes.len()).sum(), now);
             context.post(follower.node(), queue, Note::Chunk(Box::new(chunk)));
             false
         });
+        serve_at
     }
 }
 

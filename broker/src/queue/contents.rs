@@ -17,12 +17,12 @@ pub struct Contents {
     pub news: Vec<News>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Base {
     /// `None` for a local queue.
     pub group: Option<SavedGroup>,
     machine: Machine,
-    stores: Vec<SavedStore>,
+    pub stores: Vec<SavedStore>,
 }
 
 impl Packed for Base {
@@ -54,9 +54,15 @@ impl Contents {
 
     /// The base record, which leaves out the messages in `transient`.
     pub fn save(&mut self, group: Option<SavedGroup>, transient: &IdSet) -> Parcel {
+        self.stores.release_dead();
+        self.copy(group, transient)
+    }
+
+    /// Like a base record, but not for this node's journal.
+    pub fn copy(&self, group: Option<SavedGroup>, transient: &IdSet) -> Parcel {
         let mut machine = self.machine.clone();
         transient.ranges().for_each(|ids| machine.forget(ids));
-        Base { group, stores: self.stores.iter_mut().map(|store| store.save(&machine)).collect(), machine }.pack()
+        Base { group, stores: self.stores.iter().map(|store| store.save(&machine)).collect(), machine }.pack()
     }
 }
 

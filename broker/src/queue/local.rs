@@ -17,7 +17,7 @@ const MOST_TRANSIENT_RUNS: usize = 1024;
 type Ids = SmallVec<[u64; 1]>;
 
 #[derive(Serialize, Deserialize)]
-enum Record {
+pub(super) enum Record {
     /// Transient messages use up ids without leaving a record, so each append says where its lanes' counters stood.
     Command { next_ids: Ids, command: Command },
     /// A clean stop of that boot, with a mark for each lane.
@@ -51,7 +51,7 @@ impl LocalLog {
     pub fn open(
         id: LogId,
         is_durable: bool,
-        boot: u32,
+        (boot, era): (u32, u32),
         contents: &mut Contents,
         entries: Vec<Parcel>,
     ) -> Result<Self, Malformed> {
@@ -69,10 +69,10 @@ impl LocalLog {
             }
         }
         let machine = &mut contents.machine;
-        machine.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);
+        machine.mark_all();
         clean_marks.into_iter().for_each(|mark| machine.lane_mut(lane_of(mark)).mark = mark);
         // A client of another node may still hold an id that never reached our disk. Its ack must not hit a new message.
-        machine.skip_ids(boot);
+        machine.skip_ids(boot + era);
         contents.stores.collect_all(machine);
         Ok(Self { id, is_durable, transient: IdSet::default(), needed: Position::default() })
     }

@@ -18,6 +18,7 @@ mod note;
 mod repair;
 mod replica;
 mod rules;
+mod salvage;
 mod store;
 
 pub use handle::Handle;
@@ -25,6 +26,7 @@ pub use headers::{Death, Undertaker};
 pub use leader::{Arrived, DeadLetters};
 pub use machine::{Command, LastStamps, Machine, Stamp};
 pub use note::Note;
-pub use replica::Replica;
+pub use replica::{Holding, Replica};
 pub use rules::{Overflow, Rules};
+pub use salvage::{Audit, Salvaged};
 pub use store::{Done, Job};

@@ -34,6 +34,10 @@ impl Repair {
         }
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.asked.is_some()
+    }
+
     pub fn on_spare(&mut self, runs: Vec<Run>) {
         self.patch = runs;
     }

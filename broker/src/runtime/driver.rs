@@ -17,11 +17,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 
 use super::Shared;
+use super::backup::{PinnedBackup, Pins};
 use super::client::give_back;
 use super::disk::DiskThreads;
 use super::lookout::Lookout;
 use crate::engine::api::{Event, Query, QueueError, QueueStatus, Request};
-use crate::engine::{Done, Engine, Input, NoMajority, Reply, Token};
+use crate::engine::{Done, Engine, Input, Job, NoMajority, Reply, Token};
 use crate::ids::{ClientId, NodeId};
 use crate::meta::{Change, Outcome};
 use crate::registry::Counter;
@@ -40,6 +41,7 @@ pub enum Inbound {
         reply: ReplyTo,
     },
     Look(Look),
+    Backup(oneshot::Sender<PinnedBackup>),
     Synced(Status),
     Done(Done),
     /// Any other input that has no reply.
@@ -92,12 +94,13 @@ pub struct Driver {
     last_token: u64,
     /// Taken after the turn, so that they show what came in before them.
     looks: Vec<Look>,
+    pins: Pins,
 }
 
 impl Driver {
     pub fn new(engine: Engine, disk: DiskThreads, shared: Arc<Shared>) -> Self {
-        let (mailboxes, links, replies, looks) = Default::default();
-        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0, looks }
+        let (mailboxes, links, replies, looks, pins) = Default::default();
+        Self { engine, disk, shared, mailboxes, links, replies, last_token: 0, looks, pins }
     }
 
     pub async fn run(mut self, mut inbox: UnboundedReceiver<Inbound>, mut links: UnboundedReceiver<LinkEvent>) {
@@ -178,6 +181,9 @@ impl Driver {
                 Input::Change { token: self.token_for(reply), change: *change, is_patient }
             }
             Inbound::Look(look) => return self.looks.push(look),
+            Inbound::Backup(reply) => {
+                return drop(reply.send(self.pins.pin(self.engine.backup(), self.shared.disk.clone())));
+            }
             Inbound::Synced(status) => Input::Synced(status),
             Inbound::Done(done) => Input::Done(done),
             Inbound::Order(input) => *input,
@@ -201,7 +207,12 @@ impl Driver {
         if !out.records.is_empty() {
             self.disk.write(std::mem::take(&mut out.records), out.live_bytes);
         }
-        out.jobs.drain(..).for_each(|job| self.disk.start(job));
+        for mut job in out.jobs.drain(..) {
+            if let Job::Delete(segments) = &mut job {
+                self.pins.sift(segments);
+            }
+            self.disk.start(job);
+        }
         shared.registry.count_churn(Counter::QueueCreated, std::mem::take(&mut out.queues_created));
         shared.registry.count_churn(Counter::QueueDeleted, std::mem::take(&mut out.queues_deleted));
         // Before the parcels, which tell other nodes that we have applied it.

@@ -1,5 +1,6 @@
 //! Runs the engine for real: one task drives it, and threads of their own do its disk work.
 
+mod backup;
 mod client;
 mod disk;
 mod driver;
@@ -17,13 +18,14 @@ use leveret_cluster::link::LinkEvent;
 use leveret_storage::Folder;
 use tokio::sync::{mpsc, oneshot, watch};
 
+pub use self::backup::PinnedBackup;
 pub use self::client::Client;
 use self::disk::DiskThreads;
 use self::driver::{Clock, Driver, Inbound, ReplyTo};
 pub use self::vitals::Vitals;
 use crate::HouseRules;
 use crate::engine::api::{Query, QueueError, QueueStatus};
-use crate::engine::{Budget, Engine, Input, Start};
+use crate::engine::{Beginning, Budget, Engine, Input, Start};
 pub use crate::engine::{Conditions, NoMajority};
 use crate::ids::{ClientId, Origin, QueueId};
 use crate::meta::{Change, Outcome, Topology};
@@ -34,10 +36,9 @@ pub struct Setup {
     pub store_dir: PathBuf,
     /// Its `boot` must be larger than ever before, and already synced.
     pub origin: Origin,
-    /// What to found a cluster with if the folder holds no metadata. With `None` the node waits to be sent it.
-    pub first_changes: Option<Vec<Change>>,
-    /// Tells the cluster that this node has started.
-    pub announce: Change,
+    pub beginning: Beginning,
+    pub name: String,
+    pub address: String,
     pub links: mpsc::UnboundedReceiver<LinkEvent>,
     pub house_rules: HouseRules,
     /// In bytes. It counts where it is more than the journal needs.
@@ -52,6 +53,7 @@ pub struct Broker(Arc<Shared>);
 struct Shared {
     origin: Origin,
     house_rules: HouseRules,
+    disk: Arc<Folder>,
     disk_limit: u64,
     inbox: mpsc::UnboundedSender<Inbound>,
     clock: Clock,
@@ -69,27 +71,37 @@ struct Shared {
 
 impl Broker {
     /// Returns once the files are recovered.
-    pub async fn start(setup: Setup) -> io::Result<Self> {
-        let Setup { store_dir, origin, first_changes, announce, links, house_rules, disk_free_limit, replace_after } =
+    pub async fn start(setup: Setup) -> Result<Self, leveret_storage::Error> {
+        let Setup { store_dir, origin, beginning, name, address, links, house_rules, disk_free_limit, replace_after } =
             setup;
         let usual = Budget::default();
         let replace_after = replace_after.map_or(usual.replace_after, |time| time.as_millis() as u64);
         let budget = Budget { spare_disk: disk_free_limit, replace_after, ..usual };
         let clock = Clock::new();
-        let start = Start { origin, first_changes, announce, budget, salt: rand::random(), now: clock.now() };
+        let start = Start {
+            origin,
+            beginning,
+            name,
+            address,
+            budget,
+            salt: rand::random(),
+            run: rand::random(),
+            now: clock.now(),
+        };
         let recover = move || {
             let disk = Arc::new(Folder::open(store_dir)?);
-            let (engine, writer) = Engine::start(disk.clone(), start).map_err(io::Error::other)?;
-            io::Result::Ok((disk, engine, writer))
+            let (engine, writer) = Engine::start(disk.clone(), start)?;
+            Ok::<_, leveret_storage::Error>((disk, engine, writer))
         };
-        let (disk, engine, writer) = tokio::task::spawn_blocking(recover).await??;
+        let (disk, engine, writer) = tokio::task::spawn_blocking(recover).await.map_err(io::Error::other)??;
 
         let (inbox, inbound) = mpsc::unbounded_channel();
         let vitals = Arc::new(Vitals::default());
-        let threads = DiskThreads::spawn(disk, writer, &inbox, vitals.clone())?;
+        let threads = DiskThreads::spawn(disk.clone(), writer, &inbox, vitals.clone())?;
         let shared = Arc::new(Shared {
             origin,
             house_rules,
+            disk,
             disk_limit: budget.disk_limit(),
             inbox,
             clock,
@@ -223,9 +235,9 @@ impl Broker {
         census
     }
 
-    /// Those of the queues of which this node has a copy that counts. `None` once the engine has stopped.
-    pub async fn voting_in(&self, queues: Vec<QueueId>) -> Option<Vec<QueueId>> {
-        self.look(|engine| queues.into_iter().filter(|queue| engine.votes_in(*queue)).collect()).await
+    /// Those of the queues of which this node has a whole copy. `None` once the engine has stopped.
+    pub async fn copies_among(&self, queues: Vec<QueueId>) -> Option<Vec<QueueId>> {
+        self.look(|engine| queues.into_iter().filter(|queue| engine.has_copy_of(*queue)).collect()).await
     }
 
     async fn look<T: Send + 'static>(&self, look: impl FnOnce(&Engine) -> T + Send + 'static) -> Option<T> {

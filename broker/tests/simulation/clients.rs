@@ -100,10 +100,14 @@ impl Clients {
         self.confirmed.len()
     }
 
+    pub fn missing_count(&self) -> usize {
+        self.confirmed.iter().filter(|name| !self.delivered.contains_key(name)).count()
+    }
+
     /// All that was confirmed has been delivered, and nothing is under way.
     pub fn is_settled(&self) -> bool {
         self.clients.values().all(|client| client.unconfirmed.is_empty() && client.held.is_empty())
-            && (self.mode != Mode::Plain || self.confirmed.iter().all(|name| self.delivered.contains_key(name)))
+            && (self.mode != Mode::Plain || self.missing_count() == 0)
     }
 
     /// Every confirmed message has been acknowledged here, or has reached the graveyard.
@@ -204,7 +208,7 @@ impl Clients {
                     assert!(delivery.run.first >= client.newest, "new messages come in order");
                     client.newest = delivery.run.end();
                 }
-                self.check(&delivery, world.now);
+                self.check(&delivery, world);
             }
             Event::ConsumerEnded { consumer, cause } => {
                 assert!(
@@ -218,7 +222,7 @@ impl Clients {
                 let (how, ids) = (Settlement::Ack, delivery.run.ids().into());
                 world.request(client.origin.node, id, Request::Settle { queue, how, ids });
                 self.acked.insert(delivery.run.first);
-                self.check(&delivery, world.now);
+                self.check(&delivery, world);
             }
             Event::Browsed { queue, result: Ok(browsed), .. } => {
                 world.request(
@@ -245,7 +249,7 @@ impl Clients {
         messages(&delivery.run.bytes).zip(delivery.run.ids()).map(identify).collect()
     }
 
-    fn check(&mut self, delivery: &Delivery, now: Micros) {
+    fn check(&mut self, delivery: &Delivery, world: &World) {
         for (name, id) in self.identify(delivery) {
             assert!(!self.refused.contains(&name), "a refused message was delivered");
             assert!(
@@ -257,7 +261,8 @@ impl Clients {
             match self.mode {
                 Mode::Graveyard => continue,
                 Mode::Eventful => {
-                    assert!(now + MILLI > self.sent_at[&name] + delay(name).unwrap_or(0) * MILLI, "too early")
+                    let due = self.sent_at[&name] + delay(name).unwrap_or(0) * MILLI;
+                    assert!(world.now + MILLI > due || world.has_wrong_clocks, "too early")
                 }
                 Mode::Plain => {}
             }

@@ -1,11 +1,10 @@
-//! Three joined nodes with their clients, and what an operator would do to them.
+//! Joined nodes with their clients, and what an operator would do to them.
 
 use leveret_broker::engine::api::{Query, QueryKind, QueueStatus};
 use leveret_broker::engine::{Input, Reply, Token};
 use leveret_broker::ids::{NodeId, QueueId};
 use leveret_broker::meta::{Applied, ApplyTo, Change, NewQueue, Policy, QueueKind};
 use leveret_protocol::{FieldTable, FieldValue};
-use leveret_storage::segment;
 
 use crate::clients::{Clients, Mode};
 use crate::world::{DISK, MILLI, Micros, NODES, SECOND, World, name};
@@ -16,14 +15,19 @@ const PACE: Micros = 3 * MILLI;
 pub struct Cluster {
     pub world: World,
     pub queues: Vec<Clients>,
+    /// By the ids that they had at first.
     pub client_nodes: Vec<NodeId>,
 }
 
 impl Cluster {
     pub fn new(seed: u64, slowest_sync: Micros) -> Self {
-        let mut cluster =
-            Self { world: World::new(seed, slowest_sync), queues: Vec::new(), client_nodes: NODES.into() };
-        for node in NODES {
+        Self::of(3, seed, slowest_sync)
+    }
+
+    pub fn of(size: u32, seed: u64, slowest_sync: Micros) -> Self {
+        let world = World::new(seed, slowest_sync, size);
+        let mut cluster = Self { client_nodes: world.members.clone(), world, queues: Vec::new() };
+        for node in cluster.members() {
             if node != NodeId::FOUNDER {
                 let add = Change::AddMember { name: name(node), address: String::new(), join_token: 1 };
                 assert_eq!(cluster.change(NodeId::FOUNDER, add), Applied::Member(node));
@@ -34,10 +38,20 @@ impl Cluster {
         cluster
     }
 
+    pub fn members(&self) -> Vec<NodeId> {
+        self.world.members.clone()
+    }
+
+    pub fn set_clients(&mut self, publish: bool, consume: bool) {
+        self.queues.iter_mut().for_each(|clients| (clients.publish, clients.consume) = (publish, consume));
+    }
+
     pub fn run_for(&mut self, duration: Micros) {
         let end = self.world.now + duration;
         while self.world.now < end {
-            self.queues.iter_mut().for_each(|clients| clients.act(&self.client_nodes, &mut self.world));
+            let machines = self.client_nodes.iter().filter_map(|first| self.world.members.get(first.0 as usize - 1));
+            let nodes: Vec<NodeId> = machines.copied().collect();
+            self.queues.iter_mut().for_each(|clients| clients.act(&nodes, &mut self.world));
             let until = end.min(self.world.now + PACE);
             loop {
                 self.world.run_until(until);
@@ -141,15 +155,15 @@ impl Cluster {
 
     pub fn revive_all(&mut self) {
         self.world.heal();
-        NODES.into_iter().for_each(|node| self.world.disk(node).set_capacity(DISK));
+        self.members().into_iter().for_each(|node| self.world.disk(node).set_capacity(DISK));
         self.wait("all nodes", |Self { world, .. }| {
             // One may still be stopping.
-            for node in NODES {
+            for node in world.members.clone() {
                 if world.engine(node).is_none() {
                     world.start(node);
                 }
             }
-            NODES.into_iter().all(|node| world.is_ready(node))
+            world.members.iter().all(|&node| world.is_ready(node))
         });
     }
 
@@ -157,44 +171,5 @@ impl Cluster {
         self.world.input(node, Input::Stop);
         self.wait("a clean stop", |cluster| cluster.world.engine(node).is_none());
         self.world.stopped_with(node).unwrap()
-    }
-
-    /// Mends all faults and drains the queues. Then nothing may be missing, and nothing left on any node.
-    pub fn finish(mut self) -> u64 {
-        self.revive_all();
-        self.queues
-            .iter_mut()
-            .for_each(|clients| (clients.publish, clients.consume, clients.hoard) = (true, true, false));
-        let healed = self.world.now;
-        self.wait("confirms to return", |cluster| {
-            cluster.queues.iter().all(|clients| clients.last_confirm > healed || clients.mode == Mode::Graveyard)
-        });
-        self.queues.iter_mut().for_each(|clients| clients.publish = false);
-        for index in 0..self.queues.len() {
-            self.wait(&format!("every confirmed message of queue {index}"), |cluster| {
-                cluster.queues[index].is_settled()
-            });
-            self.wait("an empty queue with all its replicas", |cluster| {
-                let (status, queue) = (cluster.status(NODES[0], index), cluster.queues[index].queue);
-                let placement =
-                    &cluster.world.engine(NODES[0]).unwrap().topology().queue_by_id(queue).unwrap().placement;
-                let mut wanted: Vec<NodeId> = placement.nodes().collect();
-                wanted.sort_unstable();
-                status.ready + status.unacknowledged + status.delayed + status.dead_letters_pending == 0
-                    && status.synchronised == wanted
-                    && status.members == wanted
-            });
-        }
-        self.wait("each message to be acknowledged or dead-lettered", |cluster| {
-            let mut pairs = cluster.queues.windows(2).filter(|pair| pair[0].mode == Mode::Eventful);
-            pairs.all(|pair| pair[0].is_accounted_for_with(&pair[1]))
-        });
-        self.wait("segments to be deleted", |cluster| {
-            NODES.into_iter().all(|node| segment::list(cluster.world.disk(node)).unwrap().is_empty())
-        });
-        self.run_for(SECOND);
-        self.queues.clear();
-        assert_eq!(NODES.map(|node| self.stop(node)), [0; 3], "every replica has applied every removal");
-        self.world.trace()
     }
 }

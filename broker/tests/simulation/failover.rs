@@ -64,6 +64,18 @@ fn elections_end_although_the_links_are_slower_than_the_gap_between_candidates()
 }
 
 #[test]
+fn a_candidate_that_cannot_win_does_not_keep_the_others_splitting_the_vote() {
+    for seed in 0..4 {
+        let mut cluster = mirrored(seed);
+        cluster.world.crash(NODES[0]);
+        cluster.run_for(300 * MILLI);
+        cluster.world.link_delay = 20 * MILLI;
+        NODES.into_iter().for_each(|node| cluster.world.crash(node));
+        cluster.finish();
+    }
+}
+
+#[test]
 fn a_leader_that_stops_hands_over() {
     assert!(fail_over(1, |world| world.input(NODES[0], Input::Stop)).0 < 30 * MILLI);
 }

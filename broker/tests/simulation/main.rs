@@ -1,10 +1,12 @@
-//! Three nodes in one thread, under faults that one seed replays.
+//! Three or five nodes in one thread, under faults that one seed replays.
 //!
 //! `LEVERET_SEEDS=100..5000 cargo test --release -p leveret-broker --test simulation lose_nothing` runs more seeds.
 
 mod any_faults;
 mod clients;
 mod cluster;
+mod disaster;
+mod ending;
 mod failover;
 mod repair;
 mod world;

@@ -4,7 +4,7 @@ use std::io::IoSlice;
 
 use leveret_broker::engine::api::Reason;
 use leveret_broker::engine::{Input, Token};
-use leveret_broker::meta::{Change, Loss, QueueKind};
+use leveret_broker::meta::{Change, QueueKind};
 use leveret_storage::{Disk, segment};
 
 use crate::cluster::Cluster;
@@ -22,6 +22,35 @@ fn a_damaged_segment_is_survived_by_a_replicated_queue() {
     (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
     cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
     assert!(cluster.world.disk(NODES[0]).open(&format!("damaged-{name}")).is_ok());
+    cluster.finish();
+}
+
+#[test]
+fn a_sector_that_the_disk_cannot_read_is_damage_like_any_other() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.run_for(SECOND);
+    let disk = cluster.world.disk(NODES[0]).clone();
+    let number = segment::list(&disk).unwrap()[1];
+    disk.wear_out(&segment::file_name(number), 5000).unwrap();
+    cluster.queues[0].publish = false;
+    cluster.wait("a new file", |_| !segment::list(&disk).unwrap().contains(&number));
+    cluster.finish();
+}
+
+#[test]
+fn no_voter_is_removed_while_the_rest_could_not_do_without_it() {
+    let mut cluster = mirrored(1);
+    cluster.queues[0].consume = false;
+    cluster.world.hang_disk(NODES[2], 1500 * MILLI);
+    cluster.client_nodes = NODES[1..2].into();
+    cluster.run_for(SECOND);
+    cluster.change(NODES[0], Change::Evacuate { node: NODES[0] });
+    cluster.wait("two replicas", |cluster| {
+        let status = cluster.status(NODES[1], 0);
+        assert!(status.members.len() == 3 || status.synchronised.len() == 2, "{status:?}");
+        status.members.len() == 2
+    });
     cluster.finish();
 }
 
@@ -62,7 +91,7 @@ fn nodes_that_leave_pass_on_all_their_queues() {
         cluster.wait("its queues to move", |it| it.world.engine(node).unwrap().topology().queues_on(node).count() == 0);
         cluster.world.input(
             node,
-            Input::Change { token: Token(0), change: Change::RemoveMember { node, loss: None }, is_patient: false },
+            Input::Change { token: Token(0), change: Change::RemoveMember { node, lost: None }, is_patient: false },
         );
         cluster.wait("its dismissal", |cluster| cluster.world.is_dismissed(node));
         cluster.world.crash(node);
@@ -87,8 +116,8 @@ fn a_queue_with_two_replicas_goes_on_whole_once_the_dead_one_is_forgotten() {
     cluster.wait("two replicas", |cluster| cluster.status(NODES[1], 0).members == NODES[..2]);
     cluster.run_for(100 * MILLI);
     cluster.world.crash(NODES[0]);
-    let loss = Loss { queues: Vec::new(), heirs: vec![(cluster.queues[0].queue, NODES[1])] };
-    cluster.change(NODES[2], Change::RemoveMember { node: NODES[0], loss: Some(loss) });
+
+    cluster.change(NODES[2], Change::RemoveMember { node: NODES[0], lost: Some(Vec::new()) });
     (cluster.queues[0].publish, cluster.queues[0].consume) = (false, true);
     cluster.wait("the backlog", |cluster| cluster.queues[0].is_settled());
 }

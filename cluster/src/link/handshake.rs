@@ -8,6 +8,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 
+use super::Peer;
 use super::framing::PING;
 use super::note::{in_handshake_time, plain_eof, read_note, write_note};
 use super::tls::Stream;
@@ -34,8 +35,16 @@ pub struct Hello {
 #[derive(Serialize, Deserialize)]
 struct Proposal {
     from: Hello,
-    name: String,
-    to: NodeId,
+    caller: Peer,
+    to: Peer,
+}
+
+/// A call from a cluster that has a member of this name, and takes this node for it.
+#[derive(Clone, Debug)]
+pub struct Summons {
+    pub cluster: ClusterId,
+    pub caller: Peer,
+    pub name: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
@@ -69,31 +78,38 @@ impl Hello {
 
 /// The dialler's side. `name` is the other node's, from its greeting.
 pub(super) async fn propose(
-    (me, my_name): (Hello, &str),
-    to: NodeId,
+    (me, caller): (Hello, Peer),
+    to: Peer,
     name: String,
     mut stream: Stream,
 ) -> io::Result<Candidate> {
     in_handshake_time(async {
-        write_note(&mut stream, &Proposal { from: me, name: my_name.to_owned(), to }).await?;
+        write_note(&mut stream, &Proposal { from: me, caller, to }).await?;
         let peer = read_note::<Result<Hello, Refusal>>(&mut stream).await?.map_err(io::Error::other)?;
         await_choice(me, Candidate { peer, name, stream }).await
     })
     .await
 }
 
-/// The listener's side. `me` is `None` on a node that is stopped.
-pub(super) async fn consider(me: Option<Hello>, mut stream: Stream) -> io::Result<Candidate> {
+/// The listener's side. `me` is `None` on a node that is stopped. `refused` hears of a call that is not taken.
+pub(super) async fn consider(
+    me: Option<Hello>,
+    mut stream: Stream,
+    refused: impl FnOnce(Summons),
+) -> io::Result<Candidate> {
     in_handshake_time(async {
-        let Proposal { from, name, to } = read_note(&mut stream).await?;
+        let Proposal { from, caller, to } = read_note(&mut stream).await?;
         let answer = match me {
             None => Err(Refusal::Stopped),
             Some(me) if me.cluster != from.cluster => Err(Refusal::OtherCluster),
-            Some(me) if me.node != to || me.node == from.node => Err(Refusal::OtherMember),
+            Some(me) if me.node != to.id || me.node == from.node => Err(Refusal::OtherMember),
             Some(me) => Ok(me),
         };
+        if answer.is_err() {
+            refused(Summons { cluster: from.cluster, caller: caller.clone(), name: to.name });
+        }
         write_note(&mut stream, &answer).await?;
-        await_choice(answer.map_err(io::Error::other)?, Candidate { peer: from, name, stream }).await
+        await_choice(answer.map_err(io::Error::other)?, Candidate { peer: from, name: caller.name, stream }).await
     })
     .await
 }

@@ -12,7 +12,7 @@ use tokio::task::AbortHandle;
 use tracing::{debug, info, warn};
 
 use super::dial::Dialer;
-use super::handshake::{Candidate, ClusterId, Hello, Refusal, consider, propose};
+use super::handshake::{Candidate, ClusterId, Hello, Refusal, Summons, consider, propose};
 use super::note::{in_handshake_time, read_note};
 use super::pump::Pump;
 use super::tls::{Purpose, Stream, is_wrong_cookie};
@@ -34,6 +34,15 @@ pub struct Peer {
     pub address: String,
 }
 
+impl Peer {
+    /// For [`Dialer::call`]: by its name alone, which is never out of date in a shared home, and by its address.
+    pub fn ways(&self) -> Vec<NodeName> {
+        let Ok(name) = self.name.parse::<NodeName>() else { return Vec::new() };
+        let at_address = format!("{}@{}", name.short(), self.address).parse().ok();
+        [name].into_iter().chain(at_address).collect()
+    }
+}
+
 /// The links of one run of one node.
 #[derive(Clone)]
 pub struct Links {
@@ -44,7 +53,8 @@ pub struct Links {
 
 struct Context {
     me: Hello,
-    name: String,
+    /// How others reach this node.
+    place: Peer,
     dialer: Dialer,
     events: mpsc::UnboundedSender<LinkEvent>,
 }
@@ -62,9 +72,9 @@ impl Drop for KeeperHandle {
 }
 
 impl Links {
-    pub fn new(me: Hello, name: String, dialer: Dialer) -> (Self, mpsc::UnboundedReceiver<LinkEvent>) {
+    pub fn new(me: Hello, place: Peer, dialer: Dialer) -> (Self, mpsc::UnboundedReceiver<LinkEvent>) {
         let (events, receiver) = mpsc::unbounded_channel();
-        let context = Arc::new(Context { me, name, dialer, events });
+        let context = Arc::new(Context { me, place, dialer, events });
         (Self { context, keepers: Arc::new(Mutex::new(Some(BTreeMap::new()))) }, receiver)
     }
 
@@ -82,8 +92,8 @@ impl Links {
 
     /// Takes a call for [`Purpose::Link`]. Any node of this cluster is welcome, listed or not: it may have joined
     /// while this one was away. A node that is stopped has no `links`, and tells the caller so.
-    pub async fn answer(links: Option<Self>, stream: Stream) {
-        match (consider(links.as_ref().map(|links| links.context.me), stream).await, links) {
+    pub async fn answer(links: Option<Self>, stream: Stream, refused: impl FnOnce(Summons)) {
+        match (consider(links.as_ref().map(|links| links.context.me), stream, refused).await, links) {
             (Ok(call), Some(links)) => links.with_keeper(call.peer.node, |keeper| drop(keeper.calls.send(call))),
             (outcome, _) => debug!(error = ?outcome.err(), "a call did not become a link"),
         }
@@ -121,7 +131,7 @@ impl Links {
 
     fn with_keeper(&self, node: NodeId, act: impl FnOnce(&KeeperHandle)) {
         if let Some(keepers) = self.lock().as_mut() {
-            act(keepers.entry(node).or_insert_with(|| Keeper::spawn(self.context.clone(), node)));
+            act(keepers.entry(node).or_insert_with(|| Keeper::spawn(self.context.clone())));
         }
     }
 
@@ -138,10 +148,10 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn spawn(context: Arc<Context>, node: NodeId) -> KeeperHandle {
+    fn spawn(context: Arc<Context>) -> KeeperHandle {
         let (places_sender, places) = watch::channel(Vec::new());
         let (calls_sender, calls) = mpsc::unbounded_channel();
-        let redial = Redial { context: context.clone(), node, places, pause: Duration::ZERO };
+        let redial = Redial { context: context.clone(), places, pause: Duration::ZERO };
         let task = tokio::spawn(Self { context, calls, redial }.run()).abort_handle();
         KeeperHandle { places: places_sender, calls: calls_sender, task }
     }
@@ -190,7 +200,6 @@ impl Keeper {
 
 struct Redial {
     context: Arc<Context>,
-    node: NodeId,
     places: watch::Receiver<Vec<Peer>>,
     /// Before the next attempt. It outlasts a short-lived link, so that a faulty one does not spin.
     pause: Duration,
@@ -206,8 +215,9 @@ impl Redial {
             }
             self.pause = (self.pause * 2).clamp(FIRST_REDIAL, LAST_REDIAL);
             let listed = self.places.borrow_and_update().clone();
-            for Peer { name, address, .. } in self.context.dialer.places_to_try(listed).await {
-                let reason = match self.dial(&address).await {
+            for place in self.context.dialer.places_to_try(listed).await {
+                let Peer { name, address, .. } = &place;
+                let reason = match self.dial(&place).await {
                     Ok(link) => return link,
                     Err(error) if is_wrong_cookie(&error) => "its cookie differs from this node's".to_owned(),
                     Err(error) => error.to_string(),
@@ -221,9 +231,9 @@ impl Redial {
         }
     }
 
-    async fn dial(&self, address: &str) -> io::Result<Candidate> {
-        let (name, stream) = self.context.dialer.open(address, Purpose::Link).await?;
-        propose((self.context.me, &self.context.name), self.node, name, stream).await
+    async fn dial(&self, place: &Peer) -> io::Result<Candidate> {
+        let (name, stream) = self.context.dialer.open(&place.address, Purpose::Link).await?;
+        propose((self.context.me, self.context.place.clone()), place.clone(), name, stream).await
     }
 }
 

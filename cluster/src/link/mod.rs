@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use dial::{Call, ConnectError, Dialer, connect_control};
-pub use handshake::{ClusterId, Hello};
+pub use handshake::{ClusterId, Hello, Summons};
 use leveret_storage::Parcel;
 pub use mesh::{Links, Peer};
 pub use note::{read_note, write_note};

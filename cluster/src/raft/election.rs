@@ -68,10 +68,13 @@ impl Election {
         self.patience() + self.turn * self.patience() / 2
     }
 
-    /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not.
+    /// Makes way for a candidate whose log is as good as ours, and steps in at once for one whose log is not. That only
+    /// the first time: the others hear it at the same moment, and would split the vote with us again and again.
     pub fn on_candidate(&mut self, can_win: bool, now: Millis) {
         match self.due {
-            Some(_) => self.due = Some(if can_win { now + self.patience() + self.retry_after() } else { now }),
+            Some(_) if can_win => self.due = Some(now + self.patience() + self.retry_after()),
+            Some(_) if self.attempts == 0 => self.due = Some(now),
+            Some(_) => {}
             None => self.refused_at = Some(now),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use leveret_storage::journal::{LogId, Position};
 use leveret_storage::{Malformed, Parcel};
-use raft::eraftpb::{self, ConfState, Entry, MessageType};
+use raft::eraftpb::{self, Entry, MessageType};
 use raft::{Config, RawNode, StateRole, Storage};
 
 use super::election::Election;
@@ -36,19 +36,24 @@ pub struct Group {
     /// Whether followers hear of each commit at once, and each is journaled before its effects.
     pub(super) is_prompt: bool,
     pub(super) lagging: Vec<ReplicaId>,
+    pub(super) has_forgotten: bool,
 }
 
 impl Group {
     /// One of the replicas that a group begins with. All of them must start from the same state of the machine.
     pub fn found(id: LogId, replica: ReplicaId, founders: &[ReplicaId], host: &Host) -> Self {
-        let mut log = Log::default();
-        // Index 1 stands for that state, so whoever joins later is sent a snapshot.
-        log.restart_at(1, 1, ConfState::from((founders.iter().map(|founder| founder.0), [])));
-        log.hard_state.term = 1;
-        let mut group = Self::new(id, replica, log, host);
-        group.needs_base = true;
-        group.election = Election::for_founder(founders.first() == Some(&replica), host.now);
-        group
+        Self::found_at(id, replica, founders, (1, 1), host)
+    }
+
+    pub fn found_at(
+        id: LogId,
+        replica: ReplicaId,
+        founders: &[ReplicaId],
+        (index, term): (u64, u64),
+        host: &Host,
+    ) -> Self {
+        let election = Election::for_founder(founders.first() == Some(&replica), host.now);
+        Self { needs_base: true, election, ..Self::new(id, replica, Log::founded(founders, index, term), host) }
     }
 
     /// A replica that knows nothing yet, and waits for the leader.
@@ -90,6 +95,7 @@ impl Group {
             leader_compacted: 0,
             is_prompt: false,
             lagging: Vec::new(),
+            has_forgotten: false,
         }
     }
 
@@ -176,6 +182,12 @@ impl Group {
         let (to, from, compacted, sleep) = (message.to, message.from, message.compacted, message.sleep);
         let Some(message) = message.into_raft().filter(|_| to == self.replica()) else { return };
         let (kind, term) = (message.msg_type, message.term);
+        // A heartbeat commits only what we have acknowledged, so the disk has lied or has been rolled back.
+        self.has_forgotten |=
+            kind == MessageType::MsgHeartbeat && term >= self.term() && message.commit > self.last_index();
+        if self.has_forgotten {
+            return;
+        }
         let candidate = matches!(kind, MessageType::MsgRequestPreVote | MessageType::MsgRequestVote)
             .then(|| self.node.raft.raft_log.is_up_to_date(message.index, message.log_term));
         if kind == MessageType::MsgRequestPreVote && from.0 == self.node.raft.leader_id && term > self.term() {

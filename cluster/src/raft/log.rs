@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
 use raft::{Error, GetEntriesContext, RaftState, StorageError};
 
+use crate::ReplicaId;
+
 /// What an entry is taken to cost besides its bytes.
 const ENTRY_OVERHEAD: usize = 256;
 
@@ -26,6 +28,14 @@ fn cost(entry: &Entry) -> usize {
 }
 
 impl Log {
+    /// `index` stands for the state that the founders begin with, so whoever joins later is sent a snapshot.
+    pub fn founded(founders: &[ReplicaId], index: u64, term: u64) -> Self {
+        let mut log = Self::default();
+        log.restart_at(index, term, ConfState::from((founders.iter().map(|founder| founder.0), [])));
+        log.hard_state.term = term;
+        log
+    }
+
     /// Drops all entries, for a state that includes everything up to `index`.
     pub fn restart_at(&mut self, index: u64, term: u64, members: ConfState) {
         let hard_state = std::mem::take(&mut self.hard_state);

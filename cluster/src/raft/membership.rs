@@ -41,12 +41,16 @@ impl Group {
         self.node.raft.promotable()
     }
 
+    pub fn votes_and_is_up(&self, replica: ReplicaId, host: &Host) -> bool {
+        host.reaches(replica.node()) && self.voters().any(|voter| voter == replica)
+    }
+
     pub fn is_sole_voter(&self) -> bool {
         self.voters().eq([self.replica()])
     }
 
     pub fn has_majority(&self, host: &Host) -> bool {
-        is_majority_up(self.voters(), host)
+        is_majority(self.voters(), |voter| host.reaches(voter.node()))
     }
 
     /// Whether the replica is out of the group for certain, so that its data may go.
@@ -105,7 +109,9 @@ impl Group {
             return;
         }
         let learners = || members.learners.iter().map(|&id| ReplicaId(id));
-        let can_spare = |voter: &ReplicaId| is_majority_up(self.voters().filter(|other| other != voter), host);
+        // The removal may be committed by the very voter that it removes, and leave this replica's copy the only one.
+        let can_spare =
+            |voter: &ReplicaId| is_majority(self.voters().filter(|it| it != voter), |it| self.is_in_step(it, host));
         let step = if let Some(unwanted) = learners().find(|learner| !wanted.contains(learner)) {
             Step::Remove(unwanted)
         } else if let Some(&absent) = wanted.iter().find(|it| !is_voter(it) && !members.learners.contains(&it.0)) {
@@ -144,16 +150,6 @@ impl Group {
         true
     }
 
-    /// For the only voter that is left, if without these it can never have a majority. That may lose what only they had.
-    /// It is not stored, so it must be repeated before each [`Self::advance`].
-    pub fn drop_voters_on(&mut self, gone: &[NodeId]) {
-        let removed: Vec<_> = self.voters().filter(|voter| gone.contains(&voter.node())).collect();
-        if 2 * removed.len() >= self.voters().count() && self.is_voter() {
-            removed.into_iter().for_each(|voter| self.apply_change(Step::Remove(voter)));
-            self.pace.wake();
-        }
-    }
-
     pub(super) fn apply_change(&mut self, step: Step) {
         let (change_type, ReplicaId(node_id)) = match step {
             Step::AddLearner(replica) => (ConfChangeType::AddLearnerNode, replica),
@@ -161,10 +157,7 @@ impl Group {
             Step::Remove(replica) => (ConfChangeType::RemoveNode, replica),
         };
         let change = ConfChange { change_type, node_id, ..ConfChange::default() };
-        // Raft refuses to remove the last voter, which a step from before the others were dropped may ask for.
-        if let Ok(members) = self.node.apply_conf_change(&change) {
-            self.node.mut_store().members = members;
-        }
+        self.node.mut_store().members = self.node.apply_conf_change(&change).expect("no step removes the last voter");
         // We can inherit our own removal from the leader before us, and Raft would let us go on leading.
         if self.leads() && !self.is_voter() {
             self.node.ping();
@@ -175,6 +168,6 @@ impl Group {
     }
 }
 
-fn is_majority_up(voters: impl Iterator<Item = ReplicaId>, host: &Host) -> bool {
-    voters.map(|voter| if host.reaches(voter.node()) { 1 } else { -1 }).sum::<i32>() > 0
+pub fn is_majority(voters: impl Iterator<Item = ReplicaId>, counts: impl Fn(ReplicaId) -> bool) -> bool {
+    voters.map(|voter| if counts(voter) { 1 } else { -1 }).sum::<i32>() > 0
 }

@@ -10,6 +10,7 @@ mod membership;
 mod pace;
 mod ready;
 mod stored;
+mod succession;
 mod thrift;
 mod wire;
 
@@ -19,12 +20,14 @@ use bytes::Bytes;
 use leveret_storage::Parcel;
 use leveret_storage::journal::{Ledger, LogId};
 
+use raft::eraftpb::{Entry, EntryType};
 use slog::Drain;
 
 use crate::NodeId;
 pub use group::Group;
-pub use membership::Roster;
+pub use membership::{Roster, is_majority};
 pub use stored::SavedGroup;
+pub use succession::Standing;
 pub use wire::Message;
 
 /// Milliseconds on a clock that never goes back.
@@ -35,6 +38,14 @@ pub type Millis = u64;
 pub struct Command {
     pub head: Bytes,
     pub body: Bytes,
+}
+
+impl Command {
+    /// `None` for Raft's own entries.
+    fn of(entry: Entry) -> Option<Self> {
+        let is_command = entry.entry_type == EntryType::EntryNormal && !entry.context.is_empty();
+        is_command.then_some(Self { head: entry.context, body: entry.data })
+    }
 }
 
 /// The deterministic state that a group keeps in step.
@@ -61,6 +72,8 @@ pub struct Host {
     /// Others would lead better, so this node campaigns after them.
     pub is_reluctant: bool,
     pub elections_won: u64,
+    /// A leader counts on entries that this node has acknowledged and no longer has.
+    pub has_forgotten: bool,
     crowd: election::Crowd,
     logger: slog::Logger,
 }
@@ -81,6 +94,7 @@ impl Host {
             retention: 32 << 20,
             is_reluctant: false,
             elections_won: 0,
+            has_forgotten: false,
             crowd,
             logger,
         }

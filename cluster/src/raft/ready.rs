@@ -21,6 +21,7 @@ pub(super) struct Unsynced {
 
 impl Group {
     pub fn advance(&mut self, machine: &mut impl Machine, host: &mut Host) {
+        host.has_forgotten |= self.has_forgotten;
         self.release_synced(host);
         self.post_if_due(host);
         self.keep_pace(host);
@@ -109,15 +110,19 @@ impl Group {
         self.node.mut_store().mark_applied(&entry);
         if entry.entry_type == EntryType::EntryConfChange {
             self.apply_change(leveret_storage::decode(&entry.context).expect("a leader wrote the step"));
-        } else if !entry.context.is_empty() {
-            machine.apply(Command { head: entry.context, body: entry.data });
+        } else if let Some(command) = Command::of(entry) {
+            machine.apply(command);
         }
     }
 
     /// Writes a base record. It holds no more than the journal already has or has been handed.
     pub fn rebase(&mut self, machine: &mut impl Machine, host: &mut Host) {
         self.needs_base = false;
-        host.ledger.rebase(self.id, machine.base(SavedGroup::new(self.replica(), self.node.store())));
+        host.ledger.rebase(self.id, machine.base(self.saved()));
+    }
+
+    pub fn saved(&self) -> SavedGroup {
+        SavedGroup::new(self.replica(), self.node.store())
     }
 
     fn send(&mut self, messages: Vec<eraftpb::Message>, host: &mut Host) {

@@ -110,6 +110,10 @@ impl Message {
         self.to.node()
     }
 
+    pub fn addressee(&self) -> ReplicaId {
+        self.to
+    }
+
     pub fn message_bytes(&self) -> usize {
         self.entries.items.iter().map(|item| item.body.len()).sum()
     }

@@ -87,7 +87,7 @@ async fn forget(Context { mut client, output, .. }: Context<'_>, member: &str) -
     Ok(())
 }
 
-fn queue_names(list: &Value) -> Vec<String> {
+pub fn queue_names(list: &Value) -> Vec<String> {
     let name = |queue: &Value| format!("queue '{}' in vhost '{}'", as_text(&queue["name"]), as_text(&queue["vhost"]));
     list.as_array().into_iter().flatten().map(name).collect()
 }

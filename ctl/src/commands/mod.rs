@@ -5,6 +5,7 @@ mod cluster;
 mod columns;
 mod context;
 mod definitions;
+mod disaster;
 mod health;
 mod history;
 mod limits;
@@ -76,6 +77,8 @@ pub enum Connected {
     #[command(flatten)]
     Upkeep(upkeep::Command),
     #[command(flatten)]
+    Disaster(disaster::Command),
+    #[command(flatten)]
     Queues(queues::Command),
     #[command(flatten)]
     Routing(routing::Command),
@@ -138,6 +141,7 @@ impl Connected {
             Self::Listeners(command) => command.run(context).await?,
             Self::Replicas(command) => command.run(context).await?,
             Self::Upkeep(command) => command.run(context).await?,
+            Self::Disaster(command) => return command.run(context).await,
             Self::Queues(command) => command.run(context).await?,
             Self::Routing(command) => command.run(context).await?,
             Self::Clients(command) => command.run(context).await?,

@@ -111,7 +111,7 @@ impl Migrate {
 
 /// The node moves messages for as long as this listens.
 async fn follow(client: &Client, order: &Value, output: &Output) -> Result<Progress, Failure> {
-    let mut body = client.stream(Call::new(Method::POST, &["migration", "messages"]).json(order)).await?;
+    let mut body = client.stream(Call::new(Method::POST, &["migration", "messages"]).json(order)).await?.into_body();
     let (bar, mut unread) = (output.progress("Moving messages", Some(0)), Vec::new());
     while let Some(Ok(frame)) = body.frame().await {
         unread.extend_from_slice(&frame.into_data().unwrap_or_default());

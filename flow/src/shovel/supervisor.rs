@@ -121,7 +121,17 @@ mod tests {
     fn a_member_that_is_leaving_is_given_no_shovel() {
         let member = |id, is_leaving| {
             let (name, address, boot, join_token) = Default::default();
-            Member { id: NodeId(id), name, address, boot, join_token, is_leaving, is_absent: false }
+            Member {
+                id: NodeId(id),
+                name,
+                address,
+                boot,
+                run: 0,
+                join_token,
+                is_leaving,
+                is_absent: false,
+                predecessors: Vec::new(),
+            }
         };
         for (is_leaving, expected) in [(false, true), (true, false)] {
             let up = [&member(1, false), &member(2, is_leaving)];

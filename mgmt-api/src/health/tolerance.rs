@@ -54,7 +54,9 @@ impl Tolerance {
     pub async fn of(caller: &Caller) -> ApiResult<Self> {
         let Findings { mut reports, topology } = Findings::of(caller, is_replicated).await?;
         let broker = caller.broker()?;
-        let running = running_nodes(&broker).into_iter().filter(|node| topology.member(*node).is_some()).count();
+        // One that has yet to get the metadata has no vote.
+        let has_started = |node: &NodeId| topology.member(*node).is_some_and(|member| member.boot > 0);
+        let running = running_nodes(&broker).into_iter().filter(has_started).count();
         let cluster = spare(running, topology.members().count()).filter(|_| broker.conditions().borrow().has_majority);
 
         let spare_of = |report: &Report| spare_replicas(report.status()?, None);

@@ -62,13 +62,18 @@ pub enum Mode {
     /// Start this many processes that are each a [`Self::TrialMember`].
     Trial(u16),
     TrialMember(Member),
+    Check,
+    Salvage,
 }
 
 impl Command {
     /// Exits after the help, or a mistake in the flags.
     pub fn parse() -> Self {
         let matches = grammar().get_matches();
+        let tool = matches.subcommand_name();
         let mode = match (matches.get_one("trial-member"), matches.get_one("nodes")) {
+            _ if tool == Some("check") => Mode::Check,
+            _ if tool == Some("salvage") => Mode::Salvage,
             (Some(&member), _) => Mode::TrialMember(member),
             (None, Some(&count)) => Mode::Trial(count),
             _ if matches.get_flag("is-detached") => Mode::Detached,
@@ -106,10 +111,11 @@ fn variable_of(flag: &str) -> String {
 fn grammar() -> clap::Command {
     let flag = |name: &'static str| Arg::new(name).long(name);
     let settings = FLAGS.map(|(name, value, _, help)| {
-        flag(name).value_name(value).help(format!("{help} [env: {}]", variable_of(name)))
+        flag(name).global(true).value_name(value).help(format!("{help} [env: {}]", variable_of(name)))
     });
     let others = [
         flag("config")
+            .global(true)
             .env("LEVERET_CONFIG")
             .value_name("FILE")
             .value_parser(value_parser!(PathBuf))
@@ -126,6 +132,17 @@ fn grammar() -> clap::Command {
         flag("is-detached").action(ArgAction::SetTrue).hide(true),
         flag("trial-member").value_parser(value_parser!(Member)).hide(true),
     ];
+    let tools = [
+        clap::Command::new("check").about("Read all the files of a node that is not running, and report any damage"),
+        clap::Command::new("salvage")
+            .about("Make a node that is not running a cluster of its own, with all that can be read"),
+    ];
     let command = clap::Command::new("leveret").version(env!("CARGO_PKG_VERSION")).args_override_self(true);
-    command.about(ABOUT).after_help(AFTER_HELP).args(settings).args(others)
+    command
+        .about(ABOUT)
+        .after_help(AFTER_HELP)
+        .args(settings)
+        .args(others)
+        .subcommands(tools)
+        .disable_help_subcommand(true)
 }

@@ -4,6 +4,7 @@ mod command;
 mod config;
 mod detach;
 mod log;
+mod offline;
 mod process;
 mod server;
 mod trial;
@@ -36,6 +37,11 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         detach::leave_terminal()?;
     }
     let config = Config::read(command)?;
+    match mode {
+        Mode::Check => return offline::check(&config.settings),
+        Mode::Salvage => return offline::salvage(&config.settings),
+        _ => {}
+    }
     let log = Log::start(&config.log)?;
     process::raise_open_file_limit();
     let runtime = process::runtime()?;

@@ -7,7 +7,11 @@ use crate::{Error, FORMAT_VERSION};
 
 pub(super) const PREFIX: &str = "journal-";
 const MAGIC: &[u8; 8] = b"LEVERETJ";
-pub(super) const FILE_HEADER: usize = 40;
+pub(super) const FILE_HEADER: usize = 41;
+/// From one file's salt to the next.
+pub(super) const SALT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+/// Where a file has its salt: in its header, and in its first record.
+pub(super) const SALT_PLACES: [usize; 2] = [12, FILE_HEADER];
 const RECORD_HEADER: usize = 54;
 
 pub(super) fn file_name(slot: u64) -> String {
@@ -21,6 +25,8 @@ pub(super) struct FileHeader {
     pub salt: u64,
     pub first: Position,
     pub keep_from: Position,
+    /// Set once the next file has been synced, so that the loss of the newest file shows.
+    pub is_continued: bool,
 }
 
 impl FileHeader {
@@ -29,6 +35,7 @@ impl FileHeader {
         out.put_slice(MAGIC);
         out.put_u32_le(FORMAT_VERSION);
         [self.salt, self.first.0, self.keep_from.0].into_iter().for_each(|field| out.put_u64_le(field));
+        out.put_u8(self.is_continued.into());
         out.put_u32_le(crc32fast::hash(&out[start..]));
     }
 
@@ -43,7 +50,8 @@ impl FileHeader {
         match fields.get_u32_le() {
             FORMAT_VERSION => {
                 let [salt, first, keep_from] = [(); 3].map(|()| fields.get_u64_le());
-                Ok(Some(Self { salt, first: Position(first), keep_from: Position(keep_from) }))
+                let is_continued = fields.get_u8() != 0;
+                Ok(Some(Self { salt, first: Position(first), keep_from: Position(keep_from), is_continued }))
             }
             version => Err(Error::Version { file: file_name(slot), version }),
         }

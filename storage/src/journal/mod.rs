@@ -8,13 +8,15 @@
 mod format;
 mod ledger;
 mod recovery;
+mod salvage;
 mod writer;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use ledger::Ledger;
-pub use recovery::{Recovered, StoredLog, recover};
+pub use recovery::{Recovered, StoredLog, inspect, recover};
+pub use salvage::{Remains, aside_prefix, salvage, set_aside};
 pub use writer::Writer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

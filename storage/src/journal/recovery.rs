@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::format::{FILE_HEADER, FileHeader, PREFIX, RecordHeader, file_name};
 use super::writer::{Slot, Used, zero};
 use super::{Geometry, Kind, Ledger, LogId, Position, Writer};
@@ -21,40 +23,35 @@ pub struct Recovered {
     pub writer: Writer,
 }
 
+/// What the files hold.
+struct Reading {
+    /// Oldest first.
+    used: VecDeque<Used>,
+    spare: VecDeque<Slot>,
+    /// They were being made, and would not hold the room that they promise.
+    unfinished: Vec<u64>,
+    end: End,
+    logs: BTreeMap<LogId, StoredLog>,
+    ledger: Ledger,
+}
+
 /// Opens the journal, or makes one. `salt` must be random. Damage is an error, and leaves the files untouched.
 pub fn recover(disk: Arc<dyn Disk>, geometry: Geometry, salt: u64) -> Result<Recovered, Error> {
-    let (mut used, mut spare) = (Vec::new(), VecDeque::new());
-    for number in disk::numbered(&*disk, PREFIX)? {
-        let mut slot = Slot { number, file: disk.open(&file_name(number))? };
-        match FileHeader::read(number, &slot.file.read(0, FILE_HEADER)?)? {
-            Some(header) => used.push(Used { slot, header }),
-            // It was being made, and would not hold the room that it promises.
-            None if slot.file.size()? < geometry.file => disk.remove(&file_name(number))?,
-            None => spare.push_back(slot),
-        }
-    }
-    used.sort_by_key(|used| used.header.first);
-    let (synced, keep_from) = (Position(0), Position(1));
-    let used = used.into();
+    let Reading { used, spare, unfinished, end, logs, mut ledger } = read(&*disk, geometry)?;
+    unfinished.into_iter().try_for_each(|number| disk.remove(&file_name(number)))?;
+    let (offset, synced, keep_from) = (end.offset as u64, end.last, end.keep_from);
     let mut writer = Writer {
         disk,
         geometry,
         used,
         spare,
-        offset: 0,
+        offset,
         synced,
         keep_from,
         salt,
         has_new_spare: true,
         buffer: Vec::new(),
     };
-
-    if let Some(last) = writer.used.back_mut() {
-        let end = scan(last, None, |_, _| Some(()))?;
-        (writer.offset, writer.synced, writer.keep_from) = (end.offset as u64, end.last, end.keep_from);
-    }
-    let (logs, mut ledger) = replay(&mut writer)?;
-
     if let Some(Used { slot, .. }) = writer.used.back_mut() {
         // Whole records may lie behind a torn one, and must not come to life when new ones are written before them.
         // This also syncs what a killed process had written and we have just read.
@@ -71,22 +68,62 @@ pub fn recover(disk: Arc<dyn Disk>, geometry: Geometry, salt: u64) -> Result<Rec
     Ok(Recovered { logs, ledger, writer })
 }
 
-fn replay(writer: &mut Writer) -> Result<(BTreeMap<LogId, StoredLog>, Ledger), Error> {
+/// What [`recover`] would find. It writes nothing.
+pub fn inspect(disk: &dyn Disk, geometry: Geometry) -> Result<BTreeMap<LogId, StoredLog>, Error> {
+    Ok(read(disk, geometry)?.logs)
+}
+
+fn read(disk: &dyn Disk, geometry: Geometry) -> Result<Reading, Error> {
+    let (mut used, mut spare, mut unfinished) = (Vec::new(), VecDeque::new(), Vec::new());
+    for number in disk::numbered(disk, PREFIX)? {
+        let mut slot = Slot { number, file: disk.open(&file_name(number))? };
+        match FileHeader::read(number, &read_start(&mut slot, FILE_HEADER)?)? {
+            Some(header) => used.push(Used { slot, header }),
+            None if slot.file.size()? < geometry.file => unfinished.push(number),
+            None => spare.push_back(slot),
+        }
+    }
+    used.sort_by_key(|used| used.header.first);
+    let end = match used.last_mut() {
+        None => End { offset: 0, last: Position(0), keep_from: Position(1) },
+        Some(last) if last.header.is_continued => {
+            return Err(damaged(&last.slot, 0, "the journal file after it is missing"));
+        }
+        Some(last) => match last.slot.file.size()? {
+            size if size < geometry.file => return Err(damaged(&last.slot, size, "it has been cut short")),
+            _ => scan(last, None, |_, _| Some(()))?,
+        },
+    };
+    let (logs, ledger) = replay(&mut used, &end, geometry)?;
+    Ok(Reading { used: used.into(), spare, unfinished, end, logs, ledger })
+}
+
+fn read_start(slot: &mut Slot, length: usize) -> Result<Bytes, Error> {
+    slot.file.read(0, length).map_err(|error| match disk::is_bad_sector(&error) {
+        true => damaged(slot, 0, "the disk cannot read it"),
+        false => error.into(),
+    })
+}
+
+fn damaged(slot: &Slot, offset: u64, detail: &'static str) -> Error {
+    Error::Damaged { file: file_name(slot.number), offset, detail }
+}
+
+fn replay(used: &mut [Used], end: &End, geometry: Geometry) -> Result<(BTreeMap<LogId, StoredLog>, Ledger), Error> {
     let mut logs: BTreeMap<LogId, StoredLog> = BTreeMap::new();
     // The parcel that is being put together. One whose last piece never came is dropped by the next first piece.
     let mut pieces: Option<(Position, Vec<u8>)> = None;
-    let mut ledger = Ledger::new(writer.geometry, writer.synced.next());
-    let keep_from = writer.keep_from;
-    if let Some(oldest) = writer.used.front().filter(|oldest| oldest.header.first > keep_from) {
-        let file = file_name(oldest.slot.number);
-        return Err(Error::Damaged { file, offset: 0, detail: "the journal file before it is missing" });
+    let mut ledger = Ledger::new(geometry, end.last.next());
+    let keep_from = end.keep_from;
+    if let Some(oldest) = used.first().filter(|oldest| oldest.header.first > keep_from) {
+        return Err(damaged(&oldest.slot, 0, "the journal file before it is missing"));
     }
-    for index in 0..writer.used.len() {
-        let until = writer.used.get(index + 1).map_or(writer.synced.next(), |next| next.header.first);
+    for index in 0..used.len() {
+        let until = used.get(index + 1).map_or(end.last.next(), |next| next.header.first);
         if until <= keep_from {
             continue;
         }
-        scan(&mut writer.used[index], Some(until), |header, payload| {
+        scan(&mut used[index], Some(until), |header, payload| {
             if header.piece.is_first {
                 pieces = (header.position >= keep_from).then(|| (header.position, Vec::new()));
             }
@@ -121,7 +158,7 @@ fn scan(
     mut visit: impl FnMut(&RecordHeader, &[u8]) -> Option<()>,
 ) -> Result<End, Error> {
     let size = slot.file.size()?;
-    let bytes = slot.file.read(0, size as usize)?;
+    let bytes = read_start(slot, size as usize)?;
     let header_at = |offset: usize| RecordHeader::read(&bytes[offset..], file_header.salt);
     let last = Position(file_header.first.0.saturating_sub(1));
     let mut end = End { offset: FILE_HEADER, last, keep_from: file_header.keep_from };
@@ -142,8 +179,7 @@ fn scan(
         }
     };
     if lacks_synced_records {
-        let detail = "a record that had been synced is unreadable or missing";
-        return Err(Error::Damaged { file: file_name(slot.number), offset: end.offset as u64, detail });
+        return Err(damaged(slot, end.offset as u64, "a record that had been synced is unreadable or missing"));
     }
     Ok(end)
 }

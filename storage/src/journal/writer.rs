@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::sync::Arc;
 
-use super::format::{FILE_HEADER, FileHeader, file_name};
+use super::format::{FILE_HEADER, FileHeader, SALT_STEP, file_name};
 use super::{Geometry, Position, Record, Status};
 use crate::{Disk, DiskFile, Error};
 
@@ -54,6 +54,7 @@ impl Writer {
             let count = fitting.count();
             self.write(&records[..count])?;
             records.drain(..count);
+            self.note_continuation()?;
             self.release();
         }
         Ok(())
@@ -65,8 +66,9 @@ impl Writer {
             None => self.new_slot()?,
         };
         // All that matters is that salts differ and that outsiders cannot know them.
-        self.salt = self.salt.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let header = FileHeader { salt: self.salt, first: self.synced.next(), keep_from: self.keep_from };
+        self.salt = self.salt.wrapping_add(SALT_STEP);
+        let header =
+            FileHeader { salt: self.salt, first: self.synced.next(), keep_from: self.keep_from, is_continued: false };
         self.used.push_back(Used { slot, header });
         self.offset = 0;
         Ok(())
@@ -101,6 +103,17 @@ impl Writer {
         self.offset += length as u64;
         (self.synced, self.keep_from) = (last.position, last.keep_from);
         self.buffer.shrink_to(64 << 10);
+        Ok(())
+    }
+
+    /// It needs no sync: if it is lost, so is only a check.
+    fn note_continuation(&mut self) -> Result<(), Error> {
+        if let Some(Used { slot, header }) = self.used.iter_mut().nth_back(1).filter(|it| !it.header.is_continued) {
+            header.is_continued = true;
+            self.buffer.clear();
+            header.write(&mut self.buffer);
+            slot.file.write(0, &mut [IoSlice::new(&self.buffer)])?;
+        }
         Ok(())
     }
 

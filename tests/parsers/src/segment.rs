@@ -30,7 +30,8 @@ static VALID: LazyLock<Valid> = LazyLock::new(|| {
     let blocks = (0..6).map(|n| {
         let block = Block { first: n * 5, count: 3, time: n, bytes: vec![n as u8; 1 + n as usize * 20].into() };
         let start = FILE_HEADER.max(size as usize);
-        size = segment::append(&disk, NUMBER, size, std::slice::from_ref(&block)).unwrap();
+        size = segment::append(&disk, leveret_storage::journal::LogId(1), NUMBER, size, std::slice::from_ref(&block))
+            .unwrap();
         (block, start..size as usize)
     });
     let valid = Valid { blocks: blocks.collect(), files: damage::files_of(&disk) };

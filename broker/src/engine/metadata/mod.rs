@@ -1,13 +1,15 @@
 //! The metadata's Raft group, and this node's changes on their way through it.
 
+mod offline;
 mod requests;
 mod state;
 
 use bytes::Bytes;
-use leveret_cluster::raft::{self, Group, Millis};
+use leveret_cluster::raft::{self, Group, Millis, Standing};
 use leveret_storage::journal::StoredLog;
 use leveret_storage::{Malformed, Packed};
 
+pub use self::offline::{first_base, salvage_topology};
 use self::requests::Requests;
 pub use self::requests::Waiter;
 use self::state::{Base, News, State};
@@ -27,15 +29,15 @@ pub struct Metadata {
     had_leader: bool,
 }
 
-/// A node is a member once, under an id of its own, so its replica needs no serial.
-fn replica_of(node: NodeId) -> ReplicaId {
+/// A node is a member once, under an id of its own, so its replica's serial only tells the group's generation.
+fn first_replica(node: NodeId) -> ReplicaId {
     ReplicaId::new(node, 0)
 }
 
 impl Metadata {
     /// Founds a cluster with `first_changes`, or else waits to be sent the metadata.
     pub fn begin(first_changes: Option<Vec<Change>>, context: &Context) -> Self {
-        let (me, mut topology) = (replica_of(context.origin.node), Topology::default());
+        let (me, mut topology) = (first_replica(context.origin.node), Topology::default());
         let group = match first_changes {
             Some(changes) => {
                 for change in changes {
@@ -103,7 +105,33 @@ impl Metadata {
 
     /// The node has been removed, and its vote is no longer counted on.
     pub fn is_rid_of(&self, node: NodeId, context: &Context) -> bool {
-        self.topology().was_removed(node) && self.group.is_known_to_lack(replica_of(node), &context.host)
+        self.topology().was_removed(node) && self.group.is_known_to_lack(self.replica_on(node), &context.host)
+    }
+
+    /// How often the group has been founded anew.
+    pub fn generation(&self) -> u32 {
+        self.group.replica().serial()
+    }
+
+    fn replica_on(&self, node: NodeId) -> ReplicaId {
+        ReplicaId::new(node, self.generation())
+    }
+
+    pub fn standing(&self) -> Option<Standing> {
+        self.group.standing()
+    }
+
+    /// Makes this node the only voter, with all that its log has. If `survivors` are named, the other members go.
+    pub fn refound(&mut self, generation: u32, survivors: Option<&[NodeId]>, context: &Context) {
+        let mut state = State::new(context.origin, self.state.topology.clone());
+        state.stamps = self.state.stamps.clone();
+        self.group.wind_up(&mut state);
+        if survivors.is_none_or(|survivors| state.topology.go_on_with(survivors)) {
+            let (me, at) =
+                (ReplicaId::new(context.origin.node, generation), (self.group.last_index() + 1, self.group.term() + 1));
+            (self.state, self.group) = (state, Group::found_at(METADATA_LOG, me, &[me], at, &context.host).prompt());
+            self.doubt(context.host.now);
+        }
     }
 
     pub fn wake(&mut self) {
@@ -129,6 +157,10 @@ impl Metadata {
     }
 
     pub fn step(&mut self, message: raft::Message, context: &Context) {
+        if message.addressee().serial() > self.generation() {
+            self.group = Group::join(METADATA_LOG, message.addressee(), &context.host).prompt();
+            self.doubt(context.host.now);
+        }
         self.group.step(message, &context.host);
         self.wake();
     }
@@ -176,9 +208,11 @@ impl Metadata {
 
         let (mut news, applied) = (std::mem::take(&mut self.state.news), self.group.applied());
         context.report(|report| report.metadata_applied = applied);
+        context.host.has_forgotten |= self.state.topology.is_rolled_back(context.origin, context.run);
+
         let outcomes = std::mem::take(&mut news.outcomes);
         self.is_woken |= self.requests.settle(outcomes, applied, &self.state.stamps, context);
-        context.out.is_ready = self.requests.is_announced() && self.group.is_voter();
+        context.out.is_ready = !context.host.has_forgotten && self.requests.is_announced() && self.group.is_voter();
         news
     }
 
@@ -203,7 +237,8 @@ impl Metadata {
         if self.is_stopping {
             self.group.hand_over(|_| true, &context.host);
         } else {
-            let wanted: Vec<ReplicaId> = self.state.topology.members().map(|member| replica_of(member.id)).collect();
+            let wanted: Vec<ReplicaId> =
+                self.state.topology.members().map(|member| self.replica_on(member.id)).collect();
             self.group.steer(&wanted, &context.better_leaders, &context.host);
         }
         self.group.advance(&mut self.state, &mut context.host);

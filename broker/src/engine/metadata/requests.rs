@@ -114,9 +114,8 @@ impl Requests {
 
         // A later request has overtaken it, or a snapshot hides its outcome. Changes are harmless when repeated.
         let mut must_send = false;
-        while let Some(first) =
-            self.unapplied.first_entry().filter(|first| seen.has_seen(Stamp { origin, number: *first.key() }))
-        {
+        let is_overtaken = |number: u64| !context.host.has_forgotten && seen.has_seen(Stamp { origin, number });
+        while let Some(first) = self.unapplied.first_entry().filter(|first| is_overtaken(*first.key())) {
             let request = first.remove();
             self.insert(request);
             must_send = true;

@@ -67,7 +67,12 @@ fn add_member(node: u32, join_token: u64) -> Change {
 }
 
 fn started(node: u32, boot: u32) -> Change {
-    Change::NodeStarted { origin: origin(node, boot), name: format!("n{node}"), address: format!("host:{node}") }
+    Change::NodeStarted {
+        run: 0,
+        origin: origin(node, boot),
+        name: format!("n{node}"),
+        address: format!("host:{node}"),
+    }
 }
 
 /// Durable, classic and declared on `n1`, before `adjust`.

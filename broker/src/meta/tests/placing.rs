@@ -100,7 +100,12 @@ fn a_new_queue_is_founded_on_nodes_that_its_declarer_can_reach() {
 fn short_names_count_where_they_are_unambiguous_and_strangers_shrink_nothing() {
     let mut topology = cluster(4);
     for (node, name) in [(2, "b@x"), (3, "twin@x"), (4, "twin@y")] {
-        topology.run([Change::NodeStarted { origin: origin(node, 2), name: name.into(), address: String::new() }]);
+        topology.run([Change::NodeStarted {
+            run: 0,
+            origin: origin(node, 2),
+            name: name.into(),
+            address: String::new(),
+        }]);
     }
     topology.run([queue("q", |_| {})]);
     for (names, expected) in [

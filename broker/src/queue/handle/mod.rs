@@ -268,6 +268,11 @@ impl Handle {
         Some(self.seek_at)
     }
 
+    /// For a queue that goes because its nodes are lost, which nobody may take for a confirm.
+    pub fn refuse_publishes(&mut self, context: &mut Context) {
+        self.publishes.fail(context);
+    }
+
     /// Answers all that is waiting. As in RabbitMQ, a publish to a queue that has been deleted counts as routed.
     pub fn fail(&mut self, error: QueueError, context: &mut Context) {
         match error {

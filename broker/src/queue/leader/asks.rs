@@ -50,6 +50,9 @@ impl Leader {
     pub fn on_ask(&mut self, node: NodeId, session: u64, ask: Ask, queue: &mut Queue) {
         let Some(&session) = self.sessions.get(&node).filter(|current| current.number == session) else { return };
         let now = queue.context.host.now;
+        if matches!(ask, Ask::Publish(_) | Ask::Settle { .. }) {
+            queue.context.throttle.on_traffic(now);
+        }
         match ask {
             // Handles learn from the metadata that the queue is gone, and answer for it.
             Ask::Query { question, kind: kind @ QueryKind::Delete { .. }, .. } if self.phase == Phase::Sealing => {

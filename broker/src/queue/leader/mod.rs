@@ -197,7 +197,7 @@ impl Leader {
         self.outbox.proposed_at = 0;
         self.promised.extend(self.sessions.values().map(|&session| (point, session, Answer::Replicated)));
         // Acknowledgements that are still on the agenda could be lost, so all that was ever given out is marked.
-        machine.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);
+        machine.mark_all();
         self.marks = Marks::default();
         if self.agenda.commands.is_empty() {
             self.exact_marks(machine).into_iter().enumerate().for_each(|(lane, mark)| machine.lanes[lane].mark = mark);

@@ -27,6 +27,7 @@ impl Leader {
             let stamp = Stamp { origin: session.origin(), number };
             if !machine.stamps.has_seen(stamp) {
                 context.allowance = context.allowance.saturating_sub(publish.batch.bytes.len());
+                context.throttle.on_published(publish.batch.bytes.len());
                 let append = self.intake.shape(stamp, publish, &self.rules, &self.dispatcher, machine, now);
                 commands.push(Command::Append(append));
             }

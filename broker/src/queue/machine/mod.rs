@@ -95,6 +95,11 @@ impl Machine {
         }
     }
 
+    /// Any message may have been delivered.
+    pub fn mark_all(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);
+    }
+
     pub fn apply(&mut self, command: Command, effect: &mut impl FnMut(&Self, Effect)) {
         match command {
             Command::Append(append) => self.append(append, effect),

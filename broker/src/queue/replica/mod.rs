@@ -1,5 +1,6 @@
 //! This node's copy of one queue: its contents, its log, and the leader's role when it has it.
 
+mod inheritance;
 mod role;
 mod room;
 
@@ -9,6 +10,8 @@ use leveret_cluster::raft::{self, Group, Millis};
 use leveret_storage::journal::{LogId, StoredLog};
 use leveret_storage::{Malformed, Packed};
 
+pub use self::inheritance::Holding;
+use self::inheritance::begin_era;
 use super::catch_up::CatchUp;
 use super::contents::{Base, Contents};
 use super::leader::{Arrived, Leader, Queue};
@@ -54,11 +57,13 @@ impl Replica {
     }
 
     pub fn replicated(def: Arc<QueueDef>, me: ReplicaId, replicas: &Replicas, context: &Context) -> Self {
+        let mut contents = Contents::default();
         let group = match replicas.founders.contains(&me) {
+            true if replicas.is_refounded() => begin_era(&def, me, &mut contents, context),
             true => Group::found(log_id(def.id), me, &replicas.founders, &context.host),
             false => Group::join(log_id(def.id), me, &context.host),
         };
-        Self::new(def, Contents::default(), Log::Raft(Box::new(group)))
+        Self::new(def, contents, Log::Raft(Box::new(group)))
     }
 
     pub fn recover(def: Arc<QueueDef>, stored: StoredLog, context: &Context) -> Result<Self, Malformed> {
@@ -78,7 +83,13 @@ impl Replica {
         context: &Context,
     ) -> Result<Self, Malformed> {
         let is_durable = def.durable && def.owner.is_none();
-        let log = LocalLog::open(log_id(def.id), is_durable, context.origin.boot, &mut contents, entries)?;
+        let log = LocalLog::open(
+            log_id(def.id),
+            is_durable,
+            (context.origin.boot, def.placement.era),
+            &mut contents,
+            entries,
+        )?;
         let leader = Some((
             LOCAL_TERM,
             Box::new(Leader::new(def.id, LOCAL_TERM, Rules::of(&def), &mut contents, context.host.now)),
@@ -122,11 +133,6 @@ impl Replica {
         self.leader.is_some()
     }
 
-    /// It has all the queue's messages, or will have once it has caught up.
-    pub fn is_voter(&self) -> bool {
-        if let Log::Raft(group) = &self.log { group.is_voter() } else { true }
-    }
-
     pub fn leads_in(&self, term: u64) -> bool {
         self.leader.as_ref().is_some_and(|(_, leader)| leader.term() == term)
     }
@@ -143,12 +149,10 @@ impl Replica {
         }
     }
 
-    pub fn destroy(self, context: &mut Context) {
+    pub fn destroy(mut self, context: &mut Context) {
         context.host.ledger.forget(log_id(self.def.id));
         context.delete_when_synced(self.files().collect());
-        if let Some((_, leader)) = self.leader {
-            leader.resign(context);
-        }
+        self.resign(context);
     }
 
     pub fn step(&mut self, message: raft::Message, context: &Context) {
@@ -218,8 +222,8 @@ impl Replica {
             self.rebase(context);
         }
         let repair_at = self.log.group().and_then(|group| {
-            self.catch_up.run(queue, group, &mut self.contents, context);
-            self.repair.run(queue, group, &mut self.contents, context)
+            let serve_at = self.catch_up.run(queue, group, &mut self.contents, context);
+            self.repair.run(queue, group, &mut self.contents, context).into_iter().chain(serve_at).min()
         });
         self.steer(context);
         context.delete_when_synced(self.contents.stores.take_released(!has_base));

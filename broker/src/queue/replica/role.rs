@@ -25,11 +25,7 @@ impl Replica {
     /// Lets Raft work, and takes or leaves the leader's role as it says.
     pub(super) fn advance_group(&mut self, context: &mut Context) {
         let Some(group) = self.log.group() else { return };
-        if let Some((heir, gone)) = self.def.placement.replicas.as_ref().and_then(|it| it.succession.as_ref())
-            && *heir == context.origin.node
-        {
-            group.drop_voters_on(gone);
-        }
+
         group.advance(&mut self.contents, &mut context.host);
         if let Some((_, leader)) = self.leader.take_if(|(term, _)| !group.leads() || *term != group.term()) {
             leader.resign(context);
@@ -58,6 +54,10 @@ impl Replica {
         };
         if self.is_stopping {
             group.hand_over(|_| true, &context.host);
+        } else if self.repair.is_under_way() {
+            // A replica that is to leave may have the last good copy.
+            let useful = |it: &ReplicaId| replicas.wanted.contains(it) || group.votes_and_is_up(*it, &context.host);
+            group.steer(&replicas.all().filter(useful).collect::<Vec<_>>(), &context.better_leaders, &context.host);
         } else {
             group.steer(&replicas.wanted, &context.better_leaders, &context.host);
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use leveret_storage::journal::LogId;
 use leveret_storage::segment::{self, Found, Wanted};
 use leveret_storage::{Disk, Error};
 
@@ -82,12 +83,14 @@ impl Job {
                 report(Done::Gathered { queue, asked: ids, runs });
                 return Ok(());
             }
-            Self::Append { queue, segment, size, runs } => Some((queue, segment, append(disk, segment, size, &runs))),
+            Self::Append { queue, segment, size, runs } => {
+                Some((queue, segment, append(disk, queue, segment, size, &runs)))
+            }
             Self::Rewrite { queue, segment, old, keep, patch } => {
                 let written = pick(disk, old, &keep, usize::MAX).and_then(|mut runs| {
                     runs.extend(patch);
                     runs.sort_by_key(|run| run.first);
-                    append(disk, segment, 0, &runs)
+                    append(disk, queue, segment, 0, &runs)
                 });
                 Some((queue, segment, written))
             }
@@ -132,13 +135,18 @@ fn survive<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-fn append(disk: &dyn Disk, number: u64, size: u64, runs: &[Run]) -> Result<Written, Error> {
+fn append(disk: &dyn Disk, queue: QueueId, number: u64, size: u64, runs: &[Run]) -> Result<Written, Error> {
     let body_bytes = runs.iter().map(|run| message::body_bytes(&run.bytes)).sum();
-    Ok(Written { size: segment::append(disk, number, size, runs)?, body_bytes })
+    Ok(Written { size: segment::append(disk, LogId(queue.0), number, size, runs)?, body_bytes })
 }
 
 /// Copies, so that each message holds only its own bytes in memory.
-fn pick(disk: &dyn Disk, (number, size): (u64, u64), ids: &IdSet, mut room: usize) -> Result<Vec<Run>, Error> {
+pub(super) fn pick(
+    disk: &dyn Disk,
+    (number, size): (u64, u64),
+    ids: &IdSet,
+    mut room: usize,
+) -> Result<Vec<Run>, Error> {
     let (mut wanted, mut picked) = (Wanted { number, size, offset: 0, from_id: 0, max_bytes: PICKED_FROM }, Vec::new());
     while let Some(next) = ids.within(wanted.from_id..u64::MAX).next() {
         wanted.from_id = next.start;

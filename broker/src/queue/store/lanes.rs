@@ -50,6 +50,16 @@ impl Stores {
         self.iter().flat_map(|store| store.segments.first_ids())
     }
 
+    /// The files that a base would name now, each with its size.
+    pub fn live_files(&self) -> impl Iterator<Item = (u64, u64)> + '_ {
+        self.iter().flat_map(|store| store.segments.live()).map(|segment| (segment.number, segment.size))
+    }
+
+    /// For a new base, which names only the live files.
+    pub fn release_dead(&mut self) {
+        self.iter_mut().for_each(|store| store.segments.release());
+    }
+
     pub fn take_holes(&mut self) -> IdList {
         let mut all = IdList::default();
         self.iter_mut().for_each(|store| all.extend(store.take_holes().ranges()));

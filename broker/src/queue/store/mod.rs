@@ -8,6 +8,7 @@ mod gathered;
 mod holes;
 mod job;
 mod lanes;
+mod offline;
 mod segments;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use self::holes::Holes;
 use self::job::Written;
 pub use self::job::{Done, Job};
 pub use self::lanes::Stores;
+pub use self::offline::adopt_files;
 use self::segments::{Segment, Segments};
 use super::machine::Machine;
 use crate::engine::Context;
@@ -54,7 +56,7 @@ pub struct Store {
     holes: Option<Box<Holes>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct SavedStore {
     end: u64,
     segments: Vec<Segment>,
@@ -63,7 +65,8 @@ pub struct SavedStore {
 
 impl From<SavedStore> for Store {
     fn from(saved: SavedStore) -> Self {
-        let mut store = Self { segments: Segments::from(saved.segments), ..Self::default() };
+        let end = saved.segments.last().map_or(0, |segment| segment.ids.end);
+        let mut store = Self { end, segments: Segments::from(saved.segments), ..Self::default() };
         saved.runs.into_iter().for_each(|run| store.insert(run));
         store.end = saved.end;
         store
@@ -154,9 +157,9 @@ impl Store {
         Fetched::Lost(lost)
     }
 
-    pub fn save(&mut self, machine: &Machine) -> SavedStore {
+    pub fn save(&self, machine: &Machine) -> SavedStore {
         let runs = self.resident.values().flat_map(|run| message::parts(run, machine.needed(run.ids())));
-        SavedStore { end: self.end, runs: runs.collect(), segments: self.segments.save() }
+        SavedStore { end: self.end, runs: runs.collect(), segments: self.segments.live().cloned().collect() }
     }
 
     /// How much [`Self::spill`] would take out of memory.

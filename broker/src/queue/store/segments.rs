@@ -14,7 +14,7 @@ use super::job::Written;
 use crate::engine::Context;
 use crate::id_set::{IdList, IdSet};
 use crate::ids::QueueId;
-use crate::message::Run;
+use crate::message::{self, Run};
 use crate::queue::machine::Machine;
 
 const REVIEW_EVERY: Millis = 1000;
@@ -24,7 +24,7 @@ pub struct Segment {
     pub number: u64,
     pub size: u64,
     pub ids: Range<u64>,
-    count: u64,
+    pub count: u64,
     body_bytes: u64,
     /// How many were needed at the last review. A segment that is being drained is not worth rewriting.
     #[serde(skip)]
@@ -32,6 +32,13 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// `None` without runs.
+    pub fn holding(number: u64, size: u64, runs: &[Run]) -> Option<Self> {
+        let (ids, count) = (runs.first()?.first..runs.last()?.end(), runs.iter().map(|run| u64::from(run.count)).sum());
+        let body_bytes = runs.iter().map(|run| message::body_bytes(&run.bytes)).sum();
+        Some(Self { number, size, ids, count, body_bytes, needed_before: 0 })
+    }
+
     pub fn mean_message_bytes(&self) -> usize {
         (self.size / self.count.max(1)) as usize
     }
@@ -113,12 +120,11 @@ impl Segments {
         !self.dead.is_empty() && self.dead_bytes >= base_bytes as u64
     }
 
-    pub fn save(&mut self) -> Vec<Segment> {
-        self.release();
-        self.live.values().cloned().collect()
+    pub fn live(&self) -> impl Iterator<Item = &Segment> {
+        self.live.values()
     }
 
-    fn release(&mut self) {
+    pub fn release(&mut self) {
         self.released.append(&mut self.dead);
         self.dead_bytes = 0;
     }

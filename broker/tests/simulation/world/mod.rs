@@ -1,19 +1,23 @@
 //! Real engines and journals on a simulated clock, network and disk. All chance comes from one seed.
 
 mod faults;
+mod links;
+mod rebuilding;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use leveret_broker::engine::api::{Event, Request};
-use leveret_broker::engine::{Budget, Conditions, Engine, Input, Job, Reply, Start, Token};
+use leveret_broker::engine::{Beginning, Budget, Conditions, Engine, Input, Job, Reply, Start, Token};
 use leveret_broker::ids::{ClientId, NodeId, Origin};
 use leveret_broker::meta::{Change, first_changes};
 use leveret_storage::journal::{Geometry, Record, Writer};
-use leveret_storage::{Disk, Parcel, SimulatedDisk, segment};
+use leveret_storage::{Disk, Error, Parcel, SimulatedDisk, segment};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+
+use self::rebuilding::Application;
 
 pub type Micros = u64;
 pub const MILLI: Micros = 1000;
@@ -29,6 +33,7 @@ pub const BUDGET: Budget = Budget {
     segment: 32 << 10,
     chunk: 4 << 10,
     retention: 32 << 10,
+    copy_rate: 200_000,
     scrub_every: 1000,
     replace_after: 1000,
     spare_disk: 0,
@@ -68,7 +73,13 @@ struct Process {
 }
 
 struct Node {
+    name: String,
     disk: SimulatedDisk,
+    /// How far its clock is ahead, in milliseconds.
+    clock: u64,
+    has_metadata: bool,
+    /// It has lost its journal, and waits to be taken back.
+    application: Option<Application>,
     boot: u32,
     process: Option<Process>,
     frozen_until: Micros,
@@ -79,18 +90,23 @@ struct Node {
 pub struct World {
     pub now: Micros,
     pub random: StdRng,
+    /// The present id of each machine.
+    pub members: Vec<NodeId>,
     nodes: BTreeMap<NodeId, Node>,
     /// For one boot of one node.
     agenda: BTreeMap<(Micros, u64), (Origin, Happening)>,
     counter: u64,
-    /// The working connections, with when the last parcel in each direction arrives.
-    connections: BTreeMap<u64, [Micros; 2]>,
+    /// The working connections, with when the last parcel arrives in each direction that works.
+    connections: BTreeMap<u64, [Option<Micros>; 2]>,
     cuts: BTreeSet<(NodeId, NodeId)>,
+    /// The nodes whose journals have been damaged on purpose.
+    spoiled: BTreeSet<NodeId>,
     /// What has come due for frozen nodes, in order.
     frozen: BTreeMap<NodeId, Vec<Happening>>,
     slowest_sync: Micros,
     /// Added to the time that each parcel takes.
     pub link_delay: Micros,
+    pub has_wrong_clocks: bool,
     pub events: Vec<(NodeId, ClientId, Event)>,
     pub replies: HashMap<Token, Reply>,
     pub parcels_sent: usize,
@@ -101,27 +117,42 @@ pub fn name(node: NodeId) -> String {
     format!("node{}@simulated", node.0)
 }
 
+impl Node {
+    fn new(name: String, disk: SimulatedDisk) -> Self {
+        let (clock, has_metadata, application, boot, process, frozen_until, disk_hangs_until, stopped_with) =
+            Default::default();
+        Self {
+            name,
+            disk,
+            clock,
+            has_metadata,
+            application,
+            boot,
+            process,
+            frozen_until,
+            disk_hangs_until,
+            stopped_with,
+        }
+    }
+}
+
 impl World {
-    pub fn new(seed: u64, slowest_sync: Micros) -> Self {
-        let node = || Node {
-            disk: SimulatedDisk::new(DISK),
-            boot: 0,
-            process: None,
-            frozen_until: 0,
-            disk_hangs_until: 0,
-            stopped_with: None,
-        };
+    pub fn new(seed: u64, slowest_sync: Micros, size: u32) -> Self {
+        let members: Vec<_> = (1..=size).map(NodeId).collect();
         Self {
             now: 1000 * SECOND,
             random: StdRng::seed_from_u64(seed),
-            nodes: NODES.map(|id| (id, node())).into(),
+            nodes: members.iter().map(|&id| (id, Node::new(name(id), SimulatedDisk::new(DISK)))).collect(),
+            members,
             agenda: BTreeMap::new(),
             counter: 0,
             connections: BTreeMap::new(),
             cuts: BTreeSet::new(),
+            spoiled: BTreeSet::new(),
             frozen: BTreeMap::new(),
             slowest_sync,
             link_delay: 0,
+            has_wrong_clocks: false,
             events: Vec::new(),
             replies: HashMap::new(),
             parcels_sent: 0,
@@ -176,6 +207,10 @@ impl World {
         self.node(node).process.as_mut().unwrap()
     }
 
+    fn clock(&self, node: NodeId) -> u64 {
+        self.now / MILLI + self.nodes[&node].clock
+    }
+
     pub fn unique(&mut self) -> u64 {
         self.counter += 1;
         self.counter
@@ -191,23 +226,28 @@ impl World {
         self.schedule(at, node, happening);
     }
 
+    /// It does nothing for a node that waits to be taken back.
     pub fn start(&mut self, node: NodeId) {
+        if self.nodes[&node].application.is_some() {
+            return;
+        }
         self.node(node).boot += 1;
-        let (origin, address) = (self.origin(node), String::new());
+        let (origin, name, address) = (self.origin(node), self.nodes[&node].name.clone(), String::new());
         // The guest's password has a random salt, which would make the traces differ.
         let without_user = |changes: Vec<Change>| {
             changes.into_iter().filter(|it| !matches!(it, Change::PutUser(_) | Change::SetPermission { .. })).collect()
         };
-        let start = Start {
-            origin,
-            first_changes: (node == NodeId::FOUNDER)
-                .then(|| without_user(first_changes(&name(node), &address, Some(Default::default())))),
-            announce: Change::NodeStarted { origin, name: name(node), address },
-            budget: BUDGET,
-            salt: self.random.random(),
-            now: self.now / MILLI,
+        let beginning = match node {
+            _ if self.nodes[&node].has_metadata => Beginning::Resume,
+            NodeId::FOUNDER => Beginning::Found(without_user(first_changes(&name, &address, Some(Default::default())))),
+            _ => Beginning::Join,
         };
-        let (engine, writer) = Engine::start(Arc::new(self.disk(node).clone()), start).unwrap();
+        let (salt, run) = self.random.random();
+        let start = Start { origin, beginning, name, address, budget: BUDGET, salt, run, now: self.clock(node) };
+        let (engine, writer) = match Engine::start(Arc::new(self.disk(node).clone()), start) {
+            Err(Error::Damaged { .. }) if self.spoiled.contains(&node) => return self.apply_to_rejoin(node),
+            other => other.unwrap(),
+        };
         let (waiting, syncing, writes, links) = Default::default();
         let (live_bytes, timer, is_ready, conditions) = Default::default();
         let process =
@@ -215,9 +255,13 @@ impl World {
         let state = self.node(node);
         (state.process, state.stopped_with, state.frozen_until) = (Some(process), None, 0);
         self.carry_out(node);
-        for peer in NODES.into_iter().filter(|&peer| peer != node) {
+        for peer in self.others(node) {
             self.soon(20 * MILLI, node, Happening::Dial(peer));
         }
+    }
+
+    pub fn others(&self, node: NodeId) -> Vec<NodeId> {
+        self.members.iter().copied().filter(|&peer| peer != node).collect()
     }
 
     /// Takes no time, so that a client's requests keep their order.
@@ -226,7 +270,7 @@ impl World {
     }
 
     pub fn input(&mut self, node: NodeId, input: Input) {
-        let now = self.now / MILLI;
+        let now = self.clock(node);
         let engine = &mut self.process(node).engine;
         engine.set_time(now);
         engine.input(input);
@@ -234,7 +278,8 @@ impl World {
 
     /// Runs until `time`, or until a client has something to hear.
     pub fn run_until(&mut self, time: Micros) {
-        NODES.into_iter().for_each(|node| self.turn(node));
+        self.members.clone().into_iter().for_each(|node| self.turn(node));
+        self.follow_applications();
         while self.events.is_empty()
             && let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= time)
         {
@@ -265,10 +310,11 @@ impl World {
     }
 
     fn turn(&mut self, node: NodeId) {
-        let now = self.now;
+        let (now, clock) = (self.now, self.clock(node));
         let state = self.node(node);
         if let Some(process) = state.process.as_mut().filter(|_| state.frozen_until <= now) {
-            process.engine.set_time(now / MILLI);
+            process.engine.set_time(clock);
+            process.links.keys().for_each(|&peer| process.engine.set_link_backlog(peer, 0));
             process.engine.turn();
             self.carry_out(node);
         }
@@ -322,33 +368,13 @@ impl World {
         job.run(&disk, |done| self.input(node, Input::Done(done))).unwrap();
     }
 
-    fn dial(&mut self, node: NodeId, peer: NodeId) {
-        if self.process(node).links.contains_key(&peer) || self.nodes[&peer].process.is_none() {
-            return;
-        }
-        if self.cuts.contains(&(node, peer))
-            || self.nodes[&peer].frozen_until > self.now
-            || self.frozen.contains_key(&peer)
-        {
-            return self.soon(200 * MILLI, node, Happening::Dial(peer));
-        }
-        let connection = self.unique();
-        self.connections.insert(connection, [0; 2]);
-        for (side, other) in [(node, peer), (peer, node)] {
-            if self.process(side).links.insert(other, connection).is_some() {
-                self.input(side, Input::Down(other));
-            }
-            self.input(side, Input::Up(other));
-        }
-        self.turn(peer);
-    }
-
     fn carry_out(&mut self, node: NodeId) {
-        let (now, slowest_sync) = (self.now, self.slowest_sync);
+        let (now, slowest_sync, ahead) = (self.now, self.slowest_sync, self.nodes[&node].clock);
         let process = self.process(node);
         let out = std::mem::take(process.engine.output());
         process.is_ready |= out.is_ready;
         if let Some(conditions) = out.conditions {
+            assert!(!conditions.has_forgotten, "{node:?} has lost what it had acknowledged");
             process.conditions = conditions;
         }
         if !out.records.is_empty() {
@@ -356,7 +382,7 @@ impl World {
         }
         let effects = (out.records.len(), out.jobs.len(), out.events.len());
         process.waiting.extend(out.records);
-        let deadline = (process.engine.deadline() * MILLI).max(now + 1);
+        let deadline = ((process.engine.deadline() - ahead) * MILLI).max(now + 1);
         if deadline < process.timer || process.timer <= now {
             process.timer = deadline;
             self.schedule(deadline, node, Happening::Timer);
@@ -376,17 +402,12 @@ impl World {
                 }
             }
         }
+        self.node(node).has_metadata |= out.is_ready;
         (now, node, effects).hash(&mut self.trace);
         self.parcels_sent += out.parcels.len();
         for (to, parcel) in out.parcels {
             (to, &parcel.head, &parcel.blobs).hash(&mut self.trace);
-            let (connection, delay) = (self.process(node).links[&to], self.random.random_range(20..500));
-            if let Some(arrivals) = self.connections.get_mut(&connection) {
-                let arrival = &mut arrivals[usize::from(node < to)];
-                *arrival = (now + self.link_delay + delay).max(*arrival);
-                let at = *arrival;
-                self.schedule(at, to, Happening::Parcel { from: node, connection, parcel });
-            }
+            self.send(node, to, parcel);
         }
         self.events.extend(out.events.into_iter().map(|(client, event)| (node, client, event)));
         self.replies.extend(out.replies);
