@@ -1,5 +1,7 @@
 //! The bytes of a journal file: one header, then records. Numbers are little-endian.
 
+use std::ops::Range;
+
 use bytes::{Buf, BufMut, Bytes};
 
 use super::{Kind, LogId, Piece, Position, Record};
@@ -13,6 +15,8 @@ pub(super) const SALT_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 /// Where a file has its salt: in its header, and in its first record.
 pub(super) const SALT_PLACES: [usize; 2] = [12, FILE_HEADER];
 const RECORD_HEADER: usize = 54;
+/// No journal gets further, and counting on from here cannot overflow.
+const POSITIONS: Range<u64> = 1..1 << 63;
 
 pub(super) fn file_name(slot: u64) -> String {
     format!("{PREFIX}{slot}")
@@ -44,12 +48,15 @@ impl FileHeader {
         if bytes.iter().all(|&byte| byte == 0) {
             return Ok(None);
         }
-        let Some(mut fields) = crate::block::checked(bytes, FILE_HEADER).and_then(|it| it.strip_prefix(MAGIC)) else {
-            return Err(Error::Damaged { file: file_name(slot), offset: 0, detail: "its header is unreadable" });
-        };
+        let unreadable = || Error::Damaged { file: file_name(slot), offset: 0, detail: "its header is unreadable" };
+        let fields = crate::block::checked(bytes, FILE_HEADER).and_then(|it| it.strip_prefix(MAGIC));
+        let mut fields = fields.ok_or_else(unreadable)?;
         match fields.get_u32_le() {
             FORMAT_VERSION => {
                 let [salt, first, keep_from] = [(); 3].map(|()| fields.get_u64_le());
+                if !POSITIONS.contains(&first) {
+                    return Err(unreadable());
+                }
                 let is_continued = fields.get_u8() != 0;
                 Ok(Some(Self { salt, first: Position(first), keep_from: Position(keep_from), is_continued }))
             }

@@ -84,6 +84,10 @@ fn read(disk: &dyn Disk, geometry: Geometry) -> Result<Reading, Error> {
         }
     }
     used.sort_by_key(|used| used.header.first);
+    // Either could pass for the later one, and hide the other's records.
+    if let Some([_, twin]) = used.array_windows().find(|[one, other]| one.header.first == other.header.first) {
+        return Err(damaged(&twin.slot, 0, "it begins with the same record as another journal file"));
+    }
     let end = match used.last_mut() {
         None => End { offset: 0, last: Position(0), keep_from: Position(1) },
         Some(last) if last.header.is_continued => {
