@@ -15,6 +15,7 @@ use crate::salvage::Salvage;
 const FIRST: &str = "leveret-backup-";
 const LOG: &str = "log-";
 const SEGMENT: &str = "segment-";
+/// Holds a CRC-32 of all the names, its own included. Tar would not notice an entry that is missing or renamed.
 const LAST: &str = "end";
 const COPIED_AT_ONCE: u64 = 1 << 20;
 
@@ -45,25 +46,27 @@ impl Backup {
 
     /// It blocks.
     pub fn write(self, disk: &dyn Disk, out: impl Write) -> io::Result<()> {
-        let mut archive = tar::Builder::new(out);
-        let mut add = |name: &str, size: u64, content: &mut dyn Read| {
+        let (mut archive, mut names) = (tar::Builder::new(out), crc32fast::Hasher::new());
+        let mut add = |name: &str, content: &[u8]| {
+            names.update(name.as_bytes());
+            let checksum = names.clone().finalize().to_le_bytes();
+            let content = if name == LAST { &checksum } else { content };
             let mut header = tar::Header::new_gnu();
-            header.set_size(size);
+            header.set_size(content.len() as u64);
             header.set_mode(0o600);
             archive.append_data(&mut header, name, content)
         };
-        add(&format!("{FIRST}{FORMAT_VERSION}"), 0, &mut io::empty())?;
+        add(&format!("{FIRST}{FORMAT_VERSION}"), &[])?;
         let queues = self.bases.into_iter().map(|(queue, base)| (LogId(queue.0), base));
         for (log, base) in [(METADATA_LOG, first_base(NodeId::FOUNDER, self.topology))].into_iter().chain(queues) {
-            let sealed = seal(&base);
-            add(&format!("{LOG}{}", log.0), sealed.len() as u64, &mut &sealed[..])?;
+            add(&format!("{LOG}{}", log.0), &seal(&base))?;
         }
         for (number, size) in self.segments {
             let mut file = disk.open(&segment::file_name(number))?;
             let bytes = file.read(0, size as usize)?;
-            add(&format!("{SEGMENT}{number}"), bytes.len() as u64, &mut &bytes[..])?;
+            add(&format!("{SEGMENT}{number}"), &bytes)?;
         }
-        add(LAST, 0, &mut io::empty())?;
+        add(LAST, &[])?;
         archive.into_inner()?.flush()
     }
 }
@@ -90,8 +93,8 @@ pub fn unpack(archive: impl Read, disk: &dyn Disk) -> Result<Salvage, Error> {
     let (mut archive, mut logs) = (tar::Archive::new(archive), BTreeMap::new());
     let mut entries = archive.entries()?.raw(true);
     let name_of = |entry: &tar::Entry<_>| String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-    let first = entries.next().and_then(Result::ok).map(|entry| name_of(&entry));
-    match first.and_then(|name| name.strip_prefix(FIRST)?.parse().ok()) {
+    let first = entries.next().and_then(Result::ok).map(|entry| name_of(&entry)).unwrap_or_default();
+    match first.strip_prefix(FIRST).and_then(|version| version.parse().ok()) {
         Some(FORMAT_VERSION) => {}
         Some(version) => return Err(Error::Version { file: "the backup".into(), version }),
         None => {
@@ -100,9 +103,12 @@ pub fn unpack(archive: impl Read, disk: &dyn Disk) -> Result<Salvage, Error> {
             ));
         }
     }
+    let mut names = crc32fast::Hasher::new();
+    names.update(first.as_bytes());
     for entry in entries {
         let mut entry = entry.map_err(|error| invalid(format!("the backup is damaged or cut short: {error}")))?;
         let name = name_of(&entry);
+        names.update(name.as_bytes());
         let numbered = |prefix| name.strip_prefix(prefix)?.parse::<u64>().ok();
         if let Some(number) = numbered(SEGMENT) {
             copy(&mut entry, &mut *disk.create(&segment::file_name(number))?)?;
@@ -113,6 +119,10 @@ pub fn unpack(archive: impl Read, disk: &dyn Disk) -> Result<Salvage, Error> {
                 .ok_or_else(|| invalid(format!("the backup is damaged or cut short in {name}")))?;
             logs.insert(LogId(log), Remains { base: Some(base), entries: Vec::new() });
         } else if name == LAST {
+            let mut checksum = [0; 4];
+            if entry.read_exact(&mut checksum).is_err() || checksum != names.finalize().to_le_bytes() {
+                return Err(invalid("the backup is damaged or cut short: a part of it is missing"));
+            }
             disk.sync_names()?;
             let salvage = Salvage::of_logs(logs, None, disk)?;
             return salvage
