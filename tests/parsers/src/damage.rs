@@ -11,6 +11,9 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 /// What happens, to which file, where (two bytes), and four bytes that say more.
 const EDIT: usize = 8;
 const KINDS: u8 = 8;
+pub const FLIP: u8 = 0;
+pub const FILL: u8 = 3;
+pub const COPY: u8 = 5;
 
 pub struct Damaged {
     pub files: Files,
@@ -32,9 +35,9 @@ pub fn inflict(input: &[u8], valid: &Files, forge: fn(&mut [u8])) -> Damaged {
         let rest = bytes[at..].iter_mut();
         match kind % KINDS {
             // A mask, and not the bytes themselves, or the fuzzer would learn checksums from the comparisons.
-            0..=2 => rest.zip(detail).for_each(|(byte, mask)| *byte ^= mask),
-            3 | 4 => rest.take(detail[0].into()).for_each(|byte| *byte = detail[1]),
-            5 => {
+            FLIP..FILL => rest.zip(detail).for_each(|(byte, mask)| *byte ^= mask),
+            FILL..COPY => rest.take(detail[0].into()).for_each(|byte| *byte = detail[1]),
+            COPY => {
                 let (_, source) = nth(detail[0]);
                 let copied = source[place(detail[1], detail[2], source)..].iter().take(4 * usize::from(detail[3]));
                 rest.zip(copied).for_each(|(byte, other)| *byte = *other);
@@ -58,7 +61,7 @@ fn place(low: u8, high: u8, bytes: &[u8]) -> usize {
 /// No damage, and each kind in each file, with and without forging.
 pub fn seeds(valid: &Files) -> Vec<Vec<u8>> {
     let edits = (0..valid.len() as u8).flat_map(|file| (0..KINDS).map(move |kind| [kind, file, 100, 0, 8, 0xff, 0, 9]));
-    let harmless = (0..=u8::MAX).step_by(3).map(|at| [0, at, at, at, 0, 0, 0, 0]);
+    let harmless = (0..=u8::MAX).step_by(3).map(|at| [FLIP, at, at, at, 0, 0, 0, 0]);
     edits.chain(harmless).flat_map(|edit| [0, 1].map(|mode| [&[mode], &edit[..]].concat())).collect()
 }
 

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use leveret_storage::journal::{self, Geometry, LogId, Recovered, StoredLog};
+use leveret_storage::journal::{self, Geometry, LogId, Recovered, Remains, StoredLog};
 use leveret_storage::{Error, Parcel, SimulatedDisk};
 
 use crate::Target;
 use crate::damage::{self, Damaged, Files};
 
-pub const TARGET: Target =
-    Target { name: "journal", seeds: || damage::seeds(&VALID.files), check, fixed_memory: 256 << 10 };
+pub const TARGET: Target = Target { name: "journal", seeds, check, fixed_memory: 256 << 10 };
 
 const SMALL: Geometry = Geometry { file: 1024, least_files: 5, most_files: 5 };
-const FILE_HEADER: usize = 40;
+const FILE_HEADER: usize = 41;
+/// Where that header has the position of the first record.
+const FIRST_AT: u8 = 20;
 const RECORD_HEADER: usize = 54;
 /// Within a record's header. The checksum follows it.
 const LENGTH_AT: usize = 42;
@@ -29,29 +30,44 @@ struct Valid {
     end: (String, Range<usize>),
 }
 
-/// Three logs in a ring that has turned, so that stale records lie about. Some parcels are in pieces.
+/// To which of three logs, whether as a base, and what. Some are large enough to be stored in pieces.
+fn written() -> impl Iterator<Item = (LogId, bool, Parcel)> {
+    (0..47u8).map(|number| {
+        let parcel = Parcel::new(&number, vec![vec![number; usize::from(number % 5) * 20].into()]);
+        (LogId((number % 3).into()), number % 18 < 3, parcel)
+    })
+}
+
+/// The ring has turned, so stale records lie about.
 static VALID: LazyLock<Valid> = LazyLock::new(|| {
     let disk = damage::disk_with(&Files::new());
     let (mut journal, mut history) = (recover(&disk).unwrap(), vec![Logs::new()]);
-    for number in 0..47u8 {
-        let log = LogId((number % 3).into());
-        let parcel = Parcel::new(&number, vec![vec![number; usize::from(number % 5) * 20].into()]);
-        match number % 18 < 3 {
+    for (log, is_base, parcel) in written() {
+        match is_base {
             true => journal.ledger.rebase(log, parcel),
             false => journal.ledger.append(log, parcel),
         }
         sync(&mut journal);
-        history.push(recover(&damage::disk_with(&damage::files_of(&disk))).unwrap().logs);
+        history.push(journal::inspect(&disk, SMALL).unwrap());
     }
     let before = damage::files_of(&disk);
     journal.ledger.witness();
     sync(&mut journal);
     let files = damage::files_of(&disk);
     damage::assert_knows_format(&files, forge);
-    let newest = files.keys().find(|&name| before.get(name) != files.get(name)).unwrap().clone();
+    let [newest] =
+        Vec::from_iter(files.keys().filter(|&name| before[name] != files[name]).cloned()).try_into().unwrap();
     let at = files[&newest].iter().zip(&before[&newest]).position(|(new, old)| new != old).unwrap();
     Valid { files, history, end: (newest, at..at + RECORD_HEADER) }
 });
+
+/// Besides the usual, each file forged to begin at the largest position there is, and with the start of each other.
+fn seeds() -> Vec<Vec<u8>> {
+    let files = || 0..SMALL.least_files as u8;
+    let twins = files().flat_map(|to| files().map(move |from| vec![0, damage::COPY, to, 0, 0, from, 0, 0, 60]));
+    let overflowing = files().map(|file| vec![1, damage::FILL, file, FIRST_AT, 0, 8, 0xff, 0, 0]);
+    overflowing.chain(twins).chain(damage::seeds(&VALID.files)).collect()
+}
 
 fn recover(disk: &SimulatedDisk) -> Result<Recovered, Error> {
     journal::recover(Arc::new(disk.clone()), SMALL, 1)
@@ -75,14 +91,30 @@ fn forge(bytes: &mut [u8]) {
     }
 }
 
+/// Salvage may miss any record. It must not make one up, or change its log or its kind.
+fn assert_is_genuine(salvaged: &BTreeMap<LogId, Remains>) {
+    static WRITTEN: LazyLock<Vec<(LogId, bool, Parcel)>> = LazyLock::new(|| written().collect());
+    for (&log, Remains { base, entries }) in salvaged {
+        let mut found = base.iter().map(|base| (true, base)).chain(entries.iter().map(|entry| (false, entry)));
+        assert!(
+            found.all(|(is_base, parcel)| WRITTEN.contains(&(log, is_base, parcel.clone()))),
+            "damage was salvaged"
+        );
+    }
+}
+
 fn check(input: &[u8]) -> bool {
-    let Damaged { files, is_forged, .. } = damage::inflict(input, &VALID.files, forge);
+    let Damaged { files, is_forged, is_misdirected } = damage::inflict(input, &VALID.files, forge);
     let disk = damage::disk_with(&files);
+    let salvaged = journal::salvage(&disk, None);
+    if !is_forged {
+        assert_is_genuine(salvaged.as_ref().unwrap());
+    }
     let mut journal = match recover(&disk) {
         Ok(journal) => journal,
         Err(error) => {
             assert!(matches!(error, Error::Damaged { .. }) || is_forged, "{error}");
-            assert!(damage::files_of(&disk).iter().all(|(name, bytes)| files[name] == *bytes), "evidence is kept");
+            assert!(damage::files_of(&disk) == files, "the files are left as they were");
             return false;
         }
     };
@@ -94,6 +126,11 @@ fn check(input: &[u8]) -> bool {
             .all(|part| files.get(newest).and_then(|bytes| bytes.get(part.clone())) == VALID.files[newest].get(part));
         let possible = if has_its_end { &VALID.history[VALID.history.len() - 1..] } else { &VALID.history };
         assert!(possible.contains(&journal.logs), "damage was read, or passed over in silence");
+        let salvaged = salvaged.unwrap();
+        let is_salvaged = |(id, log): (&LogId, &StoredLog)| {
+            salvaged[id].base.as_ref() == Some(&log.base) && salvaged[id].entries == log.entries
+        };
+        assert!(!has_its_end || is_misdirected || journal.logs.iter().all(is_salvaged), "salvage finds no less");
     }
 
     let (log, base) = (LogId(9), Parcel::new(&"later", Vec::new()));

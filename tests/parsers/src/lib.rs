@@ -3,6 +3,7 @@
 //! A parser that is private to its crate is compiled once more from its source file, so that no API exists for this.
 
 mod amqp;
+mod backup;
 mod configuration;
 mod damage;
 mod encoded;
@@ -44,6 +45,7 @@ pub const TARGETS: &[Target] = &[
     metadata::TOPOLOGY,
     journal::TARGET,
     segment::TARGET,
+    backup::TARGET,
 ];
 
 /// A byte may stand for a whole value, and a check holds several copies of what it has read.

@@ -57,23 +57,27 @@ fn stages() -> impl Iterator<Item = Topology> {
     })
 }
 
+pub fn queue(name: &str, home: Origin) -> NewQueue {
+    NewQueue {
+        vhost: "/".into(),
+        name: name.into(),
+        kind: QueueKind::Classic,
+        durable: true,
+        auto_delete: false,
+        owner: None,
+        arguments: FieldTable::new(),
+        home,
+        reachable: vec![NodeId::FOUNDER],
+    }
+}
+
 /// One of most things, with that name.
 fn furnishing(name: &str) -> Vec<Change> {
     let (vhost, address) = (|| Name::from("/"), || format!("{name}:1"));
     let home = Origin { node: NodeId(2), boot: 1 };
     let nested = FieldValue::Array(vec![FieldTable::new().with("k", 1.5).into()]);
     let arguments = FieldTable::new().with("x-max-length", 5).with("other", nested);
-    let queue = NewQueue {
-        vhost: vhost(),
-        name: name.into(),
-        kind: QueueKind::Quorum,
-        durable: true,
-        auto_delete: false,
-        owner: None,
-        arguments: arguments.clone(),
-        home,
-        reachable: vec![NodeId(1), NodeId(2)],
-    };
+    let queue = NewQueue { kind: QueueKind::Quorum, arguments: arguments.clone(), ..queue(name, home) };
     let definition = FieldTable::new().with("ha-mode", "exactly").with("ha-params", 2).with("message-ttl", 10);
     let policy = Policy { name: name.into(), pattern: "^a".into(), apply_to: ApplyTo::All, definition, priority: 1 };
     let permission = TopicPermission { exchange: name.into(), write: "{username}".into(), read: ".*".into() };

@@ -17,8 +17,11 @@ use crate::encoded::{read, read_packed, samples, tags};
 
 pub const TARGET: Target = Target { name: "node", seeds, check, fixed_memory: 4 << 10 };
 
+/// `None` for an input that is refused.
+type Check = fn(&[u8]) -> Option<()>;
+
 /// The first byte chooses among these.
-const KINDS: [fn(&[u8]) -> Option<()>; 7] = [
+const KINDS: [Check; 7] = [
     |input| read_packed::<Envelope>(input).map(|envelope| _ = envelope.awaited_queue()),
     raft_message,
     |input| read_packed::<SavedGroup>(input).map(drop),

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use leveret_storage::journal::LogId;
 use leveret_storage::segment::{self, Wanted};
 use leveret_storage::{Block, Error, SimulatedDisk};
 
@@ -13,8 +14,9 @@ pub const TARGET: Target =
     Target { name: "segment", seeds: || damage::seeds(&VALID.files), check, fixed_memory: 64 << 10 };
 
 const NUMBER: u64 = 7;
+const OWNER: LogId = LogId(3);
 const NAME: &str = "segment-7";
-const FILE_HEADER: usize = 16;
+const FILE_HEADER: usize = 24;
 const BLOCK_HEADER: usize = 33;
 /// Within a block's header. The checksum follows it.
 const LENGTH_AT: usize = 20;
@@ -30,8 +32,7 @@ static VALID: LazyLock<Valid> = LazyLock::new(|| {
     let blocks = (0..6).map(|n| {
         let block = Block { first: n * 5, count: 3, time: n, bytes: vec![n as u8; 1 + n as usize * 20].into() };
         let start = FILE_HEADER.max(size as usize);
-        size = segment::append(&disk, leveret_storage::journal::LogId(1), NUMBER, size, std::slice::from_ref(&block))
-            .unwrap();
+        size = segment::append(&disk, OWNER, NUMBER, size, std::slice::from_ref(&block)).unwrap();
         (block, start..size as usize)
     });
     let valid = Valid { blocks: blocks.collect(), files: damage::files_of(&disk) };
@@ -39,7 +40,7 @@ static VALID: LazyLock<Valid> = LazyLock::new(|| {
     valid
 });
 
-fn forge(bytes: &mut [u8]) {
+pub fn forge(bytes: &mut [u8]) {
     damage::seal(bytes, 0..FILE_HEADER);
     let mut at = FILE_HEADER;
     while let Some(length) = damage::u32_at(bytes, at + LENGTH_AT) {
@@ -80,6 +81,8 @@ fn check(input: &[u8]) -> bool {
     }
     let is_whole = read.len() == VALID.blocks.len();
     if let Some(bytes) = files.get(NAME).filter(|_| !is_forged && !is_misdirected) {
+        let has_header = bytes.starts_with(&VALID.files[NAME][..FILE_HEADER]);
+        assert_eq!(segment::describe(&disk, NUMBER).unwrap(), has_header.then_some((OWNER, bytes.len() as u64)));
         for (block, place) in &VALID.blocks {
             let is_intact = bytes.get(place.clone()) == VALID.files[NAME].get(place.clone());
             assert_eq!(read.contains(block), is_intact, "damage costs just the blocks that it touches");

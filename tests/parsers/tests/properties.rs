@@ -61,7 +61,7 @@ macro_rules! properties {
     };
 }
 
-properties!(amqp proxy config message link node change topology journal segment);
+properties!(amqp proxy config message link node change topology journal segment backup);
 
 /// Mutations do not get this deep.
 #[test]
