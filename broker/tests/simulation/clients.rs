@@ -47,7 +47,7 @@ pub struct Clients {
     pub consume: bool,
     /// Whether consumers keep every 40th message unacknowledged.
     pub hoard: bool,
-    /// What was on its way to a cancelled consumer goes back unflagged, behind others that were delivered meanwhile.
+    /// What was on its way to a cancelled consumer, or to a `Get` that has timed out, goes back unflagged, behind others that were delivered meanwhile.
     has_cancelled: bool,
     clients: BTreeMap<ClientId, Client>,
     sent_at: BTreeMap<Name, Micros>,
@@ -205,7 +205,8 @@ impl Clients {
                 world.request(client.origin.node, id, Request::Grant { queue, consumer, credit });
                 client.held.extend(delivery.run.ids());
                 if !delivery.redelivered && !self.has_cancelled && self.mode == Mode::Plain {
-                    assert!(delivery.run.first >= client.newest, "new messages come in order");
+                    let (ids, newest, node) = (delivery.run.ids(), client.newest, client.origin.node);
+                    assert!(ids.start >= newest, "{ids:?} of {queue:?} came as new after {newest} on {node:?}");
                     client.newest = delivery.run.end();
                 }
                 self.check(&delivery, world);
@@ -232,6 +233,7 @@ impl Clients {
                 );
                 browsed.runs.iter().for_each(|(_, delivery)| drop(self.identify(delivery)));
             }
+            Event::Got { result: Err(_), .. } => self.has_cancelled = true,
             Event::Consuming { .. } | Event::Got { .. } | Event::Browsed { .. } => {}
         }
         None

@@ -123,6 +123,22 @@ fn a_queue_with_two_replicas_goes_on_whole_once_the_dead_one_is_forgotten() {
 }
 
 #[test]
+fn dead_letters_that_a_crash_repeats_are_flagged_although_the_queue_is_replicated_meanwhile() {
+    for seed in 0..4 {
+        let mut cluster = Cluster::new(seed, 200);
+        cluster.declare_eventful("ha.eventful", QueueKind::Classic, "drop-head");
+        cluster.queues[0].consume = false;
+        cluster.run_for(300 * MILLI);
+        cluster.world.hang_disk(NODES[1], 400 * MILLI);
+        cluster.run_for(300 * MILLI);
+        cluster.world.crash(NODES[1]);
+        cluster.change(NODES[0], Cluster::mirror_on(&NODES));
+        cluster.queues[0].consume = true;
+        cluster.finish();
+    }
+}
+
+#[test]
 fn a_damaged_only_copy_does_not_hold_up_its_replication() {
     let mut cluster = Cluster::new(1, 2 * MILLI);
     cluster.declare(NODES[0], "ha.orders", QueueKind::Classic);

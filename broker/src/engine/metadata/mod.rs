@@ -129,7 +129,7 @@ impl Metadata {
         if survivors.is_none_or(|survivors| state.topology.go_on_with(survivors)) {
             let (me, at) =
                 (ReplicaId::new(context.origin.node, generation), (self.group.last_index() + 1, self.group.term() + 1));
-            (self.state, self.group) = (state, Group::found_at(METADATA_LOG, me, &[me], at, &context.host).prompt());
+            (self.state, self.group) = (state, Group::refound(METADATA_LOG, me, at, &context.host).prompt());
             self.doubt(context.host.now);
         }
     }

@@ -195,6 +195,7 @@ impl Leader {
     pub fn on_replicated(&mut self, point: u64, machine: &mut Machine) {
         self.promised.iter_mut().for_each(|promise| promise.0 = point);
         self.outbox.proposed_at = 0;
+        machine.count_marked_as_repeats();
         self.promised.extend(self.sessions.values().map(|&session| (point, session, Answer::Replicated)));
         // Acknowledgements that are still on the agenda could be lost, so all that was ever given out is marked.
         machine.mark_all();

@@ -82,8 +82,9 @@ impl Leader {
             match self.read(live, AT_ONCE, queue) {
                 Read::Run(run) => {
                     // A local queue may have sent what it has recovered, and lost the record of that.
-                    let mark = queue.contents.machine.lane(lane_of(run.first)).mark;
-                    let is_repeat = is_repeat || (!queue.log.is_replicated() && run.first < mark);
+                    let machine = &queue.contents.machine;
+                    let is_recovered = !queue.log.is_replicated() && run.first < machine.lane(lane_of(run.first)).mark;
+                    let is_repeat = is_repeat || is_recovered || machine.repeats.overlaps(run.ids());
                     self.outbox.forget(&run.ids().into());
                     self.outbox.bytes_under_way += run.bytes.len();
                     queue.context.dead_letters.push(DeadLetters {

@@ -95,6 +95,13 @@ impl Machine {
         }
     }
 
+    /// A local queue's marks also tell what may have been dead-lettered before a crash. A group's do not.
+    pub fn count_marked_as_repeats(&mut self) {
+        for (index, lane) in self.lanes.iter().enumerate() {
+            self.live.within(ids_of(index).start..lane.mark).for_each(|ids| self.repeats.insert(ids));
+        }
+    }
+
     /// Any message may have been delivered.
     pub fn mark_all(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.mark = lane.next_id);

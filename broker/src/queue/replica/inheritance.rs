@@ -28,9 +28,10 @@ pub enum Holding {
 /// Founds a group of one whose ids and terms follow all of the lost group's.
 pub(super) fn begin_era(def: &QueueDef, me: ReplicaId, contents: &mut Contents, context: &Context) -> Group {
     contents.machine.mark_all();
+    contents.machine.count_marked_as_repeats();
     contents.machine.skip_ids(def.placement.era);
     contents.stores.collect_all(&contents.machine);
-    Group::found_at(log_id(def.id), me, &[me], (1, u64::from(def.placement.era) * TERMS_PER_ERA), &context.host)
+    Group::refound(log_id(def.id), me, (1, u64::from(def.placement.era) * TERMS_PER_ERA), &context.host)
 }
 
 impl Replica {
