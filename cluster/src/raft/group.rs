@@ -42,18 +42,30 @@ pub struct Group {
 impl Group {
     /// One of the replicas that a group begins with. All of them must start from the same state of the machine.
     pub fn found(id: LogId, replica: ReplicaId, founders: &[ReplicaId], host: &Host) -> Self {
-        Self::found_at(id, replica, founders, (1, 1), host)
+        // The others begin in term 2, so they never campaign for it, and the first can lead it without an election.
+        let mut log = Log::founded(founders, 1, 1);
+        let is_first = founders.first() == Some(&replica);
+        log.hard_state.term += u64::from(!is_first);
+        let mut group = Self::begin(id, replica, log, is_first, host);
+        if is_first && founders.len() > 1 && group.has_majority(host) {
+            group.node.raft.become_candidate();
+            group.node.raft.become_leader();
+            group.node.raft.bcast_append();
+        }
+        group
     }
 
-    pub fn found_at(
-        id: LogId,
-        replica: ReplicaId,
-        founders: &[ReplicaId],
-        (index, term): (u64, u64),
-        host: &Host,
-    ) -> Self {
-        let election = Election::for_founder(founders.first() == Some(&replica), host.now);
-        Self { needs_base: true, election, ..Self::new(id, replica, Log::founded(founders, index, term), host) }
+    /// A group of one that takes the place of another, and goes on from that index and term.
+    pub fn refound(id: LogId, replica: ReplicaId, (index, term): (u64, u64), host: &Host) -> Self {
+        Self::begin(id, replica, Log::founded(&[replica], index, term), true, host)
+    }
+
+    fn begin(id: LogId, replica: ReplicaId, log: Log, is_first: bool, host: &Host) -> Self {
+        Self {
+            needs_base: true,
+            election: Election::for_founder(is_first, host.now),
+            ..Self::new(id, replica, log, host)
+        }
     }
 
     /// A replica that knows nothing yet, and waits for the leader.
