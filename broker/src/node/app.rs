@@ -107,6 +107,7 @@ impl App {
             house_rules: settings.house_rules.clone(),
             disk_free_limit: settings.disk_free_limit.bytes(node.memory().total),
             replace_after: settings.replace_after,
+            copy_rate: settings.copy_rate,
         };
         let broker = Broker::start(setup).await.map_err(|error| {
             let text = format!("cannot open the store {}: {error}", store_dir.display());

@@ -28,6 +28,8 @@ pub struct Settings {
     pub disk_free_limit: Watermark,
     /// How long a member may be down before others take over its replicas, if not the usual time.
     pub replace_after: Option<std::time::Duration>,
+    /// Bytes a second to each node that catches up, if not the usual number.
+    pub copy_rate: Option<u64>,
     /// Without any, a new node founds a cluster of its own at once.
     pub peers: Option<Peers>,
     pub furnishing: Furnishing,

@@ -44,6 +44,7 @@ pub struct Setup {
     /// In bytes. It counts where it is more than the journal needs.
     pub disk_free_limit: u64,
     pub replace_after: Option<Duration>,
+    pub copy_rate: Option<u64>,
 }
 
 /// A running engine.
@@ -72,11 +73,22 @@ struct Shared {
 impl Broker {
     /// Returns once the files are recovered.
     pub async fn start(setup: Setup) -> Result<Self, leveret_storage::Error> {
-        let Setup { store_dir, origin, beginning, name, address, links, house_rules, disk_free_limit, replace_after } =
-            setup;
+        let Setup {
+            store_dir,
+            origin,
+            beginning,
+            name,
+            address,
+            links,
+            house_rules,
+            disk_free_limit,
+            replace_after,
+            ..
+        } = setup;
         let usual = Budget::default();
         let replace_after = replace_after.map_or(usual.replace_after, |time| time.as_millis() as u64);
-        let budget = Budget { spare_disk: disk_free_limit, replace_after, ..usual };
+        let copy_rate = setup.copy_rate.unwrap_or(usual.copy_rate);
+        let budget = Budget { spare_disk: disk_free_limit, replace_after, copy_rate, ..usual };
         let clock = Clock::new();
         let start = Start {
             origin,

@@ -43,6 +43,15 @@ pub fn peers(sheet: &mut Sheet, node: &NodeName) -> Result<Option<Peers>> {
     Ok(Some(Peers { directory, least }))
 }
 
+/// As in RabbitMQ, 0 is no limit.
+pub fn copy_rate(text: &str) -> Result<u64> {
+    match values::size(text)? {
+        0 => Ok(u64::MAX),
+        ..100_000 => anyhow::bail!("expected bytes a second: 100kB or more, or 0 for no limit"),
+        rate => Ok(rate),
+    }
+}
+
 /// A list that was written for RabbitMQ has its default name, where nodes that were not named have ours.
 fn peer(text: &str, own: &NodeName) -> Result<NodeName> {
     match text.strip_prefix("rabbit@").filter(|_| own.short() == DEFAULT_NAME) {

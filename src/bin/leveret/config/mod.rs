@@ -93,6 +93,7 @@ impl Config {
             replace_after: sheet
                 .get("replica_replacement_delay", values::number(1..=u64::from(u32::MAX)))?
                 .map(std::time::Duration::from_secs),
+            copy_rate: sheet.get("mirroring_sync_max_throughput", cluster::copy_rate)?,
             peers: cluster::peers(&mut sheet, &node)?,
             furnishing: cluster::furnishing(&mut sheet, &house_rules)?,
             house_rules,

@@ -25,6 +25,12 @@ fn a_file_from_windows_with_comments_and_quotes_is_read() {
 }
 
 #[test]
+fn the_rate_of_copying_is_a_size_or_unlimited() {
+    let rate = |text: &str| read(&format!("mirroring_sync_max_throughput = {text}"), &[]).ok()?.settings.copy_rate;
+    assert_eq!(["20MB", "0", "20"].map(rate), [Some(20_000_000), Some(u64::MAX), None]);
+}
+
+#[test]
 fn ports_follow_the_first_listener_unless_they_have_addresses_of_their_own() {
     assert_eq!(ports("", &[]), ["127.0.0.1:5672", "127.0.0.1:15672", "127.0.0.1:15692", "127.0.0.1:25672"]);
     let text = "listeners.tcp.a = 0.0.0.0:7000\nlisteners.tcp.b = :::7000\nmanagement.tcp.ip = 10.0.0.1";
