@@ -1,11 +1,13 @@
 //! What survives a clean stop and `kill -9`, and what must not.
 
+use std::net::TcpListener;
+
 use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::{BasicProperties, ExchangeKind};
 
 use crate::support::client::{Client, Received, assert_numbers, body, next_delivery};
 use crate::support::load::{Publisher, Reader, assert_sound};
-use crate::support::{Node, in_time};
+use crate::support::{Node, in_time, wait_for, wait_until};
 
 const ENDINGS: [fn(&mut Node); 2] = [Node::terminate, Node::kill];
 
@@ -186,4 +188,19 @@ async fn a_restart_alone_does_not_trigger_auto_delete() {
         node.up();
         assert_eq!(node.client().await.count("jobs").await.unwrap(), 10);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_revive_that_finds_its_port_taken_loses_nothing() {
+    let node = Node::start();
+    let client = node.client().await;
+    client.declare("q").await;
+    client.publish("q", 0..5, 16).await;
+    node.ctl(&["drain"]).success();
+    let squatter = wait_for("the port", || TcpListener::bind(node.amqp_address()).ok());
+    node.ctl(&["revive"]).success();
+    wait_until("the stop", || node.log().contains("stopped serving"));
+    drop(squatter);
+    node.ctl(&["start_app"]).success();
+    node.client().await.expect("q", 0..5).await;
 }

@@ -221,7 +221,8 @@ impl Node {
         tokio::spawn(async move {
             let Some(mut lifecycle) = node.during(origin).await else { return };
             // A cluster that never served holds nothing, and may have been founded on settings that get mended now.
-            let is_stillborn = matches!(phase, Phase::Failed(_)) && node.identity().is_founder() && origin.boot == 1;
+            let has_never_served = node.broker().is_none() && node.identity().is_founder() && origin.boot == 1;
+            let is_stillborn = has_never_served && matches!(phase, Phase::Failed(_));
             lifecycle.stop(&node, phase).await;
             if is_stillborn && let Err(error) = node.renew(&mut lifecycle).await {
                 error!("{}", error.text);
