@@ -121,7 +121,13 @@ impl<'a> Mirroring<'a> {
             Self::Nodes(names) => {
                 let named: Vec<_> = names.iter().flat_map(|name| named(name, &members, placement)).collect();
                 match nodes.iter().any(|node| named.contains(node)) {
-                    true => nodes.retain(|node| named.contains(node)),
+                    true => {
+                        // A replica stays in for each named node that is away, lest the queue be left with one copy.
+                        let away = named.iter().filter(|node| !nodes.contains(node)).count();
+                        let stand_ins: Vec<_> =
+                            placement.wanted_nodes().filter(|it| !named.contains(it)).take(away).collect();
+                        nodes.retain(|node| named.contains(node) || stand_ins.contains(node));
+                    }
                     // A misspelt name must not cost a queue its replicas.
                     false => nodes.truncate(placement.wanted_nodes().count()),
                 }
