@@ -106,6 +106,9 @@ async fn a_node_that_starts_from_an_old_copy_of_its_folder_is_found_out() {
     fs::rename(old, third.data_dir()).unwrap();
     // New leaders know nothing of what it had acknowledged.
     [&mut first, &mut second].into_iter().for_each(Node::kill);
+    // Nor does a start that meets nobody cover its tracks.
+    third.up();
+    third.kill();
     [&mut first, &mut second].into_iter().for_each(|node| node.spawn(&mut node.command()));
     third.spawn(&mut third.command());
     wait_until("its rebuild", || third.log().contains("the old journal is kept") && third.is_serving());

@@ -59,7 +59,7 @@ pub struct Output {
 
 pub struct Context {
     pub origin: Origin,
-    pub run: u32,
+    pub runs: Vec<u32>,
     pub budget: Budget,
     pub host: Host,
     pub liveness: Liveness,
@@ -92,12 +92,12 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(origin: Origin, run: u32, budget: Budget, host: Host) -> Self {
+    pub(super) fn new(origin: Origin, runs: Vec<u32>, budget: Budget, host: Host) -> Self {
         let mut liveness = Liveness::default();
         liveness.set(origin.node, true, host.now);
         Self {
             origin,
-            run,
+            runs,
             budget,
             host,
             liveness,

@@ -21,9 +21,10 @@ pub struct Start {
     pub name: String,
     pub address: String,
     pub budget: Budget,
-    /// Two random numbers.
+    /// A random number.
     pub salt: u64,
-    pub run: u32,
+    /// Others, for this boot and for the few before it.
+    pub runs: Vec<u32>,
     pub now: Millis,
 }
 
@@ -51,8 +52,12 @@ impl Engine {
     /// Reads the journal, and none of the backlog. This is the only place where the engine touches a disk.
     pub fn start(disk: Arc<dyn Disk>, start: Start) -> Result<(Self, Writer), Error> {
         let Recovered { mut logs, ledger, writer } = journal::recover(disk.clone(), start.budget.journal, start.salt)?;
-        let mut context =
-            Context::new(start.origin, start.run, start.budget, Host::new(start.origin.node, start.now, ledger));
+        let mut context = Context::new(
+            start.origin,
+            start.runs.clone(),
+            start.budget,
+            Host::new(start.origin.node, start.now, ledger),
+        );
         let segments = segment::list(&*disk)?;
         context.last_segment = segments.last().copied().unwrap_or(0);
         let is_empty = logs.is_empty() && segments.is_empty();
@@ -90,7 +95,7 @@ impl Engine {
         engine.claim()?;
         engine.on_free_space(disk.free_bytes()?);
         let announce =
-            Change::NodeStarted { origin: start.origin, run: start.run, name: start.name, address: start.address };
+            Change::NodeStarted { origin: start.origin, runs: start.runs, name: start.name, address: start.address };
         engine.metadata.submit(announce, Waiter::Start, true, start.now);
         engine.run(usize::MAX);
         Ok((engine, writer))

@@ -29,8 +29,8 @@ pub enum Change {
     /// Drops what did not outlive the node's earlier boots, and places queues anew.
     NodeStarted {
         origin: Origin,
-        /// Random, and new at each start.
-        run: u32,
+        /// A random number for this boot, and those of the few before it. Nothing changes if the node is rolled back.
+        runs: Vec<u32>,
         name: String,
         address: String,
     },
@@ -233,7 +233,7 @@ impl Topology {
         match change {
             Change::SetClusterName { name } => unchanged_if(*self.cluster_name == **name),
             Change::AddMember { name, join_token, .. } => self.judge_add_member(name, *join_token),
-            Change::NodeStarted { origin, .. } => self.judge_node_started(*origin),
+            Change::NodeStarted { origin, runs, .. } => self.judge_node_started(*origin, runs),
             Change::PutVhost(update) => self.judge_put_vhost(update),
             Change::PutUser(update) => self.judge_put_user(update),
             Change::DeclareExchange { vhost, exchange } => self.existing_vhost(vhost)?.judge_declare_exchange(exchange),
@@ -298,8 +298,8 @@ impl Topology {
             Change::AddMember { name, address, join_token } => {
                 return Ok(Applied::Member(self.add_member(name, address, join_token, touched)));
             }
-            Change::NodeStarted { origin, run, name, address } => {
-                self.node_started(origin, run, name, address, touched)
+            Change::NodeStarted { origin, runs, name, address } => {
+                self.node_started(origin, runs.first().copied().unwrap_or(0), name, address, touched)
             }
             Change::PutVhost(update) => return Ok(self.put_vhost(update)),
             Change::PutUser(update) => return Ok(self.put_user(update)),

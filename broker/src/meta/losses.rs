@@ -39,9 +39,9 @@ impl Topology {
     }
 
     pub(super) fn judge_replace_member(&self, id: NodeId, join_token: u64, is_forced: bool) -> Verdict {
-        // Once the successor has started, this is not a repeat but a copy of the old folder.
-        let mut unstarted = self.members().filter(|member| member.boot == 0);
-        if let Some(successor) = unstarted.find(|it| it.predecessors.contains(&id) && it.join_token == join_token) {
+        if let Some(successor) =
+            self.members().find(|it| it.predecessors.contains(&id) && it.is_joining_with(join_token))
+        {
             return Ok(Some(Applied::Member(successor.id)));
         }
         let member = self.existing_member(id)?;

@@ -31,6 +31,11 @@ pub struct Member {
 }
 
 impl Member {
+    /// Once it has started, the same token is no repeat of its request, but comes from a node that has lost its store.
+    pub fn is_joining_with(&self, token: u64) -> bool {
+        self.join_token == token && self.boot == 0
+    }
+
     /// To its full name, and to the part before the `@`, which other members may share.
     pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.name.split_once('@').is_some_and(|(short, _)| short == name)
@@ -41,7 +46,7 @@ impl Topology {
     pub(super) fn judge_add_member(&self, name: &str, join_token: u64) -> Verdict {
         match self.members().find(|member| member.name == name) {
             None => Ok(None),
-            Some(member) if member.join_token == join_token => Ok(Some(Applied::Member(member.id))),
+            Some(member) if member.is_joining_with(join_token) => Ok(Some(Applied::Member(member.id))),
             Some(_) => Err(Error::precondition_failed(format!("the cluster already has a member named '{name}'"))),
         }
     }
@@ -113,13 +118,17 @@ impl Topology {
         self.dispossessed = self.dispossessed.iter().copied().filter(|owner| owner.origin.node != node).collect();
     }
 
-    pub(super) fn judge_node_started(&self, origin: Origin) -> Verdict {
-        unchanged_if(origin.boot <= self.existing_member(origin.node)?.boot)
+    pub(super) fn judge_node_started(&self, origin: Origin, runs: &[u32]) -> Verdict {
+        unchanged_if(origin.boot <= self.existing_member(origin.node)?.boot || self.is_rolled_back(origin, runs))
     }
 
-    /// Whether the node has been further than it knows, so that its numbers and votes are not new.
-    pub fn is_rolled_back(&self, origin: Origin, run: u32) -> bool {
-        self.member(origin.node).is_some_and(|it| it.boot > origin.boot || (it.boot == origin.boot && it.run != run))
+    /// Whether the node has had a boot that it does not remember, so that its numbers and votes are not new.
+    pub fn is_rolled_back(&self, origin: Origin, runs: &[u32]) -> bool {
+        let Some(member) = self.member(origin.node).filter(|member| member.boot > 0) else { return false };
+        origin
+            .boot
+            .checked_sub(member.boot)
+            .is_none_or(|ago| runs.get(ago as usize).is_some_and(|run| *run != member.run))
     }
 
     pub(super) fn existing_member(&self, id: NodeId) -> Result<&Member, Error> {

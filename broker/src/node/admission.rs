@@ -37,7 +37,7 @@ async fn judge(node: &Node, me: &Identity, application: Application) -> Result<V
         return Err(format!("{} has joined another cluster meanwhile; try again", me.name));
     }
     let topology = broker.topology();
-    let namesake = topology.members().find(|member| member.name == name && member.join_token != join_token);
+    let namesake = topology.members().find(|member| member.name == name && !member.is_joining_with(join_token));
     let former = former.or(namesake.map(|member| member.id));
     let change = match former {
         None => Change::AddMember { name: name.clone(), address, join_token },

@@ -79,7 +79,7 @@ impl App {
         }
         rebuild::finish_salvage(node).await?;
         let (settings, mut identity) = (&node.0.settings, node.identity());
-        identity.boot += 1;
+        identity.begin_boot();
         node.save(identity.clone()).await?;
 
         let Identity { ref name, cluster, boot, .. } = identity;
@@ -101,6 +101,7 @@ impl App {
             store_dir: store_dir.clone(),
             origin,
             beginning,
+            runs: identity.runs.clone(),
             name: name.clone(),
             address,
             links: events,

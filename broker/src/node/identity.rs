@@ -26,6 +26,8 @@ pub(super) struct Identity {
     pub cluster: ClusterId,
     pub node: NodeId,
     pub boot: u32,
+    /// A random number for each of the last boots, the newest first, by which the cluster knows an old copy of this file.
+    pub runs: Vec<u32>,
     /// Drawn once, so that a cluster knows a join that is tried again from a namesake's.
     pub join_token: u64,
     /// The members as they were at the join: whom to ask for the metadata.
@@ -72,6 +74,7 @@ impl Identity {
             cluster,
             node: NodeId::FOUNDER,
             boot: 0,
+            runs: Vec::new(),
             join_token,
             seeds,
             joined_from,
@@ -89,6 +92,13 @@ impl Identity {
         let cluster =
             self.left.filter(|_| self.other_members().is_empty()).map_or(self.cluster, |(earlier, _)| earlier);
         Self { left: Some((cluster, self.store)), ..Self::new(self.name.clone()) }
+    }
+
+    pub fn begin_boot(&mut self) {
+        const REMEMBERED: usize = 64;
+        self.boot += 1;
+        self.runs.insert(0, rand::random());
+        self.runs.truncate(REMEMBERED);
     }
 
     pub fn other_members(&self) -> Vec<Peer> {

@@ -41,7 +41,9 @@ pub fn salvage(settings: &Settings) -> Result<Findings, Error> {
     let me = Identity {
         cluster: ClusterId(rand::random()),
         boot: me.boot + 1,
+        runs: Vec::new(),
         must_rejoin: false,
+        join_token: rand::random(),
         salvage: Some(pending),
         ..me
     };

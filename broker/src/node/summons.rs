@@ -20,7 +20,8 @@ pub(super) fn is_untouched(topology: &Topology) -> bool {
 impl Node {
     pub(super) fn on_summons(&self, summons: Summons) {
         let me = self.identity();
-        if summons.name != me.name || me.left.is_some_and(|(left, _)| left == summons.cluster) {
+        let has_left_it = summons.cluster != me.cluster && me.left.is_some_and(|(left, _)| left == summons.cluster);
+        if summons.name != me.name || has_left_it {
             return;
         }
         let (cluster, caller) = (summons.cluster, summons.caller.name.clone());

@@ -37,6 +37,8 @@ pub struct Setup {
     /// Its `boot` must be larger than ever before, and already synced.
     pub origin: Origin,
     pub beginning: Beginning,
+    /// See [`Start::runs`].
+    pub runs: Vec<u32>,
     pub name: String,
     pub address: String,
     pub links: mpsc::UnboundedReceiver<LinkEvent>,
@@ -97,7 +99,7 @@ impl Broker {
             address,
             budget,
             salt: rand::random(),
-            run: rand::random(),
+            runs: setup.runs,
             now: clock.now(),
         };
         let recover = move || {

@@ -15,7 +15,7 @@ use crate::world::{DISK, MILLI, NODES, SECOND};
 /// Which queues a run has, and so which damage they must survive.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// A quorum queue, a local one, and one that is mirrored at times.
+    /// A quorum queue, a local one, and one that is mirrored at times. Replicas and members come and go.
     Mixed,
     /// One with every feature. If it is a quorum queue, segments are damaged on all nodes but one.
     Eventful,
@@ -23,7 +23,7 @@ enum Kind {
     Replicated,
 }
 
-fn one_fault(cluster: &mut Cluster, kind: Kind, jumps_clocks: bool) {
+fn one_fault(cluster: &mut Cluster, kind: Kind, size: u32, jumps_clocks: bool) {
     let (members, world) = (cluster.members(), &mut cluster.world);
     let [node, other] = [(); 2].map(|()| *members.choose(&mut world.random).unwrap());
     // A delayed message waits as much longer as the clock of its first leader was ahead.
@@ -54,7 +54,7 @@ fn one_fault(cluster: &mut Cluster, kind: Kind, jumps_clocks: bool) {
         8 => world.input(node, Input::Stop),
         9 => world.disk(node).set_capacity(0),
         10 | 11 => {
-            let machines = (1..=members.len() as u32).map(NodeId);
+            let machines = (1..=size).map(NodeId);
             let nodes: Vec<_> = machines.filter(|_| world.random.random_ratio(2, 3)).collect();
             if nodes.len() > 1 || kind != Kind::Replicated {
                 world.input(node, ask(Cluster::mirror_on(&nodes)));
@@ -71,6 +71,22 @@ fn one_fault(cluster: &mut Cluster, kind: Kind, jumps_clocks: bool) {
             if kind == Kind::Eventful && members.len() == 3 && node != NODES[2] && cluster.queues[0].is_replicated =>
         {
             world.flip_bit(node)
+        }
+        14 if kind == Kind::Mixed => match world.random.random() {
+            true => world.add_machine(size),
+            false => {
+                let is_wanted: bool = world.random.random();
+                // It may be left with one replica.
+                cluster.queues[0].is_replicated &= is_wanted;
+                world.input(
+                    node,
+                    ask(Change::SetReplicas { queues: vec![cluster.queues[0].queue], node: other, is_wanted }),
+                );
+            }
+        },
+        15 if kind == Kind::Mixed => {
+            world.retires = true;
+            world.input(node, ask(Change::RemoveMember { node: NODES[0], lost: None }));
         }
         16 => {
             let is_on = world.random.random();
@@ -110,7 +126,7 @@ fn any_faults(seed: u64) -> u64 {
         }
     }
     for _ in 0..25 {
-        one_fault(&mut cluster, kind, seed % 11 < 3);
+        one_fault(&mut cluster, kind, size, seed % 11 < 3);
         let most = *[5 * MILLI, 50 * MILLI, 600 * MILLI].choose(&mut cluster.world.random).unwrap();
         let duration = cluster.world.random.random_range(1..most);
         cluster.run_for(duration);

@@ -42,17 +42,20 @@ pub struct Group {
 impl Group {
     /// One of the replicas that a group begins with. All of them must start from the same state of the machine.
     pub fn found(id: LogId, replica: ReplicaId, founders: &[ReplicaId], host: &Host) -> Self {
-        // The others begin in term 2, so they never campaign for it, and the first can lead it without an election.
         let mut log = Log::founded(founders, 1, 1);
         let is_first = founders.first() == Some(&replica);
+        // The others never campaign for term 2, so that the first can lead it without an election.
         log.hard_state.term += u64::from(!is_first);
-        let mut group = Self::begin(id, replica, log, is_first, host);
-        if is_first && founders.len() > 1 && group.has_majority(host) {
-            group.node.raft.become_candidate();
-            group.node.raft.become_leader();
-            group.node.raft.bcast_append();
+        Self::begin(id, replica, log, is_first, host)
+    }
+
+    /// For a first founder that has just been founded, and knows that it has never been before.
+    pub fn take_first_term(&mut self, host: &Host) {
+        if self.term() == 1 && !self.is_sole_voter() && self.has_majority(host) {
+            self.node.raft.become_candidate();
+            self.node.raft.become_leader();
+            self.node.raft.bcast_append();
         }
-        group
     }
 
     /// A group of one that takes the place of another, and goes on from that index and term.

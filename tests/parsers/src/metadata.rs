@@ -87,7 +87,7 @@ fn furnishing(name: &str) -> Vec<Change> {
 
     let mut changes = vec![
         Change::AddMember { name: name.into(), address: address(), join_token: 1 },
-        Change::NodeStarted { run: 0, origin: home, name: name.into(), address: address() },
+        Change::NodeStarted { runs: vec![0], origin: home, name: name.into(), address: address() },
         Change::Signed { signature, change: Box::new(Change::DeclareQueue(queue)) },
         Change::SetPolicy { vhost: vhost(), policy },
         Change::SetTopicPermission { vhost: vhost(), user: "guest".into(), permission },

@@ -208,7 +208,7 @@ impl Metadata {
 
         let (mut news, applied) = (std::mem::take(&mut self.state.news), self.group.applied());
         context.report(|report| report.metadata_applied = applied);
-        context.host.has_forgotten |= self.state.topology.is_rolled_back(context.origin, context.run);
+        context.host.has_forgotten |= self.state.topology.is_rolled_back(context.origin, &context.runs);
 
         let outcomes = std::mem::take(&mut news.outcomes);
         self.is_woken |= self.requests.settle(outcomes, applied, &self.state.stamps, context);

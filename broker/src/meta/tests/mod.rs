@@ -68,7 +68,7 @@ fn add_member(node: u32, join_token: u64) -> Change {
 
 fn started(node: u32, boot: u32) -> Change {
     Change::NodeStarted {
-        run: 0,
+        runs: vec![0],
         origin: origin(node, boot),
         name: format!("n{node}"),
         address: format!("host:{node}"),

@@ -101,7 +101,7 @@ fn short_names_count_where_they_are_unambiguous_and_strangers_shrink_nothing() {
     let mut topology = cluster(4);
     for (node, name) in [(2, "b@x"), (3, "twin@x"), (4, "twin@y")] {
         topology.run([Change::NodeStarted {
-            run: 0,
+            runs: vec![0],
             origin: origin(node, 2),
             name: name.into(),
             address: String::new(),
@@ -117,4 +117,14 @@ fn short_names_count_where_they_are_unambiguous_and_strangers_shrink_nothing() {
         topology.run([mirror_on(names)]);
         assert_eq!(nodes(&topology.replicas("q").wanted), expected, "{names:?}");
     }
+}
+
+#[test]
+fn a_replica_stays_in_for_a_named_node_that_is_away() {
+    let mut topology = cluster(3);
+    let absence = |is_absent| Change::SetAbsent { node: NodeId(3), is_absent };
+    topology.run([mirror_on(&["n1", "n2"]), queue("q", |_| {}), absence(true), mirror_on(&["n1", "n3"])]);
+    assert_eq!(nodes(&topology.replicas("q").wanted), [1, 2]);
+    topology.run([absence(false)]);
+    assert_eq!(nodes(&topology.replicas("q").wanted), [1, 3]);
 }

@@ -60,7 +60,14 @@ impl Replica {
         let mut contents = Contents::default();
         let group = match replicas.founders.contains(&me) {
             true if replicas.is_refounded() => begin_era(&def, me, &mut contents, context),
-            true => Group::found(log_id(def.id), me, &replicas.founders, &context.host),
+            true => {
+                let mut group = Group::found(log_id(def.id), me, &replicas.founders, &context.host);
+                // In a later boot it may have led before, on a disk that has been rolled back since.
+                if def.placement.home == context.origin {
+                    group.take_first_term(&context.host);
+                }
+                group
+            }
             false => Group::join(log_id(def.id), me, &context.host),
         };
         Self::new(def, contents, Log::Raft(Box::new(group)))

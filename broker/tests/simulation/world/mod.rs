@@ -78,9 +78,10 @@ struct Node {
     /// How far its clock is ahead, in milliseconds.
     clock: u64,
     has_metadata: bool,
-    /// It has lost its journal, and waits to be taken back.
+    /// It is new or has lost its journal, and waits to be admitted.
     application: Option<Application>,
     boot: u32,
+    runs: Vec<u32>,
     process: Option<Process>,
     frozen_until: Micros,
     disk_hangs_until: Micros,
@@ -92,6 +93,8 @@ pub struct World {
     pub random: StdRng,
     /// The present id of each machine.
     pub members: Vec<NodeId>,
+    /// Whether a node that is dismissed is taken away.
+    pub retires: bool,
     nodes: BTreeMap<NodeId, Node>,
     /// For one boot of one node.
     agenda: BTreeMap<(Micros, u64), (Origin, Happening)>,
@@ -124,6 +127,7 @@ impl Node {
         Self {
             name,
             disk,
+            runs: Vec::new(),
             clock,
             has_metadata,
             application,
@@ -153,6 +157,7 @@ impl World {
             slowest_sync,
             link_delay: 0,
             has_wrong_clocks: false,
+            retires: false,
             events: Vec::new(),
             replies: HashMap::new(),
             parcels_sent: 0,
@@ -226,7 +231,7 @@ impl World {
         self.schedule(at, node, happening);
     }
 
-    /// It does nothing for a node that waits to be taken back.
+    /// It does nothing for a node that waits to be admitted.
     pub fn start(&mut self, node: NodeId) {
         if self.nodes[&node].application.is_some() {
             return;
@@ -243,9 +248,11 @@ impl World {
             _ => Beginning::Join,
         };
         let (salt, run) = self.random.random();
-        let start = Start { origin, beginning, name, address, budget: BUDGET, salt, run, now: self.clock(node) };
+        self.node(node).runs.insert(0, run);
+        let runs = self.nodes[&node].runs.clone();
+        let start = Start { origin, beginning, name, address, budget: BUDGET, salt, runs, now: self.clock(node) };
         let (engine, writer) = match Engine::start(Arc::new(self.disk(node).clone()), start) {
-            Err(Error::Damaged { .. }) if self.spoiled.contains(&node) => return self.apply_to_rejoin(node),
+            Err(Error::Damaged { .. }) if self.spoiled.contains(&node) => return self.apply_to_join(node),
             other => other.unwrap(),
         };
         let (waiting, syncing, writes, links) = Default::default();

@@ -1,4 +1,4 @@
-//! Nodes that lose their journals, and come back as a real one does.
+//! Nodes that join and leave, or that lose their journals and come back as a real one does.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use leveret_storage::{Disk, SimulatedDisk, journal};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::{BUDGET, DISK, MILLI, Micros, Node, World};
+use super::{BUDGET, DISK, MILLI, Micros, Node, World, name};
 
 pub struct Application {
     token: Token,
@@ -36,19 +36,38 @@ impl World {
         self.node(node).disk = SimulatedDisk::new(DISK);
     }
 
+    /// At most one, so that its id is known beforehand.
+    pub fn add_machine(&mut self, size: u32) {
+        let node = NodeId(size + 1);
+        if !self.nodes.contains_key(&node) {
+            self.members.push(node);
+            self.nodes.insert(node, Node::new(name(node), SimulatedDisk::new(DISK)));
+            self.apply_to_join(node);
+        }
+    }
+
     pub fn has_spoiled_any(&self) -> bool {
         !self.spoiled.is_empty()
     }
 
-    pub(super) fn apply_to_rejoin(&mut self, node: NodeId) {
+    pub(super) fn apply_to_join(&mut self, node: NodeId) {
         self.node(node).application = Some(Application { token: Token(0), repeat_at: 0 });
     }
 
     pub(super) fn follow_applications(&mut self) {
         for node in self.members.clone() {
+            if self.retires && self.is_dismissed(node) {
+                self.crash(node);
+                self.members.retain(|member| *member != node);
+            }
             let Some(&Application { token, repeat_at }) = self.nodes[&node].application.as_ref() else { continue };
             if let Some(Reply::Change(Ok(Ok(Applied::Member(successor))))) = self.replies.remove(&token) {
-                self.succeed(node, successor);
+                if successor == node {
+                    self.node(node).application = None;
+                    self.start(node);
+                } else {
+                    self.succeed(node, successor);
+                }
             } else if repeat_at <= self.now {
                 self.ask_a_peer(node);
             }
@@ -59,8 +78,13 @@ impl World {
         let (token, peer) = (Token(self.unique()), *self.others(node).choose(&mut self.random).unwrap());
         self.node(node).application = Some(Application { token, repeat_at: self.now + 500 * MILLI });
         if self.engine(peer).is_some() && self.can_call(node, peer) && !self.process(peer).links.contains_key(&node) {
-            let change = Change::ReplaceMember { node, address: String::new(), join_token: 2, is_forced: false };
-            self.input(peer, Input::Outlive(node));
+            let (address, join_token) = (String::new(), 2);
+            let change = if self.spoiled.contains(&node) {
+                self.input(peer, Input::Outlive(node));
+                Change::ReplaceMember { node, address, join_token, is_forced: false }
+            } else {
+                Change::AddMember { name: name(node), address, join_token }
+            };
             self.input(peer, Input::Change { token, change, is_patient: false });
         }
     }

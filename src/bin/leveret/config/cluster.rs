@@ -47,7 +47,7 @@ pub fn peers(sheet: &mut Sheet, node: &NodeName) -> Result<Option<Peers>> {
 pub fn copy_rate(text: &str) -> Result<u64> {
     match values::size(text)? {
         0 => Ok(u64::MAX),
-        ..100_000 => anyhow::bail!("expected bytes a second: 100kB or more, or 0 for no limit"),
+        1..100_000 => anyhow::bail!("expected bytes a second: 100kB or more, or 0 for no limit"),
         rate => Ok(rate),
     }
 }
