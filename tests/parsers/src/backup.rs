@@ -39,11 +39,12 @@ fn archive() -> Vec<u8> {
     let (disk, origin) = (SimulatedDisk::new(1 << 30), Origin { node: NodeId::FOUNDER, boot: 1 });
     let (name, address) = (String::from("first"), String::from("host:1"));
     let mut changes = first_changes(&name, &address, Some(Default::default()));
-    let started = Change::NodeStarted { origin, run: 0, name: name.clone(), address: address.clone() };
+    let started = Change::NodeStarted { origin, runs: vec![0], name: name.clone(), address: address.clone() };
     changes.extend([started, Change::DeclareQueue(metadata::queue("q", origin))]);
     let journal = Geometry { file: 64 << 10, ..Geometry::default() };
     let budget = Budget { journal, calm: 300, chunk: 1 << 10, ..Budget::default() };
-    let start = Start { origin, beginning: Beginning::Found(changes), name, address, run: 0, budget, salt: 1, now: 0 };
+    let start =
+        Start { origin, beginning: Beginning::Found(changes), name, address, runs: vec![0], budget, salt: 1, now: 0 };
     let (mut engine, mut writer) = Engine::start(Arc::new(disk.clone()), start).unwrap();
 
     for step in 0..100 {
