@@ -58,7 +58,11 @@ impl Cluster {
                 if self.world.events.is_empty() {
                     break;
                 }
-                for (_, client, event) in std::mem::take(&mut self.world.events) {
+                for (node, client, event) in std::mem::take(&mut self.world.events) {
+                    // A real node has closed its connections before it leaves.
+                    if self.world.is_leaving(node) {
+                        continue;
+                    }
                     self.queues
                         .iter_mut()
                         .try_fold(event, |event, clients| clients.hear(client, event, &mut self.world));

@@ -277,9 +277,12 @@ impl World {
     }
 
     pub fn input(&mut self, node: NodeId, input: Input) {
-        let now = self.clock(node);
+        let (now, is_frozen) = (self.clock(node), self.nodes[&node].frozen_until > self.now);
         let engine = &mut self.process(node).engine;
-        engine.set_time(now);
+        // A frozen node must find that it has stood still when it wakes.
+        if !is_frozen {
+            engine.set_time(now);
+        }
         engine.input(input);
     }
 

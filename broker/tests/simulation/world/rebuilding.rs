@@ -46,6 +46,10 @@ impl World {
         }
     }
 
+    pub fn is_leaving(&self, node: NodeId) -> bool {
+        self.retires && self.members.iter().filter_map(|it| self.engine(*it)).any(|it| it.topology().was_removed(node))
+    }
+
     pub fn has_spoiled_any(&self) -> bool {
         !self.spoiled.is_empty()
     }
