@@ -51,8 +51,8 @@ use self::succession::Survey;
 use crate::backup::Backup;
 use crate::ids::{ClientId, NodeId, QueueId};
 use crate::meta::{Change, Topology};
+use crate::queue::{Answer, Handle, Note};
 pub use crate::queue::{Done, Job};
-use crate::queue::{Handle, Note};
 
 /// Queues use their ids, which start at 1.
 pub(crate) const METADATA_LOG: LogId = LogId(0);
@@ -319,6 +319,10 @@ impl Engine {
                 Some(handle) => handle.on_leading(from, term, context),
                 None => context.post(from, queue, Note::NoHandle),
             },
+            // The leader has resigned since it called, and its successor may not have reached that node.
+            Note::Attach(attach) if !self.queues.look_at(queue).is_some_and(|it| it.leads_in(attach.term)) => {
+                context.post(from, queue, Note::Answer { session: attach.session, answer: Answer::Resigned });
+            }
             note => {
                 if let Some(replica) = self.queues.replica(queue) {
                     replica.on_note(from, note, context);

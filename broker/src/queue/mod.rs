@@ -25,7 +25,7 @@ pub use handle::Handle;
 pub use headers::{Death, Undertaker};
 pub use leader::{Arrived, DeadLetters};
 pub use machine::{Command, LastStamps, Machine, Stamp};
-pub use note::Note;
+pub use note::{Answer, Note};
 pub use replica::{Holding, Replica};
 pub use rules::{Overflow, Rules};
 pub use salvage::{Audit, Salvaged};

@@ -165,6 +165,11 @@ fn any_faults_lose_nothing() {
 }
 
 #[test]
+fn a_handle_that_attaches_to_a_leader_as_it_resigns_finds_the_next() {
+    any_faults(2680);
+}
+
+#[test]
 fn any_faults_replay_identically() {
     assert_eq!([100, 101].map(any_faults), [100, 101].map(any_faults));
 }

@@ -30,9 +30,6 @@ pub struct Deletion {
 
 impl Leader {
     pub fn on_attach(&mut self, node: NodeId, attach: Attach, queue: &mut Queue) {
-        if attach.term != self.term {
-            return;
-        }
         self.drop_node(node);
         let session = Session { node, number: attach.session, boot: attach.boot };
         self.sessions.insert(node, session);
