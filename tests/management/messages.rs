@@ -115,8 +115,9 @@ fn a_queue_on_another_node_is_reached_and_is_not_called_missing_when_down() {
 
     home.kill();
     wait_until("the queue to be down", || get(&other, "/api/queues/%2f/q")["state"] == "down");
-    for path in ["/api/queues/%2f/q", "/api/queues/%2f/q/contents"] {
+    for path in ["/api/queues/%2f/q?if-empty=true", "/api/queues/%2f/q/contents"] {
         expect(&other, 503, "DELETE", path, Value::Null);
     }
     assert_ne!(other.http("POST", PUBLISH, Some(&message("q", json!({})))).0, 200);
+    expect(&other, 204, "DELETE", "/api/queues/%2f/q", Value::Null);
 }
