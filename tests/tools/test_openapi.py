@@ -94,6 +94,8 @@ class Document(ManagementCase):
             "consume": {"count": 1},
             "move": {"count": 1, "to": "watched"},
             "grow": {"strategy": "all"},
+            "recovery": {"lost_nodes": []},
+            "restore": {},
             "copy": {"count": 1, "to": "watched"},
             "replay": {"count": 1},
             "delete": {"count": 1},
