@@ -24,7 +24,7 @@ mod binary {
     pub mod process;
     pub mod trial;
 }
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only the parsers of these sources are used")]
 #[path = "../../../cluster/src/ids.rs"]
 mod ids;
 

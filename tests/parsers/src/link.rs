@@ -1,6 +1,6 @@
 //! The framing of parcels on a link between nodes.
 
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only the parsers of these sources are used")]
 #[path = "../../../cluster/src/link/framing.rs"]
 mod framing;
 

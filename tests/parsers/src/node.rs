@@ -2,7 +2,7 @@
 //!
 //! A peer has proved the cookie, so this stops at decoding. Whether Raft could believe the result is not asked.
 
-#[allow(dead_code)]
+#[allow(dead_code, reason = "only the parsers of these sources are used")]
 #[path = "../../../cluster/src/raft/wire.rs"]
 mod wire;
 
