@@ -18,6 +18,8 @@ pub struct HouseRules {
     pub consumer_timeout: Option<Duration>,
     /// For new vhosts that name none.
     pub default_queue_type: QueueKind,
+    /// How long a login to the dashboard lasts.
+    pub login_minutes: u32,
 }
 
 impl Default for HouseRules {
@@ -30,6 +32,7 @@ impl Default for HouseRules {
             max_message_size: BODY_MAX,
             consumer_timeout: None,
             default_queue_type: QueueKind::Classic,
+            login_minutes: 8 * 60,
         }
     }
 }

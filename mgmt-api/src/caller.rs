@@ -1,4 +1,4 @@
-//! Who makes a request. Every handler takes a [`Caller`], so none runs without a login and a management tag.
+//! Who makes a request. Every handler but those for logging in takes a [`Caller`], which has a login and a management tag.
 
 use std::net::SocketAddr;
 
@@ -14,6 +14,7 @@ use leveret_broker::ops::{Definition, Login, Removal, Role, Session};
 use crate::Peer;
 use crate::browsers::{is_from_another_site, is_local};
 use crate::error::{ApiError, ApiResult};
+use crate::login;
 use crate::openapi::Input;
 
 /// Attached to every request.
@@ -21,6 +22,13 @@ use crate::openapi::Input;
 pub struct Connection {
     pub node: Node,
     pub peer: Peer,
+}
+
+/// Has yet to say who it is.
+pub struct Visitor {
+    pub node: Node,
+    pub peer: Peer,
+    pub headers: HeaderMap,
 }
 
 pub struct Caller {
@@ -87,6 +95,7 @@ impl Caller {
     }
 }
 
+impl Input for Visitor {}
 impl Input for Caller {}
 impl Input for Administrator {}
 
@@ -106,17 +115,49 @@ impl<S: Sync> FromRequestParts<S> for Administrator {
 impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = ApiError;
 
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        Visitor::from_request_parts(parts, state).await?.into_caller()
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = ApiError;
+
     async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
         let Connection { node, peer } = parts.extensions.get().cloned().expect("serve_connection attaches it");
         if !parts.method.is_safe() && is_from_another_site(&parts.headers) {
             return Err(ApiError::CrossSite);
         }
-        let login = match peer {
+        Ok(Self { node, peer, headers: parts.headers.clone() })
+    }
+}
+
+impl Visitor {
+    pub fn broker(&self) -> ApiResult<Broker> {
+        running_broker(&self.node)
+    }
+
+    pub fn into_caller(self) -> ApiResult<Caller> {
+        let login = match self.peer {
             Peer::Cookie => Login::cookie_holder(),
-            Peer::Http(address) => log_in(&node, address, &parts.headers)?,
+            Peer::Http(address) => self.log_in(address)?,
         };
         login.require(Role::Management)?;
-        Ok(Self { node, peer, login })
+        Ok(Caller { node: self.node, peer: self.peer, login })
+    }
+
+    fn log_in(&self, address: SocketAddr) -> ApiResult<Login> {
+        let Self { node, headers, .. } = self;
+        if let Some(login) = node.broker().and_then(|broker| login::by_cookie(node, &broker, address, headers)) {
+            return Ok(login);
+        }
+        let credentials = basic_credentials(headers);
+        match credentials.as_ref().and_then(|both| both.split_once(':')) {
+            Some((user, password)) => check_password(&self.broker()?, address, headers, user, password),
+            // A page that sends this has a login form of its own, and a challenge would open the browser's.
+            None if headers.contains_key("x-requested-with") => self.broker().and(Err(ApiError::LoginRefused)),
+            None => Err(ApiError::NoCredentials),
+        }
     }
 }
 
@@ -124,10 +165,14 @@ fn running_broker(node: &Node) -> ApiResult<Broker> {
     node.broker().ok_or_else(|| ApiError::NotServing(node.name()))
 }
 
-fn log_in(node: &Node, address: SocketAddr, headers: &HeaderMap) -> ApiResult<Login> {
-    let credentials = basic_credentials(headers).ok_or(ApiError::NoCredentials)?;
-    let (user, password) = credentials.split_once(':').ok_or(ApiError::NoCredentials)?;
-    running_broker(node)?.authenticate(user, password.as_bytes(), is_local(address, headers)).map_err(|error| {
+pub fn check_password(
+    broker: &Broker,
+    address: SocketAddr,
+    headers: &HeaderMap,
+    user: &str,
+    password: &str,
+) -> ApiResult<Login> {
+    broker.authenticate(user, password.as_bytes(), is_local(address, headers)).map_err(|error| {
         tracing::warn!(%address, reason = ?error.text, "HTTP access denied");
         ApiError::LoginRefused
     })

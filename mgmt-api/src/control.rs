@@ -25,6 +25,8 @@ pub fn routes() -> Routes {
         .post("/control/drain", drain, "Pass on the leaders, and close the AMQP ports and connections")
         .post("/control/revive", revive, "Serve clients again after a drain")
         .post("/control/join-cluster", join_cluster, "Make the stopped node a member of another's cluster")
+        .post("/control/accept-invitation", accept_invitation, "Join another's cluster and serve, if this node is new")
+        .post("/control/leave", leave, "Stop serving, hand all queues to the other members, and reset")
         .post("/control/reset", reset, "Take the stopped node out of its cluster, and delete its data")
         .post("/control/force-reset", force_reset, "Delete the stopped node's data, without telling its cluster")
         .put("/control/memory-watermark", set_memory_watermark, "Change the memory watermark until the process ends")
@@ -63,6 +65,11 @@ struct JoinRequest {
     /// Whether to discard the messages that this node holds.
     #[serde(default)]
     force: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Invitation {
+    seed: String,
 }
 
 /// Each a number, or text such as `"2GB"`.
@@ -133,6 +140,14 @@ async fn join_cluster(Operator(node): Operator, JsonBody(join): JsonBody<JoinReq
 async fn join(Administrator(caller): Administrator, JsonBody(join): JsonBody<JoinRequest>) -> ApiResult<StatusCode> {
     tracing::info!(by = ?caller.login.name(), seed = ?join.seed, "asked to join a cluster");
     done(caller.node.join_while_serving(&join.seed, join.force).await)
+}
+
+async fn accept_invitation(Operator(node): Operator, JsonBody(from): JsonBody<Invitation>) -> ApiResult<StatusCode> {
+    done(node.accept_invitation(&from.seed).await)
+}
+
+async fn leave(Operator(node): Operator) -> ApiResult<StatusCode> {
+    done(node.leave_while_serving().await)
 }
 
 async fn reset(Operator(node): Operator) -> ApiResult<StatusCode> {

@@ -38,6 +38,9 @@ struct Exchange {
     /// The policy that applies to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<Name>,
+    /// Where it sends what it cannot route, by its argument or its policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alternate_exchange: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message_stats: Option<ExchangeStats>,
 }
@@ -166,9 +169,10 @@ async fn delete(
 fn describe(vhost: &Vhost, exchange: &ExchangeDef) -> (Subject, Exchange) {
     let policy = vhost.policy_for_exchange(&exchange.name).filter(|_| !exchange.name.is_empty());
     let (definition, policy) = (ExchangeDefinition::of(exchange), policy.map(|policy| policy.name.clone()));
+    let alternate_exchange = vhost.exchange(exchange.name.as_bytes()).and_then(|it| it.alternate.clone());
     (
         Subject::exchange(vhost, &exchange.name),
-        Exchange { vhost: vhost.name.clone(), definition, policy, message_stats: None },
+        Exchange { vhost: vhost.name.clone(), definition, policy, alternate_exchange, message_stats: None },
     )
 }
 

@@ -1,6 +1,7 @@
 //! Going on without members that are gone for good: one of them, or the majority.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
@@ -22,6 +23,7 @@ use crate::openapi::Routes;
 pub fn routes() -> Routes {
     Routes::new("Nodes")
         .delete("/nodes/{name}", forget, "Remove a member that is gone for good")
+        .get("/nodes/{name}/sole-copies", sole_copies, "The queues that removing a member for good would delete")
         .get("/control/recovery", preview, "What going on without the missing majority would cost (needs the cookie)")
         .post("/control/recovery", recover, "Go on without the missing majority (needs the cookie)")
 }
@@ -90,19 +92,31 @@ async fn copies(inquiry: &Inquiry, queues: Vec<QueueId>) -> BTreeMap<NodeId, BTr
 }
 
 async fn forget(Administrator(caller): Administrator, Path(name): Path<String>) -> ApiResult<Json<Forgotten>> {
-    let (broker, inquiry) = (caller.broker()?, Inquiry::of(&caller)?);
+    let (gone, lost) = lost_with(&caller, &name).await?;
+    caller.broker()?.forget_member(&caller.login, gone, lost.iter().map(|queue| queue.id).collect()).await?;
+    Ok(Json(Forgotten { deleted_queues: lost.iter().map(|queue| QueueName::of(queue)).collect() }))
+}
+
+async fn sole_copies(
+    Administrator(caller): Administrator,
+    Path(name): Path<String>,
+) -> ApiResult<Json<Vec<QueueName>>> {
+    Ok(Json(lost_with(&caller, &name).await?.1.iter().map(|queue| QueueName::of(queue)).collect()))
+}
+
+/// The member of that name, and the queues of which no other has a whole copy.
+async fn lost_with(caller: &Caller, name: &str) -> ApiResult<(NodeId, Vec<Arc<QueueDef>>)> {
+    let (broker, inquiry) = (caller.broker()?, Inquiry::of(caller)?);
     broker.catch_up().await?;
     let topology = broker.topology();
-    let gone = member_named(&topology, &name)?.ok_or(ApiError::NotFound)?;
+    let gone = member_named(&topology, name)?.ok_or(ApiError::NotFound)?;
     let copies = copies(&inquiry, topology.queues_on(gone).map(|queue| queue.id).collect()).await;
-    let is_lost = |queue: &&QueueDef| {
+    let is_lost = |queue: &&Arc<QueueDef>| {
         let mut others = queue.placement.nodes().filter(|&node| node != gone && !topology.was_removed(node));
         // A member that is only down may have a copy.
         queue.owner.is_none() && others.all(|node| copies.get(&node).is_some_and(|held| !held.contains(&queue.id)))
     };
-    let lost: Vec<&QueueDef> = topology.queues_on(gone).map(|queue| &**queue).filter(is_lost).collect();
-    broker.forget_member(&caller.login, gone, lost.iter().map(|queue| queue.id).collect()).await?;
-    Ok(Json(Forgotten { deleted_queues: lost.into_iter().map(QueueName::of).collect() }))
+    Ok((gone, topology.queues_on(gone).filter(is_lost).cloned().collect()))
 }
 
 async fn preview(_: Operator, caller: Caller) -> ApiResult<Json<Recovery>> {

@@ -13,9 +13,11 @@ mod caller;
 mod channels;
 mod clients;
 mod cluster;
+mod concerns;
 mod connections;
 mod consumers;
 mod control;
+mod dashboard;
 mod definitions;
 mod error;
 mod exchanges;
@@ -25,7 +27,9 @@ mod health;
 mod history;
 mod input;
 mod listing;
+mod login;
 mod members;
+mod membership;
 mod messages;
 mod metrics;
 mod migration;
@@ -34,10 +38,15 @@ mod openapi;
 mod overview;
 mod parameters;
 mod policies;
+mod policy_preview;
+mod queue_choice;
 mod queue_view;
 mod queues;
+mod replica_view;
 mod replicas;
+mod routing;
 mod scope;
+mod search;
 mod server;
 mod shovels;
 mod stats;
@@ -64,6 +73,7 @@ const RABBITMQ_VERSION: &str = "3.13.7";
 static ROUTES: LazyLock<Router> = LazyLock::new(|| {
     Router::new()
         .nest("/api", routes().into_router())
+        .merge(dashboard::routes())
         .merge(metrics::routes())
         .merge(members::routes())
         .fallback(async || ApiError::NotFound)
@@ -83,6 +93,7 @@ fn routes() -> Routes {
         .merge(bindings::routes())
         .merge(channels::routes())
         .merge(cluster::routes())
+        .merge(concerns::routes())
         .merge(connections::routes())
         .merge(consumers::routes())
         .merge(control::routes())
@@ -92,6 +103,8 @@ fn routes() -> Routes {
         .merge(forgetting::routes())
         .merge(health::routes())
         .merge(history::routes())
+        .merge(login::routes())
+        .merge(membership::routes())
         .merge(messages::routes())
         .merge(migration::routes())
         .merge(nodes::routes())
@@ -100,6 +113,8 @@ fn routes() -> Routes {
         .merge(policies::routes())
         .merge(queues::routes())
         .merge(replicas::routes())
+        .merge(routing::routes())
+        .merge(search::routes())
         .merge(shovels::routes())
         .merge(summary::routes())
 }

@@ -35,6 +35,8 @@ struct Wishes {
     /// Takes `name` as a regular expression.
     #[schemars(with = "Option<bool>")]
     use_regex: Option<String>,
+    /// Keeps the items of a list that have this in any of their texts, in any case.
+    search: String,
     /// The field to order a list by, with dots for a field within another.
     sort: String,
     sort_reverse: Flag,
@@ -45,6 +47,8 @@ struct Wishes {
 pub struct Listing {
     page: Option<Page>,
     filter: Option<Filter>,
+    /// In lower case. Empty keeps all.
+    search: String,
     /// Empty keeps the order given.
     sort: String,
     is_reversed: bool,
@@ -108,10 +112,12 @@ impl Input for Listing {
 }
 
 impl Listing {
-    fn new(Wishes { page, page_size, name, use_regex, sort, sort_reverse, columns }: Wishes) -> ApiResult<Self> {
-        if [&name, &sort, &columns].iter().any(|text| text.len() > MAX_PARAMETER_BYTES) {
+    fn new(
+        Wishes { page, page_size, name, use_regex, search, sort, sort_reverse, columns }: Wishes,
+    ) -> ApiResult<Self> {
+        if [&name, &search, &sort, &columns].iter().any(|text| text.len() > MAX_PARAMETER_BYTES) {
             return Err(ApiError::BadRequest(format!(
-                "name, sort and columns may each take {MAX_PARAMETER_BYTES} bytes"
+                "name, search, sort and columns may each take {MAX_PARAMETER_BYTES} bytes"
             )));
         }
         let page = page.map(|number| Page { number, size: page_size.unwrap_or(DEFAULT_PAGE_SIZE) });
@@ -125,7 +131,7 @@ impl Listing {
             false => Some(Filter::Contains(name.to_lowercase())),
         };
         let columns = columns.split(',').map(str::trim).filter(|it| !it.is_empty()).map(Into::into).collect();
-        Ok(Self { page, filter, sort, is_reversed: sort_reverse.0, columns })
+        Ok(Self { page, filter, search: search.to_lowercase(), sort, is_reversed: sort_reverse.0, columns })
     }
 
     /// For items that cost little to describe.
@@ -150,6 +156,7 @@ impl Listing {
         }
         let mut rest = Narrowed { total_count, filtered_count: items.len(), is_paged: false, listing: self };
         match &*rest.listing.sort {
+            _ if !rest.listing.search.is_empty() => return Ok((items, rest)),
             "" => {}
             "name" => items.sort_by(|a, b| name(a).cmp(name(b))),
             _ => return Ok((items, rest)),
@@ -165,13 +172,20 @@ impl Listing {
 impl Narrowed {
     /// Sorts and pages items that have yet to be described, if `key` knows the field that is sorted by.
     pub fn sort_early<T>(&mut self, mut items: Vec<T>, key: fn(&str) -> Option<SortKey<T>>) -> ApiResult<Vec<T>> {
-        let Some(key) = key(&self.listing.sort).filter(|_| !self.is_paged) else { return Ok(items) };
+        let Some(key) = key(&self.listing.sort).filter(|_| !self.is_paged && self.listing.search.is_empty()) else {
+            return Ok(items);
+        };
         items.sort_by_key(key);
         self.page_of(items)
     }
 
     pub fn list<T: Serialize>(mut self, items: impl IntoIterator<Item = T>) -> ApiResult<Listed<T>> {
-        let items = if self.is_paged { Vec::from_iter(items) } else { self.page_of(self.sorted(items))? };
+        let mut items = Vec::from_iter(items);
+        if !self.is_paged {
+            items = self.found_and_sorted(items);
+            self.filtered_count = items.len();
+            items = self.page_of(items)?;
+        }
         let items: Vec<_> = items.into_iter().map(|item| self.listing.columns_of(item)).collect();
         Serialized::standing_for(&match self.listing.page {
             None => List::Whole(items),
@@ -187,10 +201,13 @@ impl Narrowed {
         })
     }
 
-    fn sorted<T: Serialize>(&self, items: impl IntoIterator<Item = T>) -> Vec<T> {
-        let pointer = format!("/{}", self.listing.sort.replace('.', "/"));
-        let key = |item: &T| json!(item).pointer_mut(&pointer).map(Value::take).unwrap_or_default();
-        let mut keyed: Vec<_> = items.into_iter().map(|item| (key(&item), Box::new(item))).collect();
+    fn found_and_sorted<T: Serialize>(&self, items: Vec<T>) -> Vec<T> {
+        let (search, pointer) = (&self.listing.search, format!("/{}", self.listing.sort.replace('.', "/")));
+        let key = |item: &T| {
+            let mut fields = Some(json!(item)).filter(|fields| search.is_empty() || mentions(fields, search))?;
+            Some(fields.pointer_mut(&pointer).map(Value::take).unwrap_or_default())
+        };
+        let mut keyed: Vec<_> = items.into_iter().filter_map(|item| Some((key(&item)?, Box::new(item)))).collect();
         keyed.sort_by(|(a, _), (b, _)| compare(a, b));
         keyed.into_iter().map(|(_, item)| *item).collect()
     }
@@ -230,6 +247,15 @@ pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> ApiResult
     tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::Unavailable(error.to_string()))?
 }
 
+fn mentions(value: &Value, part: &str) -> bool {
+    match value {
+        Value::String(text) => text.to_lowercase().contains(part),
+        Value::Array(items) => items.iter().any(|item| mentions(item, part)),
+        Value::Object(fields) => fields.values().any(|field| mentions(field, part)),
+        _ => false,
+    }
+}
+
 /// Items that lack the field come first.
 fn compare(a: &Value, b: &Value) -> Ordering {
     fn key(value: &Value) -> (u8, f64, &str) {
@@ -254,7 +280,7 @@ mod tests {
         let items = [
             json!({ "name": "b", "stats": { "count": 10, "other": 0 } }),
             json!({ "name": "Ab" }),
-            json!({ "name": "c", "stats": { "count": 9, "other": 0 } }),
+            json!({ "name": "c", "stats": { "count": 9, "other": ["Dark red"] } }),
         ];
         let Query(wishes) = Query::try_from_uri(&format!("/?{query}").parse().unwrap()).ok()?;
         Some(Listing::new(wishes).ok()?.all(items).ok()?.parsed())
@@ -271,6 +297,7 @@ mod tests {
             ("name=B", "b Ab"),
             ("name=%5E%5Bac%5D&use_regex=true&page=2&page_size=1", "c"),
             ("name=none&page=1", ""),
+            ("search=RED&sort=name&page=1&page_size=1", "c"),
         ] {
             let answer = list(query).unwrap();
             let items = answer.get("items").unwrap_or(&answer).as_array().unwrap();

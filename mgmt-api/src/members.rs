@@ -1,6 +1,7 @@
 //! Asking the other nodes. Each serves this API on its cluster port, where a typed question gets a typed answer.
 
 mod calls;
+mod orders;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::orders::order;
 use crate::Peer;
 use crate::caller::Caller;
 use crate::clients::{Close, Count, Find};
@@ -56,6 +58,8 @@ pub fn routes() -> Router {
         route::<ShareWanted>(),
         route::<crate::replicas::Rebalance>(),
         route::<crate::forgetting::Copies>(),
+        route::<crate::login::Ticket>(),
+        route::<crate::stats::TrendsWanted>(),
     ];
     questions.into_iter().fold(Router::new(), Router::merge)
 }

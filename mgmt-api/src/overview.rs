@@ -1,9 +1,8 @@
-//! `/api/overview` and `/api/whoami`.
+//! `/api/overview`
 
 use std::net::IpAddr;
 use std::num::NonZero;
 
-use axum::Json;
 use leveret_broker::engine::api::QueueStatus;
 use leveret_broker::meta::{ExchangeKind, Topology};
 use leveret_broker::ops::Role;
@@ -12,7 +11,6 @@ use serde::Serialize;
 
 use crate::RABBITMQ_VERSION;
 use crate::answer::Serialized;
-use crate::caller::Caller;
 use crate::clients::{Count, Selection};
 use crate::listing::{Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry, MissingNodes};
@@ -28,11 +26,7 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const RATES_MODE: &str = "basic";
 
 pub fn routes() -> Routes {
-    Routes::new("Overview").get("/overview", overview, "Versions, listeners, and totals of what the user may see").get(
-        "/whoami",
-        whoami,
-        "The user who asks",
-    )
+    Routes::new("Overview").get("/overview", overview, "Versions, listeners, and totals of what the user may see")
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -138,14 +132,6 @@ struct WebContext {
     port: String,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct CurrentUser {
-    name: String,
-    tags: Vec<String>,
-    /// There is no other kind.
-    is_internal_user: bool,
-}
-
 async fn overview(Watched(scope): Watched, listing: Listing, ranges: Ranges) -> Gathered<Serialized<Overview>> {
     let (inquiry, is_monitor) = (Inquiry::of(&scope.caller)?, scope.caller.login.has_role(Role::Monitoring));
     let (queues, scope) = off_the_runtime(move || Ok((scope.queues(), scope))).await?;
@@ -224,9 +210,4 @@ impl Listener {
             port: self.port.to_string(),
         })
     }
-}
-
-async fn whoami(caller: Caller) -> Json<CurrentUser> {
-    let tags = caller.login.tags().iter().map(ToString::to_string).collect();
-    Json(CurrentUser { name: caller.login.name().to_owned(), tags, is_internal_user: true })
 }

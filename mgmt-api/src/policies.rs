@@ -14,6 +14,7 @@ use crate::error::{ApiError, ApiResult};
 use crate::input::Table;
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::openapi::Routes;
+use crate::policy_preview;
 use crate::scope::Scope;
 use crate::tables::{self, Object};
 
@@ -26,6 +27,8 @@ pub fn routes() -> Routes {
             .get(&one, show, "A policy")
             .put(&one, set, "Sets a policy, which applies at once")
             .delete(&one, clear, "Clears a policy")
+            .post(&format!("{one}/preview"), policy_preview::of_setting, "What setting the policy would change")
+            .get(&format!("{one}/preview-clearing"), policy_preview::of_clearing, "What clearing it would change")
             .with(tier)
     };
     routes("Policies", "/policies", Tier::User).merge(routes("Operator policies", "/operator-policies", Tier::Operator))
@@ -77,10 +80,17 @@ impl PolicyDefinition {
 
 impl PolicyBody {
     pub fn named(self, vhost: Name, tier: Tier, name: Name) -> Definition {
-        let (apply_to, priority) = (self.apply_to.unwrap_or_default(), self.priority.unwrap_or_default());
-        let policy = meta::Policy { name, pattern: self.pattern, apply_to, definition: self.definition.0, priority };
-        Definition::Policy { vhost, tier, policy }
+        Definition::Policy { vhost, tier, policy: self.into_policy(name) }
     }
+
+    pub fn into_policy(self, name: Name) -> meta::Policy {
+        let (apply_to, priority) = (self.apply_to.unwrap_or_default(), self.priority.unwrap_or_default());
+        meta::Policy { name, pattern: self.pattern, apply_to, definition: self.definition.0, priority }
+    }
+}
+
+pub fn role_for(tier: Tier) -> Role {
+    if tier == Tier::User { Role::Policymaker } else { Role::Administrator }
 }
 
 async fn list(scope: Scope, Extension(tier): Extension<Tier>, listing: Listing) -> ApiResult<Listed<Policy>> {
@@ -95,7 +105,7 @@ async fn show(
     Extension(tier): Extension<Tier>,
     Path((vhost, name)): Path<(Name, Name)>,
 ) -> ApiResult<Json<Policy>> {
-    caller.require(if tier == Tier::User { Role::Policymaker } else { Role::Administrator })?;
+    caller.require(role_for(tier))?;
     let topology = caller.broker()?.topology();
     let vhost = caller.vhost(&topology, &vhost)?;
     Ok(Json(describe(vhost, vhost.policy(tier, &name).ok_or(ApiError::NotFound)?)))

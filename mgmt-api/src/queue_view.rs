@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use leveret_broker::Broker;
 use leveret_broker::engine::api::QueueStatus;
 use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Mirroring, Name, QueueDef};
+use leveret_broker::meta::{Mirroring, Name, QueueDef, Tier};
+use leveret_broker::ops::{GivenSetting, Standing};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::cluster::running_nodes;
+use crate::replica_view::{ReplicaView, replicas};
 use crate::stats::{Figure, Figures, LengthDetails, QueueStats, Subject};
 use crate::survey::{Report, is_majority, messages};
 use crate::tables::{self, Object};
@@ -34,6 +37,9 @@ pub struct Queue {
     /// The nodes whose copies count towards a majority.
     members: Vec<Name>,
     online: Vec<Name>,
+    /// Left out for a local queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replicas: Option<Vec<ReplicaView<Name>>>,
     #[serde(flatten)]
     counts: Option<Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,6 +95,50 @@ pub struct Replication {
     term: u64,
     /// How many committed log entries each other replica lacks.
     replica_lag: BTreeMap<Name, u64>,
+}
+
+/// One value that an argument or a policy gives.
+#[derive(Serialize, JsonSchema)]
+pub struct QueueSetting {
+    /// As a policy has it, without `x-`.
+    name: String,
+    value: Value,
+    source: SettingSource,
+    standing: SettingStanding,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SettingSource {
+    Argument,
+    Policy,
+    OperatorPolicy,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SettingStanding {
+    InForce,
+    /// Another source wins.
+    Overridden,
+    /// It is stored, and the queue does not act on it.
+    Idle,
+}
+
+impl From<GivenSetting<'_>> for QueueSetting {
+    fn from(GivenSetting { name, value, tier, standing }: GivenSetting) -> Self {
+        let source = match tier {
+            None => SettingSource::Argument,
+            Some(Tier::User) => SettingSource::Policy,
+            Some(Tier::Operator) => SettingSource::OperatorPolicy,
+        };
+        let standing = match standing {
+            Standing::InForce => SettingStanding::InForce,
+            Standing::Overridden => SettingStanding::Overridden,
+            Standing::Idle => SettingStanding::Idle,
+        };
+        Self { name: name.to_owned(), value: tables::value_to_json(value), source, standing }
+    }
 }
 
 /// The counts that can be sorted by before a queue is described. A queue without them comes first.
@@ -150,6 +200,7 @@ impl Describer {
             node: counts.as_ref().map_or_else(only_member, |counts| counts.leader.clone()),
             members,
             online,
+            replicas: queue.placement.replicas.as_ref().map(|_| self.replicas(report)),
             counts,
             message_stats: figure.and_then(|figure| figure.queue_stats()),
         }
@@ -159,6 +210,15 @@ impl Describer {
         let status = report.status().filter(|_| report.queue.placement.replicas.is_some())?;
         let named = status.lag.iter().filter_map(|(node, lag)| Some((self.names.get(node)?.clone(), *lag)));
         Some(Replication { term: status.term, replica_lag: named.collect() })
+    }
+
+    fn replicas(&self, report: &Report) -> Vec<ReplicaView<Name>> {
+        let named = |ReplicaView { node, state, lag, messages_to_copy }| {
+            Some(ReplicaView { node: self.names.get(&node)?.clone(), state, lag, messages_to_copy })
+        };
+        let mut replicas: Vec<_> = replicas(report, &self.running).filter_map(named).collect();
+        replicas.sort_unstable_by(|a, b| a.node.cmp(&b.node));
+        replicas
     }
 
     fn counts(&self, queue: &QueueDef, status: &QueueStatus, figure: Option<&Figure>) -> Counts {

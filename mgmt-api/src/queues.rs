@@ -25,7 +25,8 @@ use crate::input::{Flag, Parameters, Table};
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::members::{Gathered, Inquiry, MissingNodes};
 use crate::openapi::{Operation, Output, Routes};
-use crate::queue_view::{Describer, Queue, Replication, sort_key};
+use crate::queue_choice::Choice;
+use crate::queue_view::{Describer, Queue, QueueSetting, Replication, sort_key};
 use crate::scope::{Scope, put_status};
 use crate::stats::{Figures, Ranges, Subject};
 use crate::survey::survey;
@@ -47,6 +48,8 @@ struct QueueInDetail {
     queue: Queue,
     #[serde(flatten)]
     replication: Option<Replication>,
+    /// Its arguments and the keys of its policies, in order of name.
+    settings: Vec<QueueSetting>,
     consumer_details: Vec<Consumer>,
     exclusive_consumer_tag: Option<String>,
     single_active_consumer_tag: Option<String>,
@@ -113,9 +116,11 @@ async fn list(
     listing: Listing,
     ranges: Ranges,
     Parameters(Thrift { disable_stats }): Parameters<Thrift>,
+    Parameters(choice): Parameters<Choice>,
 ) -> Gathered<Listed<Queue>> {
     let inquiry = Inquiry::of(&scope.caller)?;
-    let (queues, mut rest) = off_the_runtime(move || listing.narrow(scope.queues(), |queue| &queue.name)).await?;
+    let queues = choice.apply(scope, &inquiry).await?;
+    let (queues, mut rest) = off_the_runtime(move || listing.narrow(queues, |queue| &queue.name)).await?;
     let reports = survey(&inquiry, queues).await;
     let (reports, rest) = off_the_runtime(move || Ok((rest.sort_early(reports, sort_key)?, rest))).await?;
     let subjects = reports.iter().map(|report| Subject::Queue(report.queue.id)).collect();
@@ -149,6 +154,7 @@ async fn show(
         let detail = QueueInDetail {
             queue: describer.describe(report),
             replication: describer.replication(report),
+            settings: report.queue.given_settings().into_iter().map(Into::into).collect(),
             exclusive_consumer_tag: tag_of(|consumer| consumer.exclusive),
             single_active_consumer_tag: tag_of(|consumer| consumer.activity_status == ActivityStatus::SingleActive),
             consumer_details: consumers,

@@ -92,19 +92,24 @@ pub fn messages(status: &QueueStatus) -> u64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use leveret_broker::ids::NodeId;
 
     use super::*;
 
-    fn claim(term: u64, online: u32) -> (QueueId, QueueStatus) {
-        let nodes = |count| Vec::from_iter((1..=count).map(NodeId));
+    /// Of an empty queue without members.
+    pub fn status() -> QueueStatus {
         let status = serde_json::json!({
             "ready": 0, "unacknowledged": 0, "delayed": 0, "dead_letters_pending": 0, "message_bytes": 0, "dropped": {},
-            "consumers": 0, "leader": 1, "term": term, "members": nodes(3), "online": nodes(online),
-            "synchronised": [], "lag": [],
+            "consumers": 0, "leader": 1, "term": 0, "members": [], "online": [],
+            "synchronised": [], "lag": [], "to_copy": [],
         });
-        (QueueId(1), serde_json::from_value(status).unwrap())
+        serde_json::from_value(status).unwrap()
+    }
+
+    fn claim(term: u64, online: u32) -> (QueueId, QueueStatus) {
+        let nodes = |count| Vec::from_iter((1..=count).map(NodeId));
+        (QueueId(1), QueueStatus { term, members: nodes(3), online: nodes(online), ..status() })
     }
 
     #[test]

@@ -13,7 +13,7 @@ pub fn from_json(object: Object) -> FieldTable {
     object.into_iter().collect()
 }
 
-fn value_to_json(value: &FieldValue) -> Value {
+pub fn value_to_json(value: &FieldValue) -> Value {
     match value {
         FieldValue::Bool(flag) => (*flag).into(),
         FieldValue::F32(number) => (*number).into(),

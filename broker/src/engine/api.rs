@@ -208,6 +208,8 @@ pub struct QueueStatus {
     pub synchronised: Vec<NodeId>,
     /// How many committed log entries each other replica lacks, also one that does not vote yet.
     pub lag: Vec<(NodeId, u64)>,
+    /// How many messages of the backlog each replica that is copying it has yet to get. Empty for a client's query.
+    pub to_copy: Vec<(NodeId, u64)>,
 }
 
 /// Why a message left a queue, or never entered it, without being acknowledged.

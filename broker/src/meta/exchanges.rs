@@ -86,7 +86,7 @@ pub struct Exchange {
     pub def: Arc<ExchangeDef>,
     /// Tells it from the other exchanges of its vhost, deleted ones included. The default exchange has 0.
     pub serial: u32,
-    pub(crate) alternate: Option<Name>,
+    pub alternate: Option<Name>,
     pub(crate) table: Table,
 }
 

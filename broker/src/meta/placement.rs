@@ -3,7 +3,7 @@
 use leveret_protocol::{FieldTable, FieldValue};
 use serde::{Deserialize, Serialize};
 
-use super::{Member, QueueDef, QueueKind};
+use super::{Member, QueueDef, QueueKind, Tier};
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
 
 const DEFAULT_QUORUM_SIZE: usize = 3;
@@ -59,9 +59,13 @@ impl<'a> Mirroring<'a> {
         if queue.kind != QueueKind::Classic || queue.owner.is_some() {
             return None;
         }
-        let mut policies = queue.operator_policy.iter().chain(&queue.policy);
-        let by_policy = policies.find_map(|policy| Self::from_policy(&policy.definition));
-        by_policy.or_else(|| Self::from_arguments(&queue.arguments))
+        Self::by_policies(queue).map(|(_, mirroring)| mirroring).or_else(|| Self::from_arguments(&queue.arguments))
+    }
+
+    /// With the tier of the policy that decides.
+    pub(crate) fn by_policies(queue: &'a QueueDef) -> Option<(Tier, Self)> {
+        let mut tiers = [Tier::Operator, Tier::User].into_iter();
+        tiers.find_map(|tier| Some((tier, Self::from_policy(&queue.policy_of(tier)?.definition)?)))
     }
 
     pub fn from_policy(definition: &'a FieldTable) -> Option<Self> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
 use super::pattern::Pattern;
-use super::{Applied, Mirroring, Name, Outcome, QueueDef, QueueKind, Topology, Touched, Vhost};
+use super::{Applied, Change, Mirroring, Name, Outcome, QueueDef, QueueKind, Topology, Touched, Vhost};
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +45,20 @@ pub(super) struct Matcher {
     pattern: Pattern,
 }
 
+impl Policy {
+    /// Whatever its name.
+    pub fn is_for(&self, queue: &QueueDef) -> bool {
+        match (queue.kind, self.apply_to) {
+            (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => !queue.is_hidden(),
+            // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
+            (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {
+                Mirroring::from_policy(&self.definition).is_none()
+            }
+            _ => false,
+        }
+    }
+}
+
 impl Vhost {
     /// In order of name.
     pub fn policies(&self, tier: Tier) -> impl Iterator<Item = &Arc<Policy>> {
@@ -60,14 +74,7 @@ impl Vhost {
     }
 
     pub(super) fn give_policies(&self, queue: &mut QueueDef) {
-        let applies = |policy: &Policy| match (queue.kind, policy.apply_to) {
-            (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => !queue.is_hidden(),
-            // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
-            (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {
-                Mirroring::from_policy(&policy.definition).is_none()
-            }
-            _ => false,
-        };
+        let applies = |policy: &Policy| policy.is_for(queue);
         [queue.policy, queue.operator_policy] =
             [Tier::User, Tier::Operator].map(|tier| self.best_policy(tier, &queue.name, applies).cloned());
     }
@@ -91,6 +98,28 @@ impl Vhost {
     pub(super) fn add_policy(&mut self, tier: Tier, policy: Arc<Policy>) -> Result<Applied, Error> {
         let (name, pattern) = (policy.name.clone(), Pattern::new(&policy.pattern)?);
         Ok(Applied::replacing(self.policies[tier as usize].insert(name, Arc::new(Matcher { policy, pattern }))))
+    }
+}
+
+impl Change {
+    pub(crate) fn set_policy(vhost: Name, tier: Tier, policy: Policy) -> Self {
+        match tier {
+            Tier::User => Self::SetPolicy { vhost, policy },
+            Tier::Operator => Self::SetOperatorPolicy { vhost, policy },
+        }
+    }
+
+    pub(crate) fn clear_policy(vhost: Name, tier: Tier, name: Name) -> Self {
+        match tier {
+            Tier::User => Self::ClearPolicy { vhost, name },
+            Tier::Operator => Self::ClearOperatorPolicy { vhost, name },
+        }
+    }
+}
+
+impl QueueDef {
+    pub fn policy_of(&self, tier: Tier) -> Option<&Arc<Policy>> {
+        if tier == Tier::User { self.policy.as_ref() } else { self.operator_policy.as_ref() }
     }
 }
 

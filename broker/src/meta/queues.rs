@@ -186,6 +186,11 @@ impl Topology {
         touched.queues.push(id);
     }
 
+    /// Every queue that is declared from now on has a higher id.
+    pub fn newest_queue(&self) -> QueueId {
+        QueueId(self.last_queue)
+    }
+
     pub fn queues_of(&self, owner: Owner) -> impl Iterator<Item = QueueId> {
         self.exclusive_queues.range((owner, QueueId(0))..=(owner, QueueId(u64::MAX))).map(|(_, id)| *id)
     }

@@ -10,21 +10,18 @@ use super::{Policy, QueueDef, QueueKind};
 impl QueueDef {
     /// The lowest of the three. A negative number stands for no limit, and so for no value.
     pub fn integer_setting(&self, name: &str) -> Option<i64> {
-        let values = [self.argument(name), self.by_policies(name)].into_iter().flatten();
-        values.filter_map(FieldValue::as_integer).filter(|value| *value >= 0).min()
+        self.lowest(name)?.as_integer()
     }
 
     /// The argument, or else the operator policy, or else the policy. As in RabbitMQ, a quorum queue's `overflow`
     /// has the argument last.
     pub fn text_setting(&self, name: &str) -> Option<&str> {
-        let (argument, policies) = (self.argument(name), self.by_policies(name));
-        let policies_win = self.kind == QueueKind::Quorum && name == "overflow";
-        if policies_win { policies.or(argument) } else { argument.or(policies) }?.as_str()
+        self.foremost(name)?.as_str()
     }
 
     /// The argument, or else the policy.
     pub fn flag_setting(&self, name: &str) -> bool {
-        self.argument(name).or_else(|| self.by_policies(name)).and_then(FieldValue::as_bool).unwrap_or(false)
+        self.foremost(name).and_then(FieldValue::as_bool).unwrap_or(false)
     }
 
     /// The two policies merged, without the arguments.
@@ -36,6 +33,17 @@ impl QueueDef {
             }
         }
         merged
+    }
+
+    pub(crate) fn lowest(&self, name: &str) -> Option<&FieldValue> {
+        let values = [self.argument(name), self.by_policies(name)].into_iter().flatten();
+        values.filter(|value| value.as_integer() >= Some(0)).min_by_key(|value| value.as_integer())
+    }
+
+    pub(crate) fn foremost(&self, name: &str) -> Option<&FieldValue> {
+        let (argument, policies) = (self.argument(name), self.by_policies(name));
+        let policies_win = self.kind == QueueKind::Quorum && name == "overflow";
+        if policies_win { policies.or(argument) } else { argument.or(policies) }
     }
 
     fn argument(&self, name: &str) -> Option<&FieldValue> {

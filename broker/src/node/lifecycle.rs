@@ -9,6 +9,7 @@ use tracing::{error, info};
 
 use super::app::{App, Hindrance};
 use super::last_run::LastRun;
+use super::leave::IfAlone;
 use super::{Node, Phase, failure, formation, join, leave, rebuild, refusal, summons};
 use crate::ids::Origin;
 use crate::{Broker, Error};
@@ -127,14 +128,33 @@ impl Node {
             lifecycle.expect_stopped(&node, "be reset")?;
             let is_dismissed = matches!(node.0.status.borrow().phase, Phase::Dismissed);
             if !(force || is_dismissed || node.identity().is_new()) {
-                leave::leave(&node).await?;
+                leave::leave(&node, IfAlone::Discard).await?;
             }
-            node.renew(&mut lifecycle).await?;
-            node.0.status.send_modify(|status| (status.phase, status.summons) = (Phase::Stopped, None));
-            info!("this node has been reset");
-            Ok(())
+            node.finish_reset(&mut lifecycle).await
         })
         .await
+    }
+
+    /// `stop_app` and `reset` in one, for a node whose queues have somewhere to go. After a failure it serves as before.
+    pub async fn leave_while_serving(&self) -> Result<(), Error> {
+        self.to_the_end(|node| async move {
+            let broker = node.serving().await?;
+            let mut lifecycle = node.0.lifecycle.lock().await;
+            leave::check_has_heirs(&node, &broker)?;
+            lifecycle.stop(&node, Phase::Stopped).await;
+            match leave::leave(&node, IfAlone::Refuse).await {
+                Ok(()) => node.finish_reset(&mut lifecycle).await,
+                Err(error) => node.run_app(&mut lifecycle).await.and(Err(error)),
+            }
+        })
+        .await
+    }
+
+    async fn finish_reset(&self, lifecycle: &mut Lifecycle) -> Result<(), Error> {
+        self.renew(lifecycle).await?;
+        self.0.status.send_modify(|status| (status.phase, status.summons) = (Phase::Stopped, None));
+        info!("this node has been reset");
+        Ok(())
     }
 
     /// The old store goes only once the new identity is on disk, so a crash leaves either node whole.

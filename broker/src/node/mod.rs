@@ -6,6 +6,7 @@ mod folder;
 mod formation;
 mod furnishing;
 mod identity;
+mod invitation;
 mod join;
 mod last_run;
 mod leave;
@@ -238,6 +239,10 @@ impl Node {
 
     pub fn amqp_gate(&self) -> &Gate {
         &self.0.gates.amqp
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.0.dialer.credentials
     }
 
     pub fn http_headers(&self) -> &[(&'static str, String)] {

@@ -39,6 +39,11 @@ impl Login {
         &self.user.name
     }
 
+    /// As it was when it logged in.
+    pub fn user(&self) -> &User {
+        &self.user
+    }
+
     pub fn author(&self) -> Author {
         match self.holds_cookie {
             true => Author::CookieHolder,
@@ -95,7 +100,7 @@ impl Broker {
         self.log_in(user, known.filter(|_| accepted), loopback)
     }
 
-    /// For a name that the transport has proved, by a client certificate.
+    /// For a name that the transport has proved, by a client certificate or a browser's cookie.
     pub fn authenticate_external(&self, user: &str, loopback: bool) -> Result<Login, Error> {
         self.log_in(user, self.topology().user(user).cloned(), loopback)
     }

@@ -106,8 +106,7 @@ impl Broker {
                 Change::ClearTopicPermissions { vhost, user, exchange }
             }
             Removal::Limit { of, limit } => Change::SetLimit { of, limit, value: None },
-            Removal::Policy { vhost, tier: Tier::User, name } => Change::ClearPolicy { vhost, name },
-            Removal::Policy { vhost, tier: Tier::Operator, name } => Change::ClearOperatorPolicy { vhost, name },
+            Removal::Policy { vhost, tier, name } => Change::clear_policy(vhost, tier, name),
             Removal::Parameter { vhost, component, name } => {
                 Change::ClearParameter { vhost: Some(vhost), component, name }
             }
@@ -210,10 +209,7 @@ impl Definition {
                 check_patterns(&[&policy.pattern])?;
                 check_table("the definition", &policy.definition)?;
                 settings::check_policy(tier, &policy).map_err(Error::precondition_failed)?;
-                match tier {
-                    Tier::User => Change::SetPolicy { vhost, policy },
-                    Tier::Operator => Change::SetOperatorPolicy { vhost, policy },
-                }
+                Change::set_policy(vhost, tier, policy)
             }
             Self::Parameter { vhost, parameter } => set_parameter(Some(vhost), parameter)?,
             Self::GlobalParameter(parameter) => {
@@ -258,7 +254,7 @@ fn check_tags(tags: Option<&[String]>) -> Result<(), Error> {
     check_size("the list of tags", tags.into_iter().flatten().map(|tag| tag.len() + 1).sum(), MAX_TEXT_BYTES)
 }
 
-fn check_patterns(patterns: &[&String]) -> Result<(), Error> {
+pub(super) fn check_patterns(patterns: &[&String]) -> Result<(), Error> {
     patterns.iter().try_for_each(|pattern| check_size("the pattern", pattern.len(), MAX_PATTERN_BYTES))
 }
 

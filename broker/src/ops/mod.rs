@@ -19,6 +19,7 @@ mod rehearsal;
 mod replies;
 mod rights;
 mod settings;
+mod sources;
 mod transfer;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -39,6 +40,7 @@ pub use self::queues::QueueDeclaration;
 pub use self::rehearsal::Rehearsal;
 pub(crate) use self::replies::DIRECT_REPLY_TO;
 pub use self::settings::is_policy_key;
+pub use self::sources::{GivenSetting, Standing};
 pub use self::transfer::Room;
 use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;

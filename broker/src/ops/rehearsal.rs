@@ -1,7 +1,8 @@
 //! Definitions tried out on a copy of the topology, each against what those before it have made.
 
+use super::administration::check_patterns;
 use super::{Definition, exchanges, queues};
-use crate::meta::{Change, Topology, Touched};
+use crate::meta::{Change, Name, Policy, Tier, Topology, Touched};
 use crate::{Broker, Error};
 
 pub struct Rehearsal {
@@ -32,6 +33,18 @@ impl Rehearsal {
             other => other.validate(&self.broker, &self.draft)?,
         };
         change.map_or(Ok(()), |change| self.apply(change))
+    }
+
+    /// Sets the policy, if its pattern is sound, whatever it defines. Returns why setting it for real would fail.
+    pub fn assume_policy(&mut self, vhost: Name, tier: Tier, policy: Policy) -> Result<Option<Error>, Error> {
+        check_patterns(&[&policy.pattern])?;
+        let definition = Definition::Policy { vhost: vhost.clone(), tier, policy: policy.clone() };
+        let fault = definition.validate(&self.broker, &self.draft).err();
+        self.apply(Change::set_policy(vhost, tier, policy)).map(|()| fault)
+    }
+
+    pub fn assume_no_policy(&mut self, vhost: Name, tier: Tier, name: Name) -> Result<(), Error> {
+        self.apply(Change::clear_policy(vhost, tier, name))
     }
 
     /// What an import comes to. An error says which definition it is about.

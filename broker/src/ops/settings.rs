@@ -6,7 +6,7 @@ use self::Place::{Argument, Both, PolicyKey};
 use self::Shape::{Flag, Integer, OneOf, ShortText, Text, Unchecked};
 use super::MAX_NAME_BYTES;
 use crate::Error;
-use crate::meta::{ApplyTo, Mirroring, Plain, Policy, QueueDef, Resource, Tier};
+use crate::meta::{ALTERNATE_EXCHANGE, ApplyTo, Mirroring, Plain, Policy, QueueDef, Resource, Tier};
 
 /// Settings that are accepted and stored, but that queues do not act on. Whoever uses one is warned in the log.
 const NOT_ENFORCED: &[&str] = &["max-age"];
@@ -60,11 +60,15 @@ const SETTINGS: &[(&str, Place, Shape)] = &[
     ("message-deduplication", Both, Flag),
     ("message-ttl", Both, MILLIS),
     ("overflow", Both, OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"])),
+    ("queue-leader-locator", Both, LOCATOR),
     ("queue-type", Argument, Text),
     ("quorum-initial-group-size", Argument, POSITIVE),
     ("single-active-consumer", Argument, Flag),
     ("target-group-size", PolicyKey, POSITIVE),
-    // The rest only tune RabbitMQ's internals, and have nothing to act on here.
+];
+
+/// These only tune RabbitMQ's internals, and have nothing to act on here.
+const IDLE_SETTINGS: &[(&str, Place, Shape)] = &[
     ("consumer-disconnected-timeout", Both, COUNT),
     ("ha-promote-on-failure", PolicyKey, PROMOTION),
     ("ha-promote-on-shutdown", PolicyKey, PROMOTION),
@@ -73,7 +77,6 @@ const SETTINGS: &[(&str, Place, Shape)] = &[
     ("initial-cluster-size", Both, COUNT),
     ("max-in-memory-bytes", Both, COUNT),
     ("max-in-memory-length", Both, COUNT),
-    ("queue-leader-locator", Both, LOCATOR),
     ("queue-master-locator", PolicyKey, LOCATOR),
     ("queue-mode", Both, OneOf(&["default", "lazy"])),
     ("queue-version", Both, Integer { min: 1, max: 2 }),
@@ -103,8 +106,19 @@ enum Shape {
 }
 
 fn shape_of(name: &str, wanted: Place) -> Option<Shape> {
-    let mut found = SETTINGS.iter().filter(|(known, place, _)| *known == name && [wanted, Both].contains(place));
+    shape_among(SETTINGS, name, wanted).or_else(|| shape_among(IDLE_SETTINGS, name, wanted))
+}
+
+fn shape_among(settings: &[(&str, Place, Shape)], name: &str, wanted: Place) -> Option<Shape> {
+    let mut found = settings.iter().filter(|(known, place, _)| *known == name && [wanted, Both].contains(place));
     found.next().map(|(.., shape)| *shape)
+}
+
+/// Whether queues act on the setting, when it is given as an argument or else in a policy.
+pub(super) fn has_effect(name: &str, is_argument: bool) -> bool {
+    shape_among(SETTINGS, name, if is_argument { Argument } else { PolicyKey }).is_some()
+        && !NOT_ENFORCED.contains(&name)
+        && name != ALTERNATE_EXCHANGE
 }
 
 impl Shape {

@@ -9,6 +9,7 @@ use leveret_storage::encode;
 
 use super::contents::Contents;
 use super::lane::{ids_of, lane_of};
+use super::machine::Machine;
 use super::note::{Chunk, Note};
 use super::store::Fetched;
 use crate::engine::Context;
@@ -24,6 +25,8 @@ const LONGEST_WAIT: Millis = 250;
 pub struct CatchUp {
     /// On the leader: followers, and the id that each wants next in each lane that it knows.
     fetches: Vec<(ReplicaId, Vec<u64>)>,
+    /// On the leader: the last fetch of each follower, until it has been sent the snapshot.
+    progress: Vec<(ReplicaId, Vec<u64>)>,
     /// On a follower: whom to ask as soon as the node has room.
     source: Option<NodeId>,
     /// On a follower: whom it has asked, and when.
@@ -40,8 +43,18 @@ impl CatchUp {
     }
 
     pub fn on_fetch(&mut self, replica: ReplicaId, from: Vec<u64>) {
-        self.fetches.retain(|(other, _)| *other != replica);
-        self.fetches.push((replica, from));
+        for list in [&mut self.fetches, &mut self.progress] {
+            list.retain(|(other, _)| other.node() != replica.node());
+            list.push((replica, from.clone()));
+        }
+    }
+
+    /// How many live messages each follower that is fetching has yet to get.
+    pub fn to_copy(&self, machine: &Machine) -> impl Iterator<Item = (NodeId, u64)> {
+        self.progress.iter().map(|(follower, from)| {
+            let lacking = |lane| machine.live.count_within(start_of(from, lane)..ids_of(lane).end);
+            (follower.node(), (0..machine.lanes.len()).map(lacking).sum())
+        })
     }
 
     pub fn on_chunk(
@@ -92,10 +105,11 @@ impl CatchUp {
             context.post(leader, queue, Note::Fetch { replica: group.replica(), from });
         }
         let (now, mut serve_at) = (context.host.now, None);
+        if !group.leads() {
+            self.fetches.clear();
+            self.progress.clear();
+        }
         self.fetches.retain(|(follower, from)| {
-            if !group.leads() {
-                return false;
-            }
             if let Some(due) = context.throttle.next_turn(follower.node(), now) {
                 // Thousands may be waiting, and only one is served each time.
                 self.refusals = (self.refusals + 1).min(LONGEST_WAIT);
@@ -105,6 +119,7 @@ impl CatchUp {
             let (mut chunk, is_complete) = cut(queue, from, contents, context);
             if is_complete {
                 chunk.snapshot = group.snapshot_for(*follower, encode(&contents.machine));
+                self.progress.retain(|(other, _)| other != follower);
             } else if chunk.runs.is_empty() {
                 return true;
             }
@@ -121,6 +136,11 @@ fn wanted_from(lane: usize, contents: &Contents) -> u64 {
     contents.stores.iter().nth(lane).map_or(0, |store| store.end()).max(contents.machine.lane(lane).next_id)
 }
 
+/// The id at which a fetch begins in a lane.
+fn start_of(from: &[u64], lane: usize) -> u64 {
+    from.get(lane).copied().unwrap_or(ids_of(lane).start)
+}
+
 /// What can be read now, and whether that reaches the end of every lane.
 fn cut(
     queue: QueueId,
@@ -131,7 +151,7 @@ fn cut(
     let mut chunk = Chunk { covers: Vec::new(), runs: Vec::new(), snapshot: None };
     let (mut room, mut is_complete) = (CHUNKS_AT_ONCE * context.budget.chunk, true);
     for (index, lane) in machine.lanes.iter().enumerate() {
-        let start = from.get(index).copied().unwrap_or(ids_of(index).start);
+        let start = start_of(from, index);
         let mut end = start;
         loop {
             let Some(ids) = machine.live.within(end..lane.next_id).next() else {

@@ -34,6 +34,8 @@ pub enum Counter {
     Ack,
     /// One for each queue that a message was routed to.
     Routed,
+    /// Of an exchange: messages that reached no queue, whether dropped or returned.
+    Unroutable,
     BytesReceived,
     BytesSent,
     ConnectionCreated,
@@ -95,22 +97,23 @@ impl HeldCounts {
     }
 }
 
-/// For each exchange, the messages published to it and the copies that it made.
+/// For each exchange, the messages published to it, the copies that it made, and the messages without any.
 #[derive(Default)]
-pub struct Routed(Vec<(u32, [u64; 2])>);
+pub struct Routed(Vec<(u32, [u64; 3])>);
 
 impl Routed {
     #[inline]
     pub fn add(&mut self, exchange: u32, queues: usize) {
-        let [messages, copies] = entry(&mut self.0, exchange);
+        let [messages, copies, unroutable] = entry(&mut self.0, exchange);
         *messages += 1;
         *copies += queues as u64;
+        *unroutable += u64::from(queues == 0);
     }
 
     fn drain(&mut self) -> impl Iterator<Item = ((About, Counter), u64)> {
-        self.0.drain(..).flat_map(|(exchange, [messages, copies])| {
-            let about = About::Exchange(exchange);
-            [((about, Counter::Publish), messages), ((about, Counter::Routed), copies)]
+        self.0.drain(..).flat_map(|(exchange, counts)| {
+            let counters = [Counter::Publish, Counter::Routed, Counter::Unroutable];
+            counters.map(|counter| (About::Exchange(exchange), counter)).into_iter().zip(counts)
         })
     }
 }

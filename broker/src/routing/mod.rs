@@ -14,6 +14,8 @@ mod table;
 mod tests;
 mod topic;
 
+use std::collections::BTreeSet;
+
 use leveret_protocol::{Properties, RawTable};
 use smallvec::SmallVec;
 
@@ -60,6 +62,27 @@ impl<'t> Router<'t> {
     pub fn route(&self, key: &[u8], properties: &[u8], out: &mut Vec<QueueId>) -> Option<Delay> {
         let more_keys: Vec<_> = copies::keys(headers_of(properties)).collect();
         self.route_address(Address { key, more_keys: &more_keys, properties }, out)
+    }
+
+    /// Each step that [`Self::route`] takes, once: the name of an exchange, and where the message goes from there.
+    pub fn steps(&self, key: &[u8], properties: &[u8]) -> Vec<(&'t str, Target)> {
+        let more_keys: Vec<_> = copies::keys(headers_of(properties)).collect();
+        let address = Address { key, more_keys: &more_keys, properties };
+        let (mut steps, mut seen, mut waiting) = (BTreeSet::new(), BTreeSet::new(), vec![*self]);
+        while let Some(Self { exchange, .. }) = waiting.pop() {
+            let (name, mut onward, mut queues) = (exchange.map_or("", |it| &it.def.name), Onward::new(), Vec::new());
+            match exchange {
+                _ if !seen.insert(name) => continue,
+                Some(exchange) => visit(exchange, address, &mut onward, &mut queues),
+                None => default::find(self.vhost, address, &mut queues),
+            }
+            steps.extend(queues.into_iter().map(|queue| (name, Target::Queue(queue))));
+            for (next, router) in onward.iter().filter_map(|it| Some((*it, Self::new(self.vhost, it.as_bytes())?))) {
+                steps.insert((name, Target::Exchange(next.into())));
+                waiting.push(router);
+            }
+        }
+        steps.into_iter().collect()
     }
 
     /// As [`Self::route`], for a caller that has looked at the headers already.

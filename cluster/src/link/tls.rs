@@ -4,7 +4,7 @@ use std::io;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use ring::pbkdf2;
+use ring::{hmac, pbkdf2};
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::cipher_suite;
 use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
@@ -19,6 +19,7 @@ pub type Stream = tokio_rustls::TlsStream<TcpStream>;
 
 const SUBJECT: &str = "cluster.leveret.invalid";
 const SALT: &[u8] = b"leveret cluster key 1";
+const LOGIN_LABEL: &[u8] = b"leveret login key 1";
 /// Every `leveretctl` call pays for these. The cookie's length is what defeats guessing.
 const ROUNDS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 /// PKCS #8 for an Ed25519 key is these bytes and then the seed (RFC 8410).
@@ -54,6 +55,7 @@ impl Purpose {
 pub struct Credentials {
     connector: TlsConnector,
     acceptor: TlsAcceptor,
+    login_key: hmac::Key,
 }
 
 impl Credentials {
@@ -86,7 +88,14 @@ impl Credentials {
             .with_single_cert(vec![certificate], key)?;
         server.alpn_protocols = Purpose::ALL.map(|purpose| purpose.alpn().to_vec()).into();
         server.send_tls13_tickets = 0;
-        Ok(Self { connector: Arc::new(client).into(), acceptor: Arc::new(server).into() })
+        let login_key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, seed), LOGIN_LABEL);
+        let login_key = hmac::Key::new(hmac::HMAC_SHA256, login_key.as_ref());
+        Ok(Self { connector: Arc::new(client).into(), acceptor: Arc::new(server).into(), login_key })
+    }
+
+    /// Signs the logins of browsers, so that one node can believe what another has checked.
+    pub fn login_key(&self) -> &hmac::Key {
+        &self.login_key
     }
 
     pub(super) async fn connect(&self, socket: TcpStream, purpose: Purpose) -> io::Result<Stream> {

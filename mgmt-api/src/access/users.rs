@@ -60,7 +60,7 @@ pub struct UserBody {
 /// Serde's own errors would quote it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a password and its hash must be strings")]
-enum Secret {
+pub enum Secret {
     Text(String),
 }
 

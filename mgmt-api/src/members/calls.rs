@@ -14,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use leveret_broker::ids::NodeId;
 use leveret_broker::node::Node;
 use leveret_cluster::link::ClusterId;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 use crate::error::ApiResult;
@@ -27,6 +28,10 @@ const MAX_IDLE_PER_MEMBER: usize = 8;
 /// A body is any number of the first, then the second and the answer.
 const WORKING: u8 = 0;
 const DONE: u8 = 1;
+
+pub trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for T {}
 
 type Callee = (ClusterId, NodeId);
 
@@ -60,7 +65,7 @@ pub async fn post(node: &Node, member: NodeId, path: &str, question: Bytes) -> i
         {
             return Ok(sent);
         }
-        send(connect(node, member).await?).await
+        send(begin_http(node.call_member(member).await?).await?).await
     };
     let (sender, response) = timeout(LONGEST_SILENCE, head).await??;
     if !response.status().is_success() {
@@ -71,8 +76,7 @@ pub async fn post(node: &Node, member: NodeId, path: &str, question: Bytes) -> i
     Ok(answer)
 }
 
-async fn connect(node: &Node, member: NodeId) -> io::Result<SendRequest<Body>> {
-    let stream = node.call_member(member).await?;
+pub async fn begin_http(stream: impl Io) -> io::Result<SendRequest<Body>> {
     let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)

@@ -12,6 +12,7 @@ use axum::http::request::Parts;
 use leveret_broker::Error;
 use leveret_broker::ops::Session;
 
+pub use self::properties::Encoded;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::openapi::{Input, Routes};

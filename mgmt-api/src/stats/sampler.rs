@@ -4,7 +4,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use leveret_broker::Broker;
+use leveret_broker::ids::QueueId;
 use leveret_broker::node::Node;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
@@ -13,6 +15,9 @@ use super::book::{Book, existing};
 use super::peers::Remembered;
 use super::series::{RATE_SPAN, Second};
 use super::subject::{Field, Subject};
+use super::trends::{Trend, Trends};
+use crate::error::{ApiError, ApiResult};
+use crate::members::Question;
 
 const THINNING_INTERVAL: Second = 60;
 const SAVING_INTERVAL: Duration = Duration::from_secs(60);
@@ -26,6 +31,7 @@ static SAVING: Mutex<()> = Mutex::const_new(());
 pub struct Keeper {
     pub book: Book,
     pub remembered: Remembered,
+    trends: Trends,
     archive: Archive,
     /// The last that ran.
     pub broker: Broker,
@@ -50,6 +56,19 @@ impl Keeper {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TrendsWanted;
+
+impl Question for TrendsWanted {
+    const TOPIC: &str = "trends";
+    type Answer = Vec<(QueueId, Trend)>;
+
+    async fn answer(self, node: Node, _: Broker) -> ApiResult<Self::Answer> {
+        let trends = with_keeper(&node, |keeper| keeper.trends.all().collect());
+        trends.await.ok_or_else(|| ApiError::NotServing(node.name()))
+    }
+}
+
 fn clock() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
@@ -68,7 +87,7 @@ pub async fn with_keeper<T: Send + 'static>(
     if slot.as_ref().is_none_or(|keeper| keeper.archive.cluster != node.cluster_id().0) {
         let broker = broker.clone()?;
         let (archive, book) = Archive::open(node, &broker).await;
-        *slot = Some(Keeper { book, remembered: Remembered::default(), archive, broker });
+        *slot = Some(Keeper { book, remembered: Remembered::default(), trends: Trends::default(), archive, broker });
     }
     let work = move || {
         let keeper = slot.as_mut()?;
@@ -108,6 +127,7 @@ pub fn start_sampling(node: Node) {
 async fn sample(node: &Node, broker: &Broker, last: Second) -> Second {
     let second = now();
     let is_due = move |interval| second / interval != last / interval;
+    let newest_queue = broker.topology().newest_queue();
     let census = if is_due(RATE_SPAN) { Some(broker.census().await) } else { None };
     let usage = [
         (Field::Memory, node.memory().used),
@@ -118,6 +138,7 @@ async fn sample(node: &Node, broker: &Broker, last: Second) -> Second {
         keeper.book.complete = second;
         let Some(census) = census else { return };
         keeper.book.note_lengths(&census, &keeper.broker.topology());
+        keeper.trends.note(second, &census, newest_queue);
         usage.into_iter().for_each(|(field, value)| keeper.book.set(&Subject::Node, field, value));
         keeper.forget_what_is_gone();
         keeper.book.settle(second);

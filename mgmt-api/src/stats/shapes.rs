@@ -97,10 +97,11 @@ counts! {
 }
 
 counts! {
-    /// The messages published to an exchange, and one for each queue that each of them reached.
+    /// The messages published to an exchange, one for each queue that each of them reached, and those that reached none.
     ExchangeStats, exchange_messages:
     publish_in, publish_in_details = [Publish];
     publish_out, publish_out_details = [Routed];
+    unroutable, unroutable_details = [Unroutable];
 }
 
 counts! {

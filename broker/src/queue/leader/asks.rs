@@ -163,6 +163,7 @@ impl Leader {
             leader: context.origin.node,
             term: self.term,
             lag: roster.lag,
+            to_copy: Vec::new(),
             members: roster.members,
             online: roster.online,
             synchronised: roster.in_step,

@@ -147,7 +147,10 @@ impl Replica {
     /// `None` unless it leads.
     pub fn status(&self, context: &Context) -> Option<QueueStatus> {
         let status = self.leader.as_ref()?.1.status(&self.log, &self.contents, context);
-        Some(QueueStatus { message_bytes: self.contents.stores.body_bytes(&self.contents.machine), ..status })
+        let Contents { machine, stores, .. } = &self.contents;
+        let is_behind = |node: &NodeId| status.lag.iter().any(|(other, lag)| other == node && *lag > 0);
+        let to_copy = self.catch_up.to_copy(machine).filter(|(node, _)| is_behind(node)).collect();
+        Some(QueueStatus { message_bytes: stores.body_bytes(machine), to_copy, ..status })
     }
 
     pub fn on_arrived(&mut self, arrived: Arrived) {

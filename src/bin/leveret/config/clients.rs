@@ -28,6 +28,7 @@ pub fn house_rules(sheet: &mut Sheet) -> Result<HouseRules> {
         max_message_size: at_most(sheet, "max_message_size", usual.max_message_size as u64, message_size)? as usize,
         consumer_timeout: sheet.get("consumer_timeout", number(1..=i64::MAX as u64))?.map(Duration::from_millis),
         default_queue_type: sheet.get_or("default_queue_type", usual.default_queue_type.name(), queue_type)?,
+        login_minutes: sheet.get_or("management.login_session_timeout", usual.login_minutes, number(1..=525_600))?,
         loopback_users: loopback_users(sheet, usual.loopback_users)?,
     })
 }

@@ -1,0 +1,82 @@
+import { keepPreviousData, QueryClient, useQuery, type UseQueryResult } from "@tanstack/react-query";
+
+import { toJson } from "../lib/json";
+import { createStore, useStore } from "../lib/store";
+import { api, ApiError } from "./client";
+import type { Answer, Input, ItemOf, Page, Route } from "./types";
+
+export const POLL_MILLIS = 2000;
+/** Longer than the node waits for a busy member. */
+const PATIENCE_MILLIS = 15_000;
+
+export const queryClient = new QueryClient({
+  defaultOptions: {
+    // A node on this machine answers while the browser takes itself for offline.
+    queries: { networkMode: "always", retry: false, gcTime: 30_000, queryKeyHashFn: toJson },
+    mutations: { networkMode: "always" },
+  },
+});
+
+export const isPaused = createStore(false);
+/** While the node is away, only the login is asked for. */
+export const isNodeAway = createStore(false);
+
+export interface Options {
+  enabled?: boolean;
+  /** Whether it is asked for again and again. */
+  live?: boolean;
+  /** Whether the last answer stays in view while one for other parameters is on its way. */
+  keep?: boolean;
+}
+
+export type Query<T> = UseQueryResult<T>;
+
+export function useAnswer<T>(
+  key: unknown[],
+  ask: (signal: AbortSignal) => Promise<T>,
+  options: Options = {},
+): Query<T> {
+  const { enabled = true, live = true, keep = false } = options;
+  const [paused, away] = [useStore(isPaused), useStore(isNodeAway)];
+  const isLive = live && !paused;
+  const isRefusal = (error: unknown) => error instanceof ApiError && [400, 401].includes(error.status);
+  return useQuery({
+    queryKey: ["api", ...key],
+    queryFn: ({ signal }) => ask(AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MILLIS)])),
+    enabled: enabled && !away,
+    refetchInterval: ({ state }) => isLive && !isRefusal(state.error) && POLL_MILLIS,
+    refetchOnWindowFocus: isLive,
+    refetchOnReconnect: isLive,
+    placeholderData: keep ? keepPreviousData : undefined,
+  });
+}
+
+export function useGet<R extends Route<"get">>(
+  route: R,
+  input?: Input<"get", R>,
+  options?: Options,
+): Query<Answer<"get", R>> {
+  return useAnswer([route, input], (signal) => api.get(route, { ...input!, signal }), options);
+}
+
+/** A list without `page`. */
+export function useList<R extends Route<"get">>(route: R, input?: Input<"get", R>, options?: Options) {
+  return useGet(route, input, options) as Query<ItemOf<R>[]>;
+}
+
+export function getList<R extends Route<"get">>(route: R, input: Input<"get", R> & { signal?: AbortSignal }) {
+  return api.get(route, input) as Promise<ItemOf<R>[]>;
+}
+
+/** A list with `page`. */
+export function usePage<R extends Route<"get">>(route: R, input: Input<"get", R>, options?: Options) {
+  return useGet(route, input, { keep: true, ...options }) as Query<Page<ItemOf<R>>>;
+}
+
+export function getPage<R extends Route<"get">>(route: R, input: Input<"get", R> & { signal?: AbortSignal }) {
+  return api.get(route, input) as Promise<Page<ItemOf<R>>>;
+}
+
+export function refreshAll(): void {
+  void queryClient.invalidateQueries();
+}

@@ -1,0 +1,63 @@
+import { Send } from "lucide-react";
+
+import { api } from "../../api/client";
+import { exchangeInPath } from "../../lib/links";
+import { Action } from "../../ui/Action";
+import { Check, Field } from "../../ui/fields";
+import { MESSAGE_PROPERTIES } from "../../ui/pairs/known";
+import { PairsField, pairsIn } from "../../ui/pairs/PairsEditor";
+
+interface PublishProps {
+  vhost: string;
+  /** One of the two. */
+  exchange?: string;
+  queue?: string;
+}
+
+export function Publish({ vhost, exchange = "", queue }: PublishProps) {
+  const name = exchangeInPath(exchange);
+  return (
+    <Action
+      label="Publish"
+      icon={Send}
+      look="primary"
+      title={`Publish to ${queue ?? name}`}
+      confirm="Publish"
+      wide
+      run={async (form) => {
+        const headers = pairsIn(form, "headers");
+        const properties = {
+          delivery_mode: form.flag("persistent") ? 2 : 1,
+          ...(Object.keys(headers).length > 0 && { headers }),
+          ...pairsIn(form, "properties"),
+        };
+        const { routed } = await api.post("/api/exchanges/{vhost}/{name}/publish", {
+          path: { vhost, name },
+          body: {
+            routing_key: queue ?? form.text("key"),
+            properties,
+            payload: form.text("payload"),
+            payload_encoding: form.flag("base64") ? "base64" : "string",
+          },
+        });
+        if (!routed) throw new Error("The message reached no queue, and was dropped.");
+        return "The message is published and confirmed.";
+      }}
+    >
+      {queue === undefined && (
+        <Field label="Routing key">
+          <input name="key" autoCapitalize="none" autoComplete="off" />
+        </Field>
+      )}
+      <Field label="Body" hint="This is a real message, which consumers will get.">
+        <textarea name="payload" rows={6} spellCheck={false} />
+      </Field>
+      <div className="fields">
+        <Check name="persistent" label="Persistent" checked />
+        <Check name="base64" label="The body is in base64" />
+      </div>
+      <PairsField name="headers" label="Headers" />
+      <PairsField name="properties" label="Properties" known={MESSAGE_PROPERTIES} />
+    </Action>
+  );
+}

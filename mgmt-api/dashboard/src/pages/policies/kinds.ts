@@ -1,0 +1,37 @@
+import { useCan } from "../../app/session";
+import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "../../ui/pairs/known";
+
+/** As in their routes. */
+export type Kind = keyof typeof KINDS;
+
+export const KINDS = {
+  policies: {
+    title: "Policies",
+    noun: "policy",
+    one: "a policy",
+    role: "policymaker",
+    keys: POLICY_KEYS,
+    lead: "A policy gives settings to every queue or exchange whose name matches. Of several, the highest priority wins.",
+  },
+  "operator-policies": {
+    title: "Operator policies",
+    noun: "operator policy",
+    one: "an operator policy",
+    role: "administrator",
+    keys: OPERATOR_POLICY_KEYS,
+    lead: "An operator policy bounds what applications and policies ask for. Of two limits, the lower one holds.",
+  },
+} as const;
+
+export const APPLY_TO = [
+  ["all", "Queues and exchanges"],
+  ["queues", "Queues"],
+  ["classic_queues", "Classic queues"],
+  ["quorum_queues", "Quorum queues"],
+  ["streams", "Streams"],
+  ["exchanges", "Exchanges"],
+] as const;
+
+export const applyToText = (value: string): string => APPLY_TO.find(([name]) => name === value)?.[1] ?? value;
+
+export const useMayEdit = (kind: Kind): boolean => useCan(KINDS[kind].role);

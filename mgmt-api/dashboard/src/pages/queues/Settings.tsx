@@ -1,0 +1,71 @@
+import type { Schemas } from "../../api/types";
+import { bytes, duration } from "../../lib/format";
+import { plain } from "../../lib/json";
+import { to } from "../../lib/links";
+import { href } from "../../lib/location";
+import { Status } from "../../ui/figures";
+import { Card } from "../../ui/Page";
+import { Empty } from "../../ui/states";
+import { Table } from "../../ui/Table";
+import { PolicyLink } from "./parts";
+import type { Queue } from "./QueuePage";
+
+type Setting = Schemas["QueueSetting"];
+
+const TIMES = ["message-ttl", "expires", "consumer-timeout", "delayed-retry-min", "delayed-retry-max", "cache-ttl"];
+
+const STANDINGS = {
+  in_force: <Status tone="good">In force</Status>,
+  overridden: <span className="faint">Overridden</span>,
+  idle: <span className="faint">No effect</span>,
+};
+
+function Value({ setting: { name, value, standing }, vhost }: { setting: Setting; vhost: string }) {
+  const text = <code className={standing === "overridden" ? "struck" : undefined}>{plain(value) || '""'}</code>;
+  if (name === "dead-letter-exchange" && typeof value === "string")
+    return <a href={to.exchange(vhost, value)}>{text}</a>;
+  const inWords = TIMES.includes(name) ? duration : name === "max-length-bytes" ? bytes : undefined;
+  return (
+    <>
+      {text} {typeof value === "number" && inWords && <small>{inWords(value)}</small>}
+    </>
+  );
+}
+
+function Source({ source, queue }: { source: Setting["source"]; queue: Queue }) {
+  if (source === "argument") return "The queue’s argument";
+  const isOperators = source === "operator_policy";
+  return (
+    <>
+      {isOperators ? "Operator policy " : "Policy "}
+      <PolicyLink vhost={queue.vhost} name={queue[source] ?? ""} isOperators={isOperators} />
+    </>
+  );
+}
+
+export function Settings({ queue }: { queue: Queue }) {
+  return (
+    <Card
+      title="Effective settings"
+      note="Of several limits the lowest holds. Arguments are fixed, and policies can change at any time."
+    >
+      {queue.settings.length === 0 ? (
+        <Empty title="This queue has the defaults">
+          It has no arguments, and no <a href={href(["policies"])}>policy</a> applies to it.
+        </Empty>
+      ) : (
+        <Table
+          label="Settings"
+          rows={queue.settings}
+          keyOf={(setting) => [setting.name, setting.source, setting.standing]}
+          columns={[
+            { header: "Setting", cell: (setting) => setting.name },
+            { header: "Value", kind: "main", cell: (setting) => <Value setting={setting} vhost={queue.vhost} /> },
+            { header: "Comes from", cell: (setting) => <Source source={setting.source} queue={queue} /> },
+            { header: "Effect", cell: (setting) => STANDINGS[setting.standing] },
+          ]}
+        />
+      )}
+    </Card>
+  );
+}

@@ -1,0 +1,191 @@
+// The cluster of a web shop, with something of everything for the dashboard to show.
+
+import amqp from "amqplib";
+
+import { hashOf } from "./browser.js";
+
+const QUORUM = { "x-queue-type": "quorum" };
+const DEAD_LETTERS = { "x-dead-letter-exchange": "dead-letters" };
+
+const QUEUES = {
+  "ha.orders": { "x-message-ttl": 86_400_000, ...DEAD_LETTERS },
+  "ha.payments": { "x-delivery-limit": 5, "x-max-length": 2_000_000, ...DEAD_LETTERS },
+  "ha.refunds": {},
+  "ha.dead-letters": {},
+  invoices: QUORUM,
+  "shipping.eu": QUORUM,
+  "shipping.us": QUORUM,
+  "stock.updates": { ...QUORUM, "x-single-active-consumer": true },
+  emails: { "x-max-priority": 5 },
+  "search.index": {},
+  audit: {},
+  "audit.archive": {},
+  unrouted: { "x-max-length": 10_000 },
+};
+
+const BINDINGS = [
+  ["events", "order.#", "ha.orders"],
+  ["events", "payment.*", "ha.payments"],
+  ["events", "payment.refunded", "ha.refunds"],
+  ["events", "order.*.paid", "invoices"],
+  ["events", "stock.#", "stock.updates"],
+  ["events", "order.eu.*", "fulfilment", "exchange"],
+  ["events", "order.us.*", "fulfilment", "exchange"],
+  ["fulfilment", "*.eu.paid", "shipping.eu"],
+  ["fulfilment", "*.us.paid", "shipping.us"],
+  ["fulfilment", "#", "emails"],
+  ["unmatched", "", "unrouted"],
+  ["dead-letters", "", "ha.dead-letters"],
+];
+
+const ALL = { configure: ".*", write: ".*", read: ".*" };
+
+function definitions() {
+  const exchange = (name, type, args = {}) => ({ vhost: "/", name, type, arguments: args });
+  const policy = (name, pattern, definition) => ({ vhost: "/", name, pattern, "apply-to": "queues", definition });
+  const shovel = { "src-uri": "amqp://", "src-queue": "audit", "dest-uri": "amqp://", "dest-queue": "audit.archive" };
+  return {
+    global_parameters: [{ name: "cluster_name", value: "shop-production" }],
+    vhosts: [{ name: "staging", description: "The next release", tags: ["test"], limits: { "max-queues": 500 } }],
+    users: [
+      { name: "shop", password: "shop", tags: [], limits: { "max-connections": 200 } },
+      { name: "grafana", password: "grafana", tags: ["monitoring"] },
+      { name: "support", password: "support", tags: ["management"] },
+    ],
+    permissions: [
+      { user: "guest", vhost: "staging", ...ALL },
+      { user: "shop", vhost: "/", ...ALL },
+      { user: "support", vhost: "staging", configure: "", write: "", read: "^ha\\." },
+    ],
+    topic_permissions: [{ user: "support", vhost: "staging", exchange: "amq.topic", write: "", read: "^order\\." }],
+    policies: [
+      policy("ha-all", "^ha\\.", { "ha-mode": "all", "max-length": 1_000_000 }),
+      policy("short-lived", "^tmp\\.", { expires: 600_000 }),
+    ],
+    parameters: [{ vhost: "/", component: "shovel", name: "archive-audit", value: shovel }],
+    exchanges: [
+      exchange("events", "topic", { "alternate-exchange": "unmatched" }),
+      exchange("fulfilment", "topic"),
+      exchange("unmatched", "fanout"),
+      exchange("dead-letters", "fanout"),
+    ],
+    queues: [
+      ...Object.entries(QUEUES).map(([name, args]) => ({ vhost: "/", name, arguments: args })),
+      { vhost: "staging", name: "ha.orders" },
+    ],
+    bindings: BINDINGS.map(([source, routing_key, destination, destination_type = "queue"]) => ({
+      vhost: "/",
+      source,
+      routing_key,
+      destination,
+      destination_type,
+    })),
+  };
+}
+
+function order(number) {
+  const lines = [{ sku: `BK-${1000 + (number % 700)}`, quantity: 1 + (number % 3), price: 12.5 }];
+  return Buffer.from(JSON.stringify({ order: 480_000 + number, currency: "EUR", gift: number % 7 === 0, lines }));
+}
+
+export class Shop {
+  #connections = [];
+  #sent = 0;
+
+  static async open(nodes) {
+    const shop = new Shop();
+    await nodes[0].api("POST", "definitions", definitions());
+    await nodes[0].api("PUT", "operator-policies/%2F/bounds", {
+      pattern: "^ha\\.payments",
+      definition: { "max-length": 500_000 },
+    });
+    await nodes[0].api("POST", "rebalance/queues");
+    const services = {
+      checkout: ["ha.orders"],
+      billing: ["ha.payments", "ha.refunds"],
+      warehouse: ["shipping.eu", "shipping.us", "stock.updates"],
+      mailer: ["emails"],
+    };
+    for (const [index, [service, queues]] of Object.entries(services).entries()) {
+      const channel = await shop.#channel(nodes[index % nodes.length], service);
+      await channel.prefetch(100);
+      for (const queue of queues)
+        await channel.consume(queue, (message) => shop.#settle(channel, message), {
+          consumerTag: `${service}-${queue}`,
+        });
+    }
+    shop.publisher = await shop.#channel(nodes[0], "storefront");
+    return shop;
+  }
+
+  async #channel(node, name) {
+    const connection = await amqp.connect(node.amqp.replace("//", "//shop:shop@"), {
+      clientProperties: { connection_name: name },
+    });
+    this.#connections.push(connection.on("error", () => {}));
+    return (await connection.createConfirmChannel()).on("error", () => {});
+  }
+
+  /** Some payments fail, and are dead-lettered. */
+  #settle(channel, message) {
+    if (message && !this.isClosing)
+      channel[message.fields.routingKey === "payment.failed" ? "reject" : "ack"](message, false);
+  }
+
+  /** Sends about this many messages. */
+  async sell(count) {
+    const keys = [
+      "order.eu.placed",
+      "order.eu.paid",
+      "payment.captured",
+      "order.us.placed",
+      "stock.low",
+      "order.us.paid",
+      "payment.refunded",
+    ];
+    for (const end = this.#sent + count; this.#sent < end; this.#sent += 1) {
+      const key = this.#sent < 400 && this.#sent % 10 === 0 ? "payment.failed" : keys[this.#sent % keys.length];
+      const properties = {
+        persistent: true,
+        contentType: "application/json",
+        messageId: `evt-${this.#sent}`,
+        headers: { source: "storefront" },
+      };
+      this.publisher.publish("events", key, order(this.#sent), properties);
+      if (this.#sent % 20 === 0) this.publisher.sendToQueue("audit", order(this.#sent));
+    }
+    await this.publisher.waitForConfirms();
+  }
+
+  async close() {
+    this.isClosing = true;
+    await Promise.allSettled(this.#connections.map((connection) => connection.close()));
+  }
+
+  /** The fragment of every kind of view, by a name. */
+  static async views(node) {
+    const [{ name: channel, connection_details: connection }] = await node.api("GET", "channels");
+    const sections =
+      "cluster queues exchanges connections channels consumers policies operator-policies shovels users permissions vhosts limits definitions history";
+    return {
+      overview: hashOf(""),
+      ...Object.fromEntries(sections.split(" ").map((section) => [section, hashOf(section)])),
+      node: hashOf("nodes", node.name),
+      queue: hashOf("queues", "/", "ha.payments"),
+      ...Object.fromEntries(
+        ["consumers", "bindings", "settings"].map((tab) => [
+          `queue-${tab}`,
+          `${hashOf("queues", "/", "ha.payments")}?tab=${tab}`,
+        ]),
+      ),
+      "queue-messages": `${hashOf("queues", "/", "ha.dead-letters")}?tab=messages`,
+      exchange: `${hashOf("exchanges", "/", "events")}?key=order.eu.paid`,
+      connection: hashOf("connections", connection.name),
+      channel: hashOf("channels", channel),
+      policy: hashOf("policies", "/", "ha-all"),
+      "policy-editor": `${hashOf("policies", "/", "ha-all")}?edit=true`,
+      user: hashOf("users", "support"),
+      vhost: hashOf("vhosts", "staging"),
+    };
+  }
+}
