@@ -7,8 +7,8 @@ export default defineConfig({
     // The content security policy allows no data: URLs.
     assetsInlineLimit: 0,
     modulePreload: { polyfill: false },
-    // The first browsers with light-dark() and CSS nesting.
-    target: ["chrome123", "firefox120", "safari17.5"],
+    // The first browsers with light-dark(), CSS nesting and AbortSignal.any.
+    target: ["chrome123", "firefox124", "safari17.5"],
     license: { fileName: "assets/licences.txt" },
     chunkSizeWarningLimit: 600,
     rolldownOptions: {

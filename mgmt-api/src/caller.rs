@@ -148,14 +148,17 @@ impl Visitor {
 
     fn log_in(&self, address: SocketAddr) -> ApiResult<Login> {
         let Self { node, headers, .. } = self;
-        if let Some(login) = node.broker().and_then(|broker| login::by_cookie(node, &broker, address, headers)) {
+        let (credentials, is_from_page) = (basic_credentials(headers), headers.contains_key("x-requested-with"));
+        // A browser adds a password that it was once given to a page's requests unasked. Any other client means it.
+        if (is_from_page || credentials.is_none())
+            && let Some(login) = node.broker().and_then(|broker| login::by_cookie(node, &broker, address, headers))
+        {
             return Ok(login);
         }
-        let credentials = basic_credentials(headers);
         match credentials.as_ref().and_then(|both| both.split_once(':')) {
             Some((user, password)) => check_password(&self.broker()?, address, headers, user, password),
-            // A page that sends this has a login form of its own, and a challenge would open the browser's.
-            None if headers.contains_key("x-requested-with") => self.broker().and(Err(ApiError::LoginRefused)),
+            // A page has a login form of its own, and a challenge would open the browser's.
+            None if is_from_page => self.broker().and(Err(ApiError::LoginRefused)),
             None => Err(ApiError::NoCredentials),
         }
     }

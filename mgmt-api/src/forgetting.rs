@@ -17,6 +17,7 @@ use crate::caller::{Administrator, Caller};
 use crate::cluster::{member_named, running_nodes};
 use crate::control::Operator;
 use crate::error::{ApiError, ApiResult};
+use crate::input::Parameters;
 use crate::members::{Inquiry, Question};
 use crate::openapi::Routes;
 
@@ -64,6 +65,12 @@ struct Consent {
     lost_nodes: Vec<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Bound {
+    /// If more queues than this would be deleted, nothing is done.
+    max_deleted_queues: Option<usize>,
+}
+
 /// Of which of these queues a node has a whole copy.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Copies(Vec<QueueId>);
@@ -91,8 +98,18 @@ async fn copies(inquiry: &Inquiry, queues: Vec<QueueId>) -> BTreeMap<NodeId, BTr
     copies
 }
 
-async fn forget(Administrator(caller): Administrator, Path(name): Path<String>) -> ApiResult<Json<Forgotten>> {
+async fn forget(
+    Administrator(caller): Administrator,
+    Path(name): Path<String>,
+    Parameters(bound): Parameters<Bound>,
+) -> ApiResult<Json<Forgotten>> {
     let (gone, lost) = lost_with(&caller, &name).await?;
+    if bound.max_deleted_queues.is_some_and(|most| lost.len() > most) {
+        return Err(ApiError::BadRequest(format!(
+            "by now {} queues would be deleted, so nothing was changed",
+            lost.len()
+        )));
+    }
     caller.broker()?.forget_member(&caller.login, gone, lost.iter().map(|queue| queue.id).collect()).await?;
     Ok(Json(Forgotten { deleted_queues: lost.iter().map(|queue| QueueName::of(queue)).collect() }))
 }

@@ -58,7 +58,6 @@ pub fn routes() -> Router {
         route::<ShareWanted>(),
         route::<crate::replicas::Rebalance>(),
         route::<crate::forgetting::Copies>(),
-        route::<crate::login::Ticket>(),
         route::<crate::stats::TrendsWanted>(),
     ];
     questions.into_iter().fold(Router::new(), Router::merge)
@@ -74,7 +73,7 @@ fn path<Q: Question>() -> String {
 
 async fn serve<Q: Question>(caller: Caller, body: Body) -> ApiResult<Body> {
     let Peer::Cookie = caller.peer else { return Err(ApiError::NotFound) };
-    let broker = caller.broker()?;
+    let broker = caller.node.running_engine().ok_or_else(|| ApiError::NotServing(caller.node.name()))?;
     let body = axum::body::to_bytes(body, MAX_QUESTION_BYTES).await.map_err(unavailable)?;
     Ok(calls::with_signs_of_life(async move {
         let question: Q = postcard::from_bytes(&body).map_err(unavailable)?;

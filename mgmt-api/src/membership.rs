@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
     let orders = [
         ("drain", "Has a member pass on its leaders, and close its AMQP ports and connections"),
         ("revive", "Has a drained member serve clients again"),
-        ("leave", "Has a running member hand all its queues to the others, leave, and delete its data"),
+        ("leave", "Has a running member restart without clients, hand its queues to the others, and reset"),
     ];
     let route = |(name, summary)| {
         Routes::new("Nodes").post(&format!("/nodes/{{name}}/{name}"), pass_on, summary).with(Order(name))

@@ -28,7 +28,7 @@ fn tags_and_permissions_decide_together() {
     }
     let body = json!({
         "pattern": "", "definition": { "max-length": 1 }, "configure": "", "write": "", "read": "", "value": 9,
-        "exchange": "x", "password": "p",
+        "exchange": "x", "password": "p", "routing_key": "",
     });
     for (request, expected) in [
         ("GET /api/vhosts", "management policymaker monitoring administrator"),
@@ -43,6 +43,14 @@ fn tags_and_permissions_decide_together() {
         ("PUT /api/policies/other/p", "administrator"),
         ("DELETE /api/policies/other/p", "administrator"),
         ("PUT /api/operator-policies/%2f/p", "administrator"),
+        ("POST /api/policies/%2f/p/preview", "policymaker administrator"),
+        ("POST /api/policies/other/p/preview", "administrator"),
+        ("GET /api/operator-policies/%2f/p/preview-clearing", "administrator"),
+        ("POST /api/exchanges/%2f/amq.topic/route", "management policymaker monitoring administrator"),
+        ("POST /api/exchanges/other/amq.topic/route", "administrator"),
+        ("GET /api/concerns/other", "administrator"),
+        ("POST /api/nodes/leveret/revive", "administrator"),
+        ("GET /api/nodes/leveret/sole-copies", "administrator"),
         ("PUT /api/queues/%2f/own", "management policymaker monitoring administrator"),
         ("PUT /api/queues/%2f/foreign", ""),
         ("PUT /api/queues/other/own", ""),

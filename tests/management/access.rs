@@ -11,7 +11,7 @@ use crate::{assert_fields, escaped, get};
 const GUEST: &str = "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\n";
 
 /// All that the node answers before it closes the connection.
-fn exchange(node: &Node, request: &str) -> String {
+pub fn exchange(node: &Node, request: &str) -> String {
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, node.http_port())).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket.write_all(request.as_bytes()).unwrap();

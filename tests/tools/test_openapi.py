@@ -35,7 +35,8 @@ class Document(ManagementCase):
                     continue
                 path = template.format_map({name: quote(str(value), safe="") for name, value in here.items()})
                 api("POST", "exchanges", self.vhost, "amq.default", "publish", body=MESSAGE)
-                for query in ("", HISTORY) if method == "get" else ("",):
+                queries = ("?text=jo",) if template == "/api/search" else ("", HISTORY)
+                for query in queries if method == "get" else ("",):
                     with self.subTest(f"{method} {template}{query}"):
                         body = None if method in ("get", "delete") else bodies[path.rsplit("/")[-1]]
                         response = call(method, path + query, body)
@@ -92,6 +93,8 @@ class Document(ManagementCase):
             "publish-many": {"messages": [MESSAGE]},
             "get": {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"},
             "consume": {"count": 1},
+            "route": {"routing_key": "jobs"},
+            "preview": policy,
             "move": {"count": 1, "to": "watched"},
             "grow": {"strategy": "all"},
             "recovery": {"lost_nodes": []},

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Binding, Destination, ExchangeDef, Limit, Limited, Name, NewQueue, Owner, Parameter, Permission, Policy, QueueDef,
-    Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
+    Binding, Destination, ExchangeDef, Limit, Limited, LoginId, Name, NewQueue, Owner, Parameter, Permission, Policy,
+    QueueDef, Signature, Tier, TopicPermission, Topology, UserUpdate, VhostUpdate,
 };
 use crate::Error;
 use crate::ids::{NodeId, Origin, QueueId, ReplicaId};
@@ -90,6 +90,10 @@ pub enum Change {
     /// With the user's permissions.
     DeleteUser {
         name: Name,
+    },
+    EndLogin {
+        user: Name,
+        login: LoginId,
     },
     SetPermission {
         vhost: Name,
@@ -255,6 +259,7 @@ impl Topology {
             Change::NodeLost { origin } => unchanged_if(!self.has_exclusive_queues(*origin)),
             Change::DeleteVhost { name } => self.judge_delete_vhost(name),
             Change::DeleteUser { name } => unchanged_if(self.user(name).is_none()),
+            Change::EndLogin { user, login } => self.judge_end_login(user, *login),
             Change::SetPermission { vhost, user, permission } => self.judge_set_permission(vhost, user, permission),
             Change::ClearPermission { vhost, user } => unchanged_if(self.existing_vhost(vhost)?.grant(user).is_none()),
             Change::SetTopicPermission { vhost, user, permission } => {
@@ -316,6 +321,7 @@ impl Topology {
             Change::NodeLost { origin } => self.node_lost(origin, touched),
             Change::DeleteVhost { name } => self.delete_vhost(&name, touched),
             Change::DeleteUser { name } => self.delete_user(&name),
+            Change::EndLogin { user, login } => self.end_login(&user, login),
             Change::SetPermission { vhost, user, permission } => {
                 return self.vhost_mut(&vhost).set_permission(user, permission);
             }

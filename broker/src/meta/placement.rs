@@ -42,7 +42,7 @@ pub enum Mirroring<'a> {
 }
 
 impl<'a> Mirroring<'a> {
-    pub(super) fn of(queue: &'a QueueDef) -> Self {
+    pub(crate) fn of(queue: &'a QueueDef) -> Self {
         if let Some(size) = queue.placement.replicas.as_ref().and_then(|replicas| replicas.size) {
             return Self::Count(size);
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
-use super::{Applied, Limits, Name, PasswordHash, Topology};
+use super::{Applied, EndedLogins, Limits, Name, PasswordHash, Topology};
 use crate::Error;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,7 @@ pub struct User {
     pub limits: Limits,
     /// Tells the user from a deleted one of the same name.
     pub incarnation: u64,
+    pub ended_logins: EndedLogins,
 }
 
 /// What is `None` stays as it is. A new user has no password and no tags.

@@ -22,18 +22,29 @@ impl Node {
 
     /// Joins the cluster of `seed` and serves, if this node is new or has been reset.
     pub async fn accept_invitation(&self, seed: &str) -> Result<(), Error> {
-        let is_unused = |broker: Broker| is_untouched(&broker.topology());
-        match self.broker().map(is_unused) {
-            Some(true) => self.join_while_serving(seed, false).await,
-            None if self.identity().is_new() => {
-                self.join_cluster(seed, false).await?;
-                self.start_app().await
+        let seed = seed.to_owned();
+        self.to_the_end(|node| async move {
+            match node.broker() {
+                Some(_) => node.join_if(&seed, false, check_untouched).await,
+                None if node.identity().is_new() => {
+                    node.join_cluster(&seed, false).await?;
+                    node.start_app().await
+                }
+                None => Err(not_new(&node)),
             }
-            _ => Err(refusal(format!(
-                "{} is not a new node: it is in a cluster, or has definitions that joining would delete. Reset it \
-                 first, or log in to it and join from there",
-                self.0.name
-            ))),
-        }
+        })
+        .await
     }
+}
+
+fn check_untouched(node: &Node, broker: &Broker) -> Result<(), Error> {
+    is_untouched(&broker.topology()).then_some(()).ok_or_else(|| not_new(node))
+}
+
+fn not_new(node: &Node) -> Error {
+    refusal(format!(
+        "{} is not a new node: it is in a cluster, or has definitions that joining would delete. Reset it first, or \
+         log in to it and join from there",
+        node.0.name
+    ))
 }

@@ -22,13 +22,14 @@ pub(super) enum IfAlone {
 }
 
 /// Runs the engine without clients until nobody needs what this node stores. After an error it is still a member.
-pub(super) async fn leave(node: &Node, if_alone: IfAlone) -> Result<(), Error> {
-    let stop_wanted = node.0.stop_wanted.notified();
+pub(super) async fn leave(node: &Node, if_alone: IfAlone, stop_wanted: impl Future<Output = ()>) -> Result<(), Error> {
     let app = App::start(node).await?;
+    node.0.status.send_modify(|status| status.leaving = Some(app.broker.clone()));
     let outcome = tokio::select! {
         outcome = hand_over(node, &app.broker, if_alone) => outcome,
         () = stop_wanted => Err(refusal(format!("{} was told to stop before it had left its cluster", node.0.name))),
     };
+    node.0.status.send_modify(|status| status.leaving = None);
     app.stop(Phase::Stopped).await;
     outcome
 }

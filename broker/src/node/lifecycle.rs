@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use leveret_cluster::home::NodeName;
 use tokio::sync::{MutexGuard, watch};
 use tokio::task::AbortHandle;
@@ -11,6 +12,7 @@ use super::app::{App, Hindrance};
 use super::last_run::LastRun;
 use super::leave::IfAlone;
 use super::{Node, Phase, failure, formation, join, leave, rebuild, refusal, summons};
+use crate::engine::Input;
 use crate::ids::Origin;
 use crate::{Broker, Error};
 
@@ -103,15 +105,29 @@ impl Node {
     /// `stop_app`, `join_cluster` and `start_app` in one. What can be known to fail does so before any client is
     /// disturbed, and after any other failure the node serves as before.
     pub async fn join_while_serving(&self, seed: &str, force: bool) -> Result<(), Error> {
+        self.join_if(seed, force, |_, _| Ok(())).await
+    }
+
+    /// `may_lose` judges the definitions, also once no client can add to them.
+    pub(super) async fn join_if(
+        &self,
+        seed: &str,
+        force: bool,
+        may_lose: fn(&Node, &Broker) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let seed: NodeName = seed.parse().map_err(refusal)?;
         let joined = self.to_the_end(|node| async move {
             let broker = node.serving().await?;
             let mut lifecycle = node.0.lifecycle.lock().await;
+            may_lose(&node, &broker)?;
             if !join::is_worth_trying(&node, &broker, &seed, force).await? {
                 return Ok(());
             }
             lifecycle.stop(&node, Phase::Starting).await;
-            let joined = join::join(&node, &mut lifecycle, &seed, force).await;
+            let joined = match may_lose(&node, &broker) {
+                Ok(()) => join::join(&node, &mut lifecycle, &seed, force).await,
+                refused => refused,
+            };
             node.run_app(&mut lifecycle).await.and(joined)
         });
         let joined = joined.await;
@@ -128,7 +144,7 @@ impl Node {
             lifecycle.expect_stopped(&node, "be reset")?;
             let is_dismissed = matches!(node.0.status.borrow().phase, Phase::Dismissed);
             if !(force || is_dismissed || node.identity().is_new()) {
-                leave::leave(&node, IfAlone::Discard).await?;
+                leave::leave(&node, IfAlone::Discard, node.0.stop_wanted.notified()).await?;
             }
             node.finish_reset(&mut lifecycle).await
         })
@@ -138,14 +154,23 @@ impl Node {
     /// `stop_app` and `reset` in one, for a node whose queues have somewhere to go. After a failure it serves as before.
     pub async fn leave_while_serving(&self) -> Result<(), Error> {
         self.to_the_end(|node| async move {
+            let stop_wanted = node.0.stop_wanted.notified().shared();
             let broker = node.serving().await?;
-            let mut lifecycle = node.0.lifecycle.lock().await;
+            let mut lifecycle =
+                node.during(broker.origin()).await.ok_or_else(|| refusal("the node has just been stopped"))?;
             leave::check_has_heirs(&node, &broker)?;
+            let was_drained = broker.is_drained();
             lifecycle.stop(&node, Phase::Stopped).await;
-            match leave::leave(&node, IfAlone::Refuse).await {
-                Ok(()) => node.finish_reset(&mut lifecycle).await,
-                Err(error) => node.run_app(&mut lifecycle).await.and(Err(error)),
+            let Err(error) = leave::leave(&node, IfAlone::Refuse, stop_wanted.clone()).await else {
+                return node.finish_reset(&mut lifecycle).await;
+            };
+            if stop_wanted.now_or_never().is_none() {
+                node.run_app(&mut lifecycle).await?;
+                if let Some(app) = lifecycle.app.as_ref().filter(|_| was_drained) {
+                    app.broker.order(Input::Drain(true));
+                }
             }
+            Err(error)
         })
         .await
     }

@@ -81,6 +81,8 @@ struct Status {
     identity: Identity,
     links: Option<Links>,
     phase: Phase,
+    /// The engine that runs without clients while the node hands its queues over.
+    leaving: Option<Broker>,
     /// Whose cluster this node, while it is new, wants founded.
     choice: Option<ClusterId>,
     /// The last call from a cluster that misses this node.
@@ -158,6 +160,7 @@ impl Node {
                 identity,
                 links: None,
                 phase: Phase::Starting,
+                leaving: None,
                 choice: None,
                 summons: None,
             }),
@@ -191,6 +194,11 @@ impl Node {
             }
             status.changed().await.expect("we hold the sender");
         }
+    }
+
+    /// Like [`Self::broker`], but also while the node leaves its cluster, and still leads queues.
+    pub fn running_engine(&self) -> Option<Broker> {
+        self.broker().or_else(|| self.0.status.borrow().leaving.clone())
     }
 
     pub fn data_dir(&self) -> &Path {

@@ -1,11 +1,12 @@
 //! Logging in, what a user's tags allow, and being let into a vhost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use leveret_protocol::ReplyCode;
 
 use super::Session;
-use crate::meta::{Author, Limit, PasswordHash, Topology, User, Vhost};
+use crate::meta::{Author, Change, Limit, LoginId, Name, PasswordHash, Topology, User, Vhost};
 use crate::{Broker, Error};
 
 /// The name that RabbitMQ gives its tools. No user may have it.
@@ -103,6 +104,14 @@ impl Broker {
     /// For a name that the transport has proved, by a client certificate or a browser's cookie.
     pub fn authenticate_external(&self, user: &str, loopback: bool) -> Result<Login, Error> {
         self.log_in(user, self.topology().user(user).cloned(), loopback)
+    }
+
+    /// Makes a browser's cookie worthless on every node. Without a majority, that happens once there is one.
+    pub async fn end_login(&self, user: Name, login: LoginId) {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let broker = self.clone();
+        let ending = tokio::spawn(async move { broker.change_eventually(Change::EndLogin { user, login }).await });
+        tokio::time::timeout(PATIENCE, ending).await.ok();
     }
 
     /// For work that goes on in the name of whoever ordered it, such as a shovel. A later namesake is somebody else.

@@ -3,7 +3,8 @@
 use leveret_protocol::FieldValue;
 
 use super::settings::has_effect;
-use crate::meta::{Mirroring, QueueDef, Tier};
+use crate::meta::{Mirroring, QueueDef, QueueKind, Tier};
+use crate::queue::Rules;
 
 /// One value that an argument or a policy gives.
 pub struct GivenSetting<'q> {
@@ -42,15 +43,36 @@ impl QueueDef {
 
     fn standing(&self, name: &str, value: &FieldValue, tier: Option<Tier>) -> Standing {
         let counts = match name {
-            "ha-mode" | "ha-params" if Mirroring::of_classic(self).is_none() => return Standing::Idle,
+            _ if self.is_moot(name) => return Standing::Idle,
             "ha-mode" | "ha-params" => tier == Mirroring::by_policies(self).map(|(tier, _)| tier),
             _ if tier.is_some() && !has_effect(name, false) => return Standing::Idle,
+            "quorum-initial-group-size" | "target-group-size"
+                if Mirroring::of(self) != Mirroring::Count(value.as_integer().unwrap_or(0) as usize) =>
+            {
+                false
+            }
             _ => {
                 let lowest = value.as_integer().and_then(|_| self.lowest(name));
                 lowest.or_else(|| self.foremost(name)).is_some_and(|chosen| std::ptr::eq(chosen, value))
             }
         };
         if counts { Standing::InForce } else { Standing::Overridden }
+    }
+
+    /// Whether the setting has nothing to act on, given the others.
+    fn is_moot(&self, name: &str) -> bool {
+        let (rules, mirroring) = (Rules::of(self), Mirroring::of_classic(self));
+        let is_resized = self.placement.replicas.as_ref().is_some_and(|replicas| replicas.size.is_some());
+        match name {
+            "ha-mode" => mirroring.is_none(),
+            "ha-params" => mirroring.is_none_or(|mirroring| mirroring == Mirroring::All),
+            "cache-size" | "cache-ttl" => rules.deduplication.is_none(),
+            "dead-letter-routing-key" | "dead-letter-strategy" => !rules.dead_letters,
+            "delayed-retry-type" | "delayed-retry-min" | "delayed-retry-max" => rules.retry.is_none(),
+            "overflow" => rules.max_length.is_none() && rules.max_bytes.is_none(),
+            "quorum-initial-group-size" | "target-group-size" => self.kind != QueueKind::Quorum || is_resized,
+            _ => false,
+        }
     }
 }
 

@@ -16,14 +16,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub use self::ticket::Ticket;
+use self::ticket::Ticket;
 use crate::Peer;
 use crate::access::users::Secret;
 use crate::body::JsonBody;
 use crate::browsers::{is_from_another_site, is_local};
 use crate::caller::{Caller, Visitor, check_password};
 use crate::error::{ApiError, ApiResult};
-use crate::members::Inquiry;
+
 use crate::openapi::{Operation, Output, Routes};
 
 /// Anyone may send one.
@@ -121,7 +121,7 @@ async fn log_in(visitor: Visitor, JsonBody(given): JsonBody<Credentials, MAX_BOD
 async fn log_out(visitor: Visitor) -> ApiResult<SetCookie> {
     let broker = visitor.broker()?;
     if let Some(ticket) = ticket(&visitor.node, &broker, &visitor.headers) {
-        Inquiry::new(&visitor.node, &broker).ask_all(ticket).await;
+        broker.end_login(ticket.user, ticket.login).await;
     }
     Ok(set_cookie(&visitor, String::new(), 0))
 }

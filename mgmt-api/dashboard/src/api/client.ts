@@ -57,7 +57,7 @@ async function failureOf(response: Response): Promise<ApiError> {
   return new ApiError(response.status, failure.error ?? "", WORDING[reason] ?? reason);
 }
 
-async function send(method: Method, route: string, input: Untyped): Promise<string> {
+async function send(method: Method, route: string, input: Untyped): Promise<{ text: string; missing?: string[] }> {
   const url = urlOf(route, input);
   const silence = (): never => {
     const doubt = method === "get" ? "" : " The change may have been made all the same.";
@@ -71,13 +71,15 @@ async function send(method: Method, route: string, input: Untyped): Promise<stri
     signal: input.signal,
   }).catch(silence);
   if (!response.ok) throw await failureOf(response);
-  return response.text().catch(silence);
+  return { text: await response.text().catch(silence), missing: response.headers.get("x-missing-nodes")?.split(", ") };
 }
 
 function caller<M extends Method>(method: M) {
   return async <R extends Route<M>>(route: R, input?: Input<M, R> & Extras): Promise<Answer<M, R>> => {
-    const text = await send(method, route, (input ?? {}) as Untyped);
-    return (text ? parseJson(text) : undefined) as Answer<M, R>;
+    const { text, missing } = await send(method, route, (input ?? {}) as Untyped);
+    const answer = text ? parseJson(text) : undefined;
+    const isPage = typeof answer === "object" && answer !== null && "items" in answer;
+    return (isPage ? { ...answer, missing } : answer) as Answer<M, R>;
   };
 }
 
@@ -88,7 +90,8 @@ export const api = {
   patch: caller("patch"),
   delete: caller("delete"),
   /** The answer as the node wrote it. */
-  text: <R extends Route<"get">>(route: R, input: Input<"get", R>) => send("get", route, input as Untyped),
+  text: <R extends Route<"get">>(route: R, input: Input<"get", R>) =>
+    send("get", route, input as Untyped).then(({ text }) => text),
 };
 
 export const isMissing = (error: unknown): boolean => error instanceof ApiError && error.status === 404;

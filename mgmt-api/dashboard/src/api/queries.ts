@@ -18,7 +18,7 @@ export const queryClient = new QueryClient({
 });
 
 export const isPaused = createStore(false);
-/** While the node is away, only the login is asked for. */
+/** While the node is away, or nobody is logged in, only the login is asked for. */
 export const isNodeAway = createStore(false);
 
 export interface Options {
@@ -27,6 +27,8 @@ export interface Options {
   live?: boolean;
   /** Whether the last answer stays in view while one for other parameters is on its way. */
   keep?: boolean;
+  /** Whether it is asked for once and afresh, as for a form that is filled from it. */
+  once?: boolean;
 }
 
 export type Query<T> = UseQueryResult<T>;
@@ -36,7 +38,7 @@ export function useAnswer<T>(
   ask: (signal: AbortSignal) => Promise<T>,
   options: Options = {},
 ): Query<T> {
-  const { enabled = true, live = true, keep = false } = options;
+  const { enabled = true, once = false, live = !once, keep = false } = options;
   const [paused, away] = [useStore(isPaused), useStore(isNodeAway)];
   const isLive = live && !paused;
   const isRefusal = (error: unknown) => error instanceof ApiError && [400, 401].includes(error.status);
@@ -48,6 +50,7 @@ export function useAnswer<T>(
     refetchOnWindowFocus: isLive,
     refetchOnReconnect: isLive,
     placeholderData: keep ? keepPreviousData : undefined,
+    ...(once && { gcTime: 0, staleTime: "static" }),
   });
 }
 

@@ -19,10 +19,13 @@ export function useConcerns() {
   return useGet("/api/concerns");
 }
 
-/** What seldom changes. */
+export const LAST_MINUTE = { msg_rates_age: 60, msg_rates_incr: 5 };
+
+/** What every view needs of the overview. */
 export function useAbout() {
-  const columns = "cluster_name,node,product_version,exchange_types,listeners";
-  return useGet("/api/overview", { query: { columns } }, { live: false });
+  const drops = "message_stats.drop_unroutable,message_stats.drop_unroutable_details";
+  const columns = `cluster_name,node,product_version,exchange_types,listeners,${drops}`;
+  return useGet("/api/overview", { query: { ...LAST_MINUTE, columns } });
 }
 
 export function useVhostNames(): string[] {

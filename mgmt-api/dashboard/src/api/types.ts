@@ -24,6 +24,8 @@ export interface Page<Item> {
   page_size: number;
   filtered_count: number;
   total_count: number;
+  /** The nodes that did not answer, from the header that names them. */
+  missing?: string[];
 }
 
 export type ItemOf<R extends Route<"get">> = Extract<Answer<"get", R>, unknown[]>[number];

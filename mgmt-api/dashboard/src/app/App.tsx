@@ -10,7 +10,7 @@ export function App() {
   const outage = login.errorUpdatedAt > login.dataUpdatedAt ? (login.error ?? new Error("")) : undefined;
   if (!login.data) return login.isFetched ? <Login outage={outage} /> : <Loading />;
   return (
-    <UserContext value={login.data}>
+    <UserContext key={login.data.name} value={login.data}>
       <Shell outage={outage && { error: outage, since: login.dataUpdatedAt }} />
       <Toasts />
     </UserContext>

@@ -2,8 +2,9 @@ import { useQuery } from "@tanstack/react-query";
 import { createContext, use } from "react";
 
 import { api } from "../api/client";
-import { isNodeAway, POLL_MILLIS, queryClient } from "../api/queries";
+import { isNodeAway, isPaused, POLL_MILLIS, queryClient } from "../api/queries";
 import type { Schemas } from "../api/types";
+import { clearToasts } from "../ui/toasts";
 
 export type User = Schemas["CurrentUser"];
 export type Role = "management" | "policymaker" | "monitoring" | "administrator";
@@ -30,8 +31,12 @@ async function askWhoIsLoggedIn(): Promise<User | null> {
     const user = await api.get("/api/login", { signal: AbortSignal.timeout(SILENCE_MILLIS) });
     // What one user was shown must not reach the next.
     const known = queryClient.getQueryData<User | null>(["login"]);
-    if (known?.name !== user?.name) queryClient.removeQueries({ queryKey: ["api"] });
-    isNodeAway.set(false);
+    if (known?.name !== user?.name) {
+      queryClient.removeQueries({ queryKey: ["api"] });
+      clearToasts();
+      isPaused.set(false);
+    }
+    isNodeAway.set(user === null);
     return user;
   } catch (error) {
     isNodeAway.set(true);

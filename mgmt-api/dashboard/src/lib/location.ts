@@ -9,13 +9,13 @@ interface Place {
   params: URLSearchParams;
 }
 
-function read(): Place {
-  const [path = "", ...query] = location.hash.replace(/^#\/?/, "").split("?");
+function parse(hash: string): Place {
+  const [path = "", ...query] = hash.replace(/^#\/?/, "").split("?");
   return { path, params: new URLSearchParams(query.join("?")) };
 }
 
-const place = createStore(read());
-addEventListener("hashchange", () => place.set(read()));
+const place = createStore(parse(location.hash));
+addEventListener("hashchange", () => place.set(parse(location.hash)));
 
 export const usePlace = (): Place => useStore(place);
 
@@ -41,8 +41,13 @@ export function go(target: string): void {
 
 /** Without a step in the history, which would otherwise get one for each letter of a filter. */
 export function setParams(changes: Params): void {
-  history.replaceState(null, "", hrefHere(changes));
-  place.set(read());
+  const target = hrefHere(changes);
+  place.set(parse(target));
+  try {
+    history.replaceState(null, "", target);
+  } catch {
+    // Safari allows only so many in a while. The next one catches up.
+  }
 }
 
 export function useParam(name: string): string | undefined {

@@ -1,7 +1,7 @@
 // A list that the node filters, sorts and pages, with all of that in the URL.
 
 import { ChevronLeft, ChevronRight, X } from "lucide-react";
-import { type ReactNode, useEffect } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 
 import { ApiError } from "../api/client";
 import type { Query } from "../api/queries";
@@ -10,8 +10,10 @@ import type { Page } from "../api/types";
 import { count } from "../lib/format";
 import { setParams, useParam, usePlace } from "../lib/location";
 import { useSettled } from "../lib/useSettled";
+import { useStore } from "../lib/store";
+import { isAsking } from "./Action";
 import { type Choices, Options } from "./fields";
-import { Empty, Loaded } from "./states";
+import { Empty, Loaded, Notice } from "./states";
 import { type Column, type Columns, type Order, Table } from "./Table";
 
 interface Defaults {
@@ -134,23 +136,38 @@ interface ListProps<Row> {
   isFiltered?: boolean;
 }
 
+/** A row that left the page would take its dialog along. */
+function useHeldWhileAsking<T>(value: T): T {
+  const [held, setHeld] = useState(value);
+  const isHolding = useStore(isAsking) && held !== undefined;
+  if (!isHolding && held !== value) setHeld(value);
+  return isHolding ? held : value;
+}
+
 export function List<Row>({ label, listing, query, columns, keyOf, filters, empty, isFiltered }: ListProps<Row>) {
   const isPastTheEnd = query.error instanceof ApiError && query.error.kind === "page_out_of_range";
   useEffect(() => {
     if (isPastTheEnd) listing.set({});
   });
+  const page = useHeldWhileAsking(query.data);
   const noMatch = <Empty title="Nothing matches">Change the filters to see more.</Empty>;
   return (
     <>
       {filters && <div className="toolbar">{filters}</div>}
-      <Loaded query={query}>
-        {(page) =>
-          page.items.length > 0 ? (
+      {page?.missing && (
+        <Notice tone="warn">
+          {page.missing.join(" and ")} did not answer, so what only {page.missing.length > 1 ? "they know" : "it knows"}{" "}
+          is missing here.
+        </Notice>
+      )}
+      <Loaded query={{ data: page, error: query.error }}>
+        {(shown) =>
+          shown.items.length > 0 ? (
             <>
-              <Table label={label} rows={page.items} columns={columns} keyOf={keyOf} order={listing.order} />
-              <Pager page={page} turnTo={(number) => listing.set({ page: number > 1 ? number : undefined })} />
+              <Table label={label} rows={shown.items} columns={columns} keyOf={keyOf} order={listing.order} />
+              <Pager page={shown} turnTo={(number) => listing.set({ page: number > 1 ? number : undefined })} />
             </>
-          ) : isFiltered || page.total_count > 0 ? (
+          ) : isFiltered || shown.total_count > 0 ? (
             noMatch
           ) : (
             empty

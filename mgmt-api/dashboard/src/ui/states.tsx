@@ -42,7 +42,7 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
 }
 
 interface LoadedProps<T> {
-  query: Query<T>;
+  query: Pick<Query<T>, "data" | "error">;
   /** What to say if there is no such object. */
   missing?: string;
   children: (data: T) => ReactNode;

@@ -15,6 +15,8 @@ let lastId = 0;
 
 const dismiss = (id: number) => toasts.set(toasts.get().filter((other) => other.id !== id));
 
+export const clearToasts = (): void => toasts.set([]);
+
 /** Bad news stays until it is dismissed. */
 export function toast(text: string, tone: Tone = "good"): void {
   const id = ++lastId;

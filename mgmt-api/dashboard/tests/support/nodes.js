@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 const BINARIES = process.env.LEVERET_BINARIES ?? fileURLToPath(new URL("../../../../target/debug", import.meta.url));
-export const PATIENCE = 30_000;
+export const PATIENCE = 12_000;
 
 /** Returns the first true answer. */
 export async function until(what, ask) {

@@ -123,8 +123,12 @@ function AddUser() {
           path: { user },
           body: { password: passwordIn(form), tags: form.texts("tags") },
         });
-        if (vhost) await api.put("/api/permissions/{vhost}/{user}", { path: { vhost, user }, body: FULL_ACCESS });
-        return { text: `The user ${user} has been added.`, next: to.user(user) };
+        const added = { text: `The user ${user} has been added.`, next: to.user(user) };
+        if (!vhost) return added;
+        return api.put("/api/permissions/{vhost}/{user}", { path: { vhost, user }, body: FULL_ACCESS }).then(
+          () => added,
+          (error: Error) => ({ ...added, tone: "warn", text: `${added.text} It has no access yet: ${error.message}` }),
+        );
       }}
     >
       <div className="fields">

@@ -226,9 +226,9 @@ function Losses({ vhost: { name, messages } }: { vhost: Vhost }) {
   ).data;
   return (
     <Notice tone="warn">
-      This deletes {queues ? plural(queues.total_count, "queue") : "its queues"} with{" "}
-      {messages === undefined ? "all their messages" : plural(messages, "message")}, and its exchanges, policies,
-      shovels and permissions. Its connections are closed. It cannot be undone.
+      This deletes {queues ? plural(queues.total_count, "queue") : "its queues"} with all their messages
+      {messages ? ` (at least ${count(messages)})` : ""}, and its exchanges, policies, shovels and permissions. Its
+      connections are closed. It cannot be undone.
     </Notice>
   );
 }

@@ -1,13 +1,14 @@
 import { useGet } from "../../api/queries";
 import { useAbout, useConcerns, useNodes } from "../../api/shared";
 import type { Schemas } from "../../api/types";
+import { useCan } from "../../app/session";
 import { count, duration, plural } from "../../lib/format";
 import { to } from "../../lib/links";
 import { href } from "../../lib/location";
 import { Badge } from "../../ui/figures";
 import { ChoiceFilter, TextFilter, useListing } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
-import { Empty, Loaded } from "../../ui/states";
+import { Empty, Loaded, Notice } from "../../ui/states";
 import { concernIn, CONCERNS } from "../queues/parts";
 import { ClusterActions, NodeActions } from "./actions";
 import { Gauges, type Node, NodeLink, NodeStatus } from "./nodes";
@@ -35,6 +36,9 @@ export function Cluster() {
       lead={tolerance && `${tolerance}.`}
       actions={nodes.data && <ClusterActions size={nodes.data.length} />}
     >
+      {!useCan("administrator") && (
+        <Notice tone="info">Only the queues of the virtual hosts in which you have permissions are shown.</Notice>
+      )}
       <Loaded query={nodes}>
         {(members) => (
           <div className="nodes">

@@ -1,3 +1,4 @@
+import { isMissing } from "../../api/client";
 import { useGet } from "../../api/queries";
 import { useAbout } from "../../api/shared";
 import type { Schemas } from "../../api/types";
@@ -16,7 +17,7 @@ import { Gauges, type Node, NodeStatus } from "./nodes";
 
 export function NodePage({ name }: { name: string }) {
   const query = useGet("/api/nodes/{name}", { path: { name }, query: useHistory() }, { keep: true });
-  const node = query.isSuccess ? query.data : undefined;
+  const node = isMissing(query.error) ? undefined : query.data;
   return (
     <Page title={name} badges={node && <NodeStatus node={node} />} actions={node && <NodeActions node={node} />}>
       <Loaded query={query} missing="There is no such member">

@@ -188,8 +188,9 @@ function Forget({ name }: { name: string }) {
       title={`Remove ${name} for good?`}
       confirm="Remove the node for good"
       danger
-      run={async () => {
-        const { deleted_queues: lost } = await api.delete("/api/nodes/{name}", { path: { name } });
+      run={async (form) => {
+        const query = { max_deleted_queues: Number(form.text("losses")) };
+        const { deleted_queues: lost } = await api.delete("/api/nodes/{name}", { path: { name }, query });
         const losses = lost.length > 0 ? `, with ${plural(lost.length, "queue")}` : "";
         return { text: `${name} has been removed${losses}.`, next: href(["cluster"]) };
       }}
@@ -205,12 +206,14 @@ function Forget({ name }: { name: string }) {
 
 function SoleCopies({ name }: { name: string }) {
   return (
-    <Loaded query={useGet("/api/nodes/{name}/sole-copies", { path: { name } }, { live: false })}>
+    <Loaded query={useGet("/api/nodes/{name}/sole-copies", { path: { name } }, { once: true })}>
+      {" "}
       {(queues) =>
         queues.length === 0 ? (
           <Notice tone="good">No queue is stored only on this node.</Notice>
         ) : (
           <Notice tone="warn">
+            <input type="hidden" name="losses" value={queues.length} />
             It has the only copy of {plural(queues.length, "queue")}, which will be deleted with all messages:
             <p className="inline-list">
               {queues.slice(0, MOST_NAMED).map((queue) => (

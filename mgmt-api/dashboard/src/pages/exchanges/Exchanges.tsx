@@ -61,7 +61,8 @@ export function Exchanges() {
               sort: "name",
               cell: (it) => (
                 <div className="with-badges">
-                  <ExchangeLink {...it} />
+                  <ExchangeLink {...it} />{" "}
+                  {it.vhost !== "/" && <small className="narrow-only name">in {it.vhost}</small>}
                   <ExchangeTraits exchange={it} />
                 </div>
               ),

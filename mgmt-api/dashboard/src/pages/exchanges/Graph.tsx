@@ -1,4 +1,15 @@
-import { Controls, type Edge, Handle, type Node, type NodeProps, Position, ReactFlow } from "@xyflow/react";
+import {
+  BaseEdge,
+  Controls,
+  type Edge,
+  type EdgeProps,
+  getBezierPath,
+  Handle,
+  type Node,
+  type NodeProps,
+  Position,
+  ReactFlow,
+} from "@xyflow/react";
 import "@xyflow/react/base.css";
 import { Layers, Shuffle } from "lucide-react";
 
@@ -10,10 +21,17 @@ import { exchangeLabel } from "./parts";
 import { exchangeId, layOut, merged, type Stop, targetId, type Wire, wireId } from "./wiring";
 
 type StopNode = Node<{ stop: Stop; vhost: string; isRoot: boolean }>;
+/** `lane` is how far from the middle of its target it arrives. */
+type WireEdge = Edge<{ labels: string[]; lane: number }>;
 
-const [WIDTH, HEIGHT, COLUMN, ROW] = [200, 36, 400, 54];
-const LABEL_LETTERS = 24;
+const [WIDTH, HEIGHT, COLUMN, ROW] = [180, 36, 440, 54];
+/** The straight end of a wire, which carries its keys. */
+const RUN = 160;
+const LINE = 14;
+const LABEL_LETTERS = 20;
 const MOST_STEPS = 40;
+/** What does not fit at this is panned to. */
+const LEGIBLE_ZOOM = 0.6;
 
 function StopView({ data: { stop, vhost, isRoot } }: NodeProps<StopNode>) {
   const { kind, name } = stop;
@@ -38,11 +56,35 @@ function StopView({ data: { stop, vhost, isRoot } }: NodeProps<StopNode>) {
   );
 }
 
-const NODE_TYPES = { stop: StopView };
+function WireView({ sourceX, sourceY, targetX, targetY, data }: EdgeProps<WireEdge>) {
+  const { labels, lane } = data!;
+  const [x, y] = [targetX - RUN, targetY + lane];
+  const ends = {
+    sourceX,
+    sourceY,
+    sourcePosition: Position.Right,
+    targetX: x,
+    targetY: y,
+    targetPosition: Position.Left,
+  };
+  return (
+    <>
+      <BaseEdge path={`${getBezierPath(ends)[0]} H ${targetX}`} />
+      {linesOf(labels).map((text, index, lines) => (
+        <text key={index} x={targetX - 8} y={y - 5 - LINE * (lines.length - 1 - index)}>
+          {text}
+          <title>{labels.join("\n")}</title>
+        </text>
+      ))}
+    </>
+  );
+}
 
-function labelOf([first, ...others]: string[]): string | undefined {
-  const cut = first && first.length > LABEL_LETTERS ? `${first.slice(0, LABEL_LETTERS - 1)}…` : first;
-  return others.length > 0 ? `${cut} +${others.length}` : cut;
+const [NODE_TYPES, EDGE_TYPES] = [{ stop: StopView }, { wire: WireView }];
+
+function linesOf(labels: string[]): string[] {
+  const lines = labels.length > 2 ? [labels[0]!, `and ${labels.length - 1} more`] : labels;
+  return lines.map((line) => (line.length > LABEL_LETTERS ? `${line.slice(0, LABEL_LETTERS - 1)}…` : line));
 }
 
 interface GraphProps {
@@ -67,15 +109,21 @@ export default function Graph({ vhost, root, wires: known, steps }: GraphProps) 
     height: HEIGHT,
     data: { stop, vhost, isRoot: stop.id === exchangeId(root) },
   }));
-  const edges = wires.map((wire): Edge => ({
+  const arrivals = Map.groupBy(wires, targetId);
+  const laneOf = (wire: Wire) => {
+    const alike = arrivals.get(targetId(wire))!;
+    return (HEIGHT / alike.length) * (alike.indexOf(wire) - (alike.length - 1) / 2);
+  };
+  const edges = wires.map((wire): WireEdge => ({
     id: wireId(wire),
     source: exchangeId(wire.source),
     target: targetId(wire),
-    label: labelOf(wire.labels),
+    type: "wire",
+    data: { labels: wire.labels, lane: laneOf(wire) },
     ariaLabel: `From ${exchangeLabel(wire.source)} to ${wire.destination}`,
     className: lookOf(wireId(wire)),
   }));
-  const rows = 1 + 2 * Math.max(...stops.map((stop) => stop.row));
+  const rows = 1 + Math.max(...stops.map((stop) => stop.row)) - Math.min(...stops.map((stop) => stop.row));
   return (
     <div className="graph" style={{ height: Math.min(760, Math.max(200, rows * ROW + 60)) }}>
       <ReactFlow
@@ -85,9 +133,10 @@ export default function Graph({ vhost, root, wires: known, steps }: GraphProps) 
         nodes={nodes}
         edges={edges}
         nodeTypes={NODE_TYPES}
+        edgeTypes={EDGE_TYPES}
         forceColorMode={useStore(theme)}
         fitView
-        fitViewOptions={{ maxZoom: 1, padding: 0.06 }}
+        fitViewOptions={{ minZoom: LEGIBLE_ZOOM, maxZoom: 1, padding: 0.06 }}
         minZoom={0.2}
         nodesDraggable={false}
         nodesFocusable={false}

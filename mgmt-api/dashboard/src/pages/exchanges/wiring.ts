@@ -15,7 +15,7 @@ export interface Stop {
   kind: Wire["destination_type"];
   name: string;
   column: number;
-  /** From the middle. */
+  /** From that of the root. */
   row: number;
 }
 
@@ -37,16 +37,31 @@ export function merged(wires: Wire[]): Wire[] {
 
 /** Each stop is in the column of its distance from the root, and those that only feed the root are before it. */
 export function layOut(root: string, wires: Wire[]): Stop[] {
-  const stops = new Map<string, Omit<Stop, "row">>();
-  const add = (stop: Omit<Stop, "row">) => stops.has(stop.id) || stops.set(stop.id, stop);
-  add({ id: exchangeId(root), kind: "exchange", name: root, column: 0 });
-  // A map's iterator sees what is added meanwhile.
-  for (const { id, column } of stops.values()) {
-    for (const wire of wires.filter(({ source }) => exchangeId(source) === id)) {
-      add({ id: targetId(wire), kind: wire.destination_type, name: wire.destination, column: column + 1 });
-    }
+  const stops = new Map<string, Stop>([
+    [exchangeId(root), { id: exchangeId(root), kind: "exchange", name: root, column: 0, row: 0 }],
+  ]);
+  const freeRows = new Map<number, number>();
+  /** As level with their neighbour as those above them allow. */
+  function place(group: Omit<Stop, "row" | "column">[], column: number, middle: number) {
+    const fresh = group.filter(({ id }) => !stops.has(id));
+    const first = Math.max(middle - (fresh.length - 1) / 2, freeRows.get(column) ?? -Infinity);
+    fresh.forEach((stop, index) => stops.set(stop.id, { ...stop, column, row: first + index }));
+    if (fresh.length > 0) freeRows.set(column, first + fresh.length);
   }
-  wires.forEach(({ source }) => add({ id: exchangeId(source), kind: "exchange", name: source, column: -1 }));
-  const columns = [...Map.groupBy(stops.values(), (stop) => stop.column).values()];
-  return columns.flatMap((column) => column.map((stop, index) => ({ ...stop, row: index - (column.length - 1) / 2 })));
+  // A map's iterator sees what is added meanwhile.
+  for (const { id, column, row } of stops.values()) {
+    const onward = wires.filter(({ source }) => exchangeId(source) === id);
+    place(
+      onward.map((wire) => ({ id: targetId(wire), kind: wire.destination_type, name: wire.destination })),
+      column + 1,
+      row,
+    );
+  }
+  const sources = [...new Set(wires.map((wire) => wire.source))];
+  place(
+    sources.map((name) => ({ id: exchangeId(name), kind: "exchange", name })),
+    -1,
+    0,
+  );
+  return [...stops.values()];
 }

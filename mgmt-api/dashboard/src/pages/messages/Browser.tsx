@@ -65,6 +65,7 @@ export function Browser({ queue }: { queue: Queue }) {
                   queue={queue}
                   messages={messages}
                   shown={shown}
+                  offset={offset}
                   mayChooseAll={!state}
                 />
               ) : (
@@ -90,16 +91,24 @@ interface MessagesProps {
   queue: Queue;
   messages: Message[];
   shown?: string;
+  offset: number;
   /** "All" is the whole queue, which a list of one state would not lead one to expect. */
   mayChooseAll: boolean;
 }
 
-function Messages({ queue: { vhost, name, messages: total = 0 }, messages, shown, mayChooseAll }: MessagesProps) {
+function Messages({
+  queue: { vhost, name, messages: total = 0 },
+  messages,
+  shown,
+  offset,
+  mayChooseAll,
+}: MessagesProps) {
   const [ticked, setTicked] = useState<string[] | "all">([]);
   const onPage = messages.map((message) => message.id);
   // One that has left the page cannot be seen, and so must not be acted on.
   const ids = ticked === "all" ? onPage : ticked.filter((id) => onPage.includes(id));
   const amount = ticked === "all" ? total : ids.length;
+  const positionOf = (id: string) => offset + onPage.indexOf(id) + 1;
   const isWholePage = ids.length === onPage.length;
   return (
     <>
@@ -135,18 +144,18 @@ function Messages({ queue: { vhost, name, messages: total = 0 }, messages, shown
         keyOf={(message) => [message.id]}
         columns={[
           {
-            header: "Id",
+            header: "No.",
             cell: ({ id }) => (
               <label className="check">
                 <input
                   type="checkbox"
-                  aria-label={`Choose message ${id}`}
+                  aria-label={`Choose message ${positionOf(id)}`}
                   checked={ids.includes(id)}
                   onChange={(event) =>
                     setTicked(event.target.checked ? [...ids, id] : ids.filter((other) => other !== id))
                   }
-                />
-                {id}
+                />{" "}
+                {count(positionOf(id))}{" "}
               </label>
             ),
           },

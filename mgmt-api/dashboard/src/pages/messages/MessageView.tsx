@@ -50,7 +50,7 @@ export function MessageView({ id, ...path }: Place) {
   const save = () => download({ ...path, id }).catch((error: Error) => toast(error.message, "bad"));
   return (
     <Card
-      title={`Message ${id}`}
+      title="Message"
       actions={
         found.data?.[0] && (
           <button onClick={save}>
@@ -138,6 +138,7 @@ function Properties({ message, vhost }: { message: Message; vhost: string }) {
           </a>,
         ],
         ["Routing key", message.routing_key],
+        ["Id in the queue", message.id],
         ["State", words(message.state)],
         ["Redelivered", yesNo(message.redelivered)],
         [

@@ -21,8 +21,8 @@ interface TransfersProps {
   onDone: () => void;
 }
 
-function report({ done, skipped }: Schemas["Tally"], deed: string, expected?: number): Outcome {
-  const missed = expected === undefined ? skipped : expected - done;
+function report({ done, skipped }: Schemas["Tally"], deed: string, expected: number): Outcome {
+  const missed = Math.max(skipped, expected - done);
   const rest = `${count(missed)} could not be: held by a consumer, delayed, gone, or with no queue to go to.`;
   return { text: `${plural(done, "message")} ${deed}. ${missed > 0 ? rest : ""}`, tone: missed > 0 ? "warn" : "good" };
 }
@@ -33,7 +33,7 @@ export function Transfers({ ids, amount, hasDeadLetters, onDone, ...path }: Tran
     const body = { ...(ids === "all" ? { all: true } : { ids: ids.join() }), ...target };
     const tally = await api.post(`/api/queues/{vhost}/{name}/messages/${deed}`, { path, body });
     onDone();
-    return report(tally, past, ids === "all" ? undefined : amount);
+    return report(tally, past, amount);
   }
   return (
     <>
@@ -73,7 +73,10 @@ export function Transfers({ ids, amount, hasDeadLetters, onDone, ...path }: Tran
         disabled={amount === 0}
         run={() => perform("delete", "deleted")}
       >
-        <Notice tone="warn">They are deleted from {path.name} for good, and are not dead-lettered.</Notice>
+        <Notice tone="warn">
+          They are deleted from {path.name} for good, and are not dead-lettered.
+          {ids === "all" && " So are any that arrive before you confirm."}
+        </Notice>
         <p>Messages that consumers hold stay with them.</p>
       </Action>
     </>

@@ -1,5 +1,6 @@
 import { isNodeAway } from "../../api/queries";
 import { useNodes } from "../../api/shared";
+import { useCan } from "../../app/session";
 import { plural } from "../../lib/format";
 import { useStore } from "../../lib/store";
 import { Card } from "../../ui/Page";
@@ -9,6 +10,7 @@ import { useAttention } from "./useAttention";
 
 export function Attention() {
   const [{ items, isComplete, error }, nodes, isAway] = [useAttention(), useNodes().data, useStore(isNodeAway)];
+  const seesAll = useCan("administrator");
   const doubt = error && !isAway && <Notice tone="warn">Not everything could be checked. {error.message}</Notice>;
   if (items.length > 0) {
     return (
@@ -28,7 +30,9 @@ export function Attention() {
     <Notice tone="good">
       <strong>Nothing needs attention.</strong>{" "}
       {nodes && (nodes.length === 1 ? "The node is running. " : `All ${plural(nodes.length, "node")} are running. `)}
-      Every queue is available, and no messages are being dropped.
+      {seesAll
+        ? "Every queue is available, and no messages are being dropped."
+        : "That covers only the queues of the virtual hosts in which you have permissions."}
     </Notice>
   );
 }

@@ -1,7 +1,7 @@
 import { useGet, usePage } from "../../api/queries";
 import { useAbout, useNodes } from "../../api/shared";
 import type { Schemas } from "../../api/types";
-import { bytes, count, duration, plural, rate, UNKNOWN } from "../../lib/format";
+import { bytes, count, duration, plural, UNKNOWN } from "../../lib/format";
 import { to } from "../../lib/links";
 import { href } from "../../lib/location";
 import { BacklogChart, RatesChart } from "../../ui/chart/common";
@@ -11,7 +11,7 @@ import { Card, Page } from "../../ui/Page";
 import { Empty, Loaded, Notice } from "../../ui/states";
 import { numeric, Table } from "../../ui/Table";
 import { NodeLink, NodeStatus } from "../cluster/nodes";
-import { QueueLink } from "../queues/parts";
+import { QueueLink, rateOf } from "../queues/parts";
 import { Attention } from "./Attention";
 
 export function Overview() {
@@ -59,7 +59,7 @@ function Activity({ object_totals: objects, queue_totals, message_stats, uncount
 }
 
 function LongestQueues() {
-  const columns = "name,vhost,messages,consumers,message_stats.publish_details";
+  const columns = "name,vhost,state,messages,consumers,message_stats.publish_details";
   const query = usePage("/api/queues", {
     query: { page: 1, page_size: 5, sort: "messages", sort_reverse: true, columns },
   });
@@ -81,7 +81,7 @@ function LongestQueues() {
                 { header: "Queue", kind: "main", cell: (queue) => <QueueLink {...queue} /> },
                 numeric("Messages", (queue) => count(queue.messages)),
                 numeric("Consumers", (queue) => count(queue.consumers), undefined, true),
-                numeric("Incoming", (queue) => rate(queue.message_stats?.publish_details.rate ?? 0)),
+                numeric("Incoming", (queue) => rateOf(queue, "publish_details")),
               ]}
             />
           )

@@ -122,13 +122,13 @@ const WORDINGS: Record<Schemas["ConcernKind"], Wording> = {
   unread: {
     tone: "warn",
     verbs: ["is growing with no consumer", "are growing with no consumer"],
-    advice: "Check that the application that reads it is running.",
+    advice: "The application that reads there may be down.",
     note: ({ amount }) => `+${count(amount)} in the last minute`,
   },
   degraded: {
     tone: "warn",
     verbs: ["is missing a replica", "are missing a replica"],
-    advice: "Work goes on with the others, but a further failure may stop it.",
+    advice: "Work goes on with the other replicas, which can now take fewer failures.",
   },
   syncing: {
     tone: "info",

@@ -1,13 +1,10 @@
-import { useGet, useList, usePage } from "../../api/queries";
-import { useClusterStatus, useConcerns, useNodes } from "../../api/shared";
+import { useList, usePage } from "../../api/queries";
+import { LAST_MINUTE, useAbout, useClusterStatus, useConcerns, useNodes } from "../../api/shared";
 import { useCan } from "../../app/session";
 import { gravestFirst, growth, ofBlocked, ofCluster, ofNode, ofQueues, ofShovel, ofUnroutable } from "./attention";
 
-const LAST_MINUTE = { msg_rates_age: 60, msg_rates_incr: 5 };
-
 function useUnroutable() {
-  const columns = "message_stats.drop_unroutable,message_stats.drop_unroutable_details";
-  const totals = useGet("/api/overview", { query: { ...LAST_MINUTE, columns } });
+  const totals = useAbout();
   const stats = totals.data?.message_stats;
   const dropped = growth(stats?.drop_unroutable, stats?.drop_unroutable_details);
   const sort = "message_stats.unroutable_details.avg_rate";

@@ -4,7 +4,7 @@ import { api, refuseIfTaken } from "../../api/client";
 import { getList, useAnswer } from "../../api/queries";
 import { useVhostNames } from "../../api/shared";
 import type { Schemas } from "../../api/types";
-import { count, plural } from "../../lib/format";
+import { count } from "../../lib/format";
 import { href } from "../../lib/location";
 import { useSettled } from "../../lib/useSettled";
 import { Action } from "../../ui/Action";
@@ -13,7 +13,7 @@ import { Card } from "../../ui/Page";
 import { entriesOf, type Entry, tableOf } from "../../ui/pairs/entries";
 import { PairsEditor } from "../../ui/pairs/PairsEditor";
 import { Empty, Loaded, Notice } from "../../ui/states";
-import { APPLY_TO, type Kind, KINDS } from "./kinds";
+import { APPLY_TO, type Kind, KINDS, objectsText } from "./kinds";
 import { AffectedTable, CopyChanges, type Preview, totalOf } from "./Preview";
 
 interface Draft {
@@ -127,7 +127,7 @@ export function Editor({ kind, initial, isNew }: { kind: Kind; initial: Schemas[
             >
               {preview.isSuccess && !preview.isPlaceholderData && (
                 <>
-                  <p>{summaryOf(preview.data)}</p>
+                  <p>{summaryOf(preview.data, draft.applyTo)}</p>
                   <CopyChanges preview={preview.data} />
                 </>
               )}
@@ -140,7 +140,7 @@ export function Editor({ kind, initial, isNew }: { kind: Kind; initial: Schemas[
           </div>
         </div>
       </Card>
-      <Card title="Preview" note={preview.isSuccess && summaryOf(preview.data)}>
+      <Card title="Preview" note={preview.isSuccess && summaryOf(preview.data, draft.applyTo)}>
         <Loaded query={preview}>
           {(data) =>
             totalOf(data) === 0 ? (
@@ -160,9 +160,9 @@ export function Editor({ kind, initial, isNew }: { kind: Kind; initial: Schemas[
   );
 }
 
-function summaryOf({ applies, outranked, passed_over, released }: Preview): string {
+function summaryOf({ applies, outranked, passed_over, released }: Preview, applyTo: string): string {
   return [
-    `It will apply to ${plural(applies, "queue or exchange", "queues and exchanges")}.`,
+    `It will apply to ${objectsText(applies, applyTo)}.`,
     outranked + passed_over > 0 && `It matches ${count(outranked + passed_over)} more, to which it will not.`,
     released > 0 && `${count(released)} will lose it.`,
   ]

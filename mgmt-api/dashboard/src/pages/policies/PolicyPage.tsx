@@ -13,7 +13,7 @@ import { Card, Page } from "../../ui/Page";
 import { Empty, Loaded, Notice } from "../../ui/states";
 import { Replicas } from "../cluster/Replicas";
 import { Editor } from "./Editor";
-import { applyToText, type Kind, KINDS, useMayEdit } from "./kinds";
+import { applyToText, type Kind, KINDS, objectsText, useMayEdit } from "./kinds";
 import { AffectedTable, CopyChanges } from "./Preview";
 
 interface Place {
@@ -56,7 +56,7 @@ export function PolicyPage(place: Place) {
         mayEdit &&
         !isEditing && (
           <>
-            <DeletePolicy {...place} />
+            <DeletePolicy {...place} applyTo={policy["apply-to"]} />
             <a className="button primary" href={href([kind, vhost, name], { edit: "true" })}>
               <Pencil /> Edit
             </a>
@@ -126,7 +126,7 @@ function Progress({ vhost, choice }: { vhost: string; choice: Record<string, str
   return <Notice tone="good">It replicates {plural(all, "queue")}, and every replica is in sync.</Notice>;
 }
 
-function DeletePolicy({ kind, vhost, name }: Place) {
+function DeletePolicy({ kind, vhost, name, applyTo }: Place & { applyTo: string }) {
   const { noun } = KINDS[kind];
   return (
     <Action
@@ -140,17 +140,17 @@ function DeletePolicy({ kind, vhost, name }: Place) {
         return { text: `The ${noun} ${name} has been deleted.`, next: href([kind]) };
       }}
     >
-      <Losses kind={kind} vhost={vhost} name={name} />
+      <Losses kind={kind} vhost={vhost} name={name} applyTo={applyTo} />
     </Action>
   );
 }
 
-function Losses({ kind, ...path }: Place) {
+function Losses({ kind, applyTo, ...path }: Place & { applyTo: string }) {
   return (
     <Loaded query={useGet(`/api/${kind}/{vhost}/{name}/preview-clearing`, { path }, { live: false })}>
       {(preview) => (
         <>
-          <p>{plural(preview.released, "queue or exchange", "queues and exchanges")} will lose its settings at once.</p>
+          <p>{objectsText(preview.released, applyTo)} will lose its settings at once.</p>
           <CopyChanges preview={preview} />
           {preview.released > 0 && <AffectedTable preview={preview} vhost={path.vhost} />}
         </>

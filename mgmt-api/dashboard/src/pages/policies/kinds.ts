@@ -1,4 +1,5 @@
 import { useCan } from "../../app/session";
+import { plural } from "../../lib/format";
 import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "../../ui/pairs/known";
 
 /** As in their routes. */
@@ -35,3 +36,9 @@ export const APPLY_TO = [
 export const applyToText = (value: string): string => APPLY_TO.find(([name]) => name === value)?.[1] ?? value;
 
 export const useMayEdit = (kind: Kind): boolean => useCan(KINDS[kind].role);
+
+/** So many of what a policy applies to. */
+export function objectsText(amount: number, applyTo: string): string {
+  if (applyTo === "all") return plural(amount, "queue or exchange", "queues and exchanges");
+  return plural(amount, applyTo === "exchanges" ? "exchange" : "queue");
+}

@@ -5,7 +5,7 @@ import { api } from "../../api/client";
 import { usePage } from "../../api/queries";
 import { useNodeNames } from "../../api/shared";
 import type { Schemas } from "../../api/types";
-import { count, rate } from "../../lib/format";
+import { count } from "../../lib/format";
 import { to } from "../../lib/links";
 import { Action } from "../../ui/Action";
 import { Check, Field, Options, VhostField } from "../../ui/fields";
@@ -17,7 +17,7 @@ import { PairsField, pairsIn } from "../../ui/pairs/PairsEditor";
 import { Empty } from "../../ui/states";
 import { type Column, numeric } from "../../ui/Table";
 import { NodeLink } from "../cluster/nodes";
-import { concernIn, CONCERNS, PolicyLink, QueueLink, QueueStatus, Traits, typeOf } from "./parts";
+import { concernIn, CONCERNS, PolicyLink, QueueLink, QueueStatus, rateOf, Traits, typeOf } from "./parts";
 
 type Queue = Schemas["Queue"];
 
@@ -27,7 +27,7 @@ const FIELDS = [
 ].join();
 
 function rateColumn(header: string, field: "publish_details" | "deliver_get_details"): Column<Queue> {
-  return numeric(header, (queue) => rate(queue.message_stats?.[field].rate ?? 0), `message_stats.${field}.rate`, true);
+  return numeric(header, (queue) => rateOf(queue, field), `message_stats.${field}.rate`, true);
 }
 
 export function Queues() {
@@ -68,7 +68,8 @@ export function Queues() {
               sort: "name",
               cell: (queue) => (
                 <div className="with-badges">
-                  <QueueLink {...queue} tellsVhost={false} />
+                  <QueueLink {...queue} tellsVhost={false} />{" "}
+                  {queue.vhost !== "/" && <small className="narrow-only name">in {queue.vhost}</small>}
                   <Traits queue={queue} />
                 </div>
               ),
@@ -149,7 +150,7 @@ function QueueFields() {
         {nodes.length > 1 && (
           <Field label="First node">
             <select name="node">
-              <Options of={[["", "The one that serves this page"], ...nodes]} />
+              <Options of={[["", "This node"], ...nodes]} />
             </select>
           </Field>
         )}

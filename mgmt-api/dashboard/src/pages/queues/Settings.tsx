@@ -36,10 +36,10 @@ function Source({ source, queue }: { source: Setting["source"]; queue: Queue }) 
   if (source === "argument") return "The queue’s argument";
   const isOperators = source === "operator_policy";
   return (
-    <>
+    <p>
       {isOperators ? "Operator policy " : "Policy "}
       <PolicyLink vhost={queue.vhost} name={queue[source] ?? ""} isOperators={isOperators} />
-    </>
+    </p>
   );
 }
 

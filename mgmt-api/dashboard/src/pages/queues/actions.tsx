@@ -44,7 +44,8 @@ export function DeleteQueue({ queue: { vhost, name, messages, consumers } }: { q
       confirm="Delete the queue"
       danger
       run={async (form) => {
-        const query = { "if-empty": form.flag("if-empty"), "if-unused": form.flag("if-unused") };
+        // Alone, if-empty would delete the messages that consumers hold.
+        const query = { "if-empty": form.flag("if-idle"), "if-unused": form.flag("if-idle") };
         await api.delete("/api/queues/{vhost}/{name}", { path: { vhost, name }, query });
         return { text: `The queue ${name} has been deleted.`, next: to.queues() };
       }}
@@ -54,8 +55,7 @@ export function DeleteQueue({ queue: { vhost, name, messages, consumers } }: { q
         {messages === undefined ? "all its messages, which cannot be counted now" : plural(messages, "message")}.
         {!!consumers && ` It cancels ${plural(consumers, "consumer")}.`}
       </Notice>
-      <Check name="if-empty" label="Only if it is empty" />
-      <Check name="if-unused" label="Only if it has no consumers" />
+      <Check name="if-idle" label="Only if it has no consumers, and no message waits" />
     </Action>
   );
 }

@@ -4,6 +4,7 @@ import { useId, useState } from "react";
 
 import { usePage } from "../../api/queries";
 import type { Schemas } from "../../api/types";
+import { rate } from "../../lib/format";
 import { to } from "../../lib/links";
 import { useSettled } from "../../lib/useSettled";
 import { Field, Options } from "../../ui/fields";
@@ -105,4 +106,12 @@ export function NameField({ label, name, vhost, of }: NameFieldProps) {
       </datalist>
     </>
   );
+}
+
+/** The API leaves the counts out until something has happened, and when it does not know them. */
+export function rateOf(
+  { state, message_stats: stats }: Queue,
+  field: "publish_details" | "deliver_get_details",
+): string {
+  return rate(stats?.[field].rate ?? (state === "running" ? 0 : undefined));
 }

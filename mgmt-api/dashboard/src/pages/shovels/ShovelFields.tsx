@@ -1,6 +1,7 @@
 import { useState } from "react";
 
 import type { Table } from "../../api/types";
+import { toJson } from "../../lib/json";
 import { Field, Options } from "../../ui/fields";
 import { PairsField } from "../../ui/pairs/PairsEditor";
 import { type End, fieldOf, localUri, OTHER_KEYS, otherKeysOf } from "./definition";
@@ -17,6 +18,7 @@ export function ShovelFields({ vhost, value }: { vhost: string; value?: Table })
         <EndFields end="src" vhost={vhost} value={value} />
         <EndFields end="dest" vhost={vhost} value={value} />
       </div>
+      <input type="hidden" name="stored" value={toJson(value ?? {})} />
       <PairsField name="others" label="Other keys" known={OTHER_KEYS} initial={otherKeysOf(value ?? {})} />
     </>
   );
@@ -25,16 +27,16 @@ export function ShovelFields({ vhost, value }: { vhost: string; value?: Table })
 function EndFields({ end, vhost, value }: { end: End; vhost: string; value?: Table }) {
   const given = (part: string) => value && fieldOf(value, `${end}-${part}`);
   const [kind, setKind] = useState(value ? (KINDS.find(([name]) => given(name) !== undefined)?.[0] ?? "") : "queue");
-  const uri = given("uri") ?? localUri(vhost);
+  const [uri, setUri] = useState(given("uri"));
   return (
     <fieldset className="end">
       <legend>{end === "src" ? "From" : "To"}</legend>
       <Field label="Broker" hint="Without a host it is this cluster. Another is amqp://user:password@host/vhost.">
         <input
-          key={uri}
           name={`${end}-uri`}
           className="code"
-          defaultValue={uri}
+          value={uri ?? localUri(vhost)}
+          onChange={(event) => setUri(event.target.value)}
           autoComplete="off"
           spellCheck={false}
           required

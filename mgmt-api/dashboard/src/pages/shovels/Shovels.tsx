@@ -196,12 +196,8 @@ function StoredFields({ vhost, name }: { vhost: string; name: string }) {
   const stored = useGet(
     "/api/parameters/{component}/{vhost}/{name}",
     { path: { component: "shovel", vhost, name } },
-    { live: false },
+    { once: true },
   );
-  // The fields keep what they are first given, which must not be an old answer.
-  return (
-    <Loaded query={stored}>
-      {({ value }) => <ShovelFields key={stored.dataUpdatedAt} vhost={vhost} value={value as Table} />}
-    </Loaded>
-  );
+
+  return <Loaded query={stored}>{({ value }) => <ShovelFields vhost={vhost} value={value as Table} />}</Loaded>;
 }

@@ -42,9 +42,10 @@ export const otherKeysOf = (value: Table): Table =>
 export const fieldOf = (value: Table, key: string): string | undefined =>
   key in value ? plain(value[key]) : undefined;
 
-/** An empty exchange is the default one, but an empty key stands for the message's own. */
+/** An empty exchange is the default one, but an empty key stands for the message's own, unless it was stored so. */
 export function valueIn(form: Form): Table {
-  const value = pairsIn(form, "others");
+  if (!form.flag("stored")) throw new Error("The shovel’s definition has not loaded yet.");
+  const [value, stored] = [pairsIn(form, "others"), parseJson(form.text("stored")) as Table];
   for (const end of ENDS) {
     const [uri, kind, key] = [
       form.text(`${end}-uri`).trim(),
@@ -53,7 +54,8 @@ export function valueIn(form: Form): Table {
     ];
     value[`${end}-uri`] = uri.startsWith("[") ? parseJson(uri) : uri;
     if (kind) value[`${end}-${kind}`] = form.text(`${end}-name`);
-    if (kind === "exchange" && (key || end === "src")) value[`${end}-exchange-key`] = key;
+    if (kind !== "queue" && (key || end === "src" || stored[`${end}-exchange-key`] === ""))
+      value[`${end}-exchange-key`] = key;
   }
   return value;
 }

@@ -41,6 +41,12 @@ function tickTimes(_: uPlot, times: number[], __: number, ___: number, step: num
   return times.map((time) => format.format(time * 1000));
 }
 
+/** Fills would muddy each other, and a third line, such as acknowledgements, often lies right on the second. */
+function seriesOf(stroke: string, index: number): uPlot.Series {
+  const [fill, dash] = [index === 0 ? `${stroke}1c` : undefined, index === 2 ? [6, 6] : undefined];
+  return { stroke, fill, dash, width: 2, points: { show: false } };
+}
+
 function optionsFor(box: HTMLElement, unit: ChartProps["unit"], colours: string[]): uPlot.Options {
   const { color, borderColor, fontFamily } = getComputedStyle(box);
   const axis = {
@@ -53,7 +59,7 @@ function optionsFor(box: HTMLElement, unit: ChartProps["unit"], colours: string[
   return {
     width: box.clientWidth,
     height: HEIGHT,
-    padding: [10, 24, 0, 0],
+    padding: [10, 32, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { size: 7 } },
     scales: { y: { range: (_, __, most) => [0, Math.max(1, most * 1.12)] } },
@@ -67,7 +73,7 @@ function optionsFor(box: HTMLElement, unit: ChartProps["unit"], colours: string[
         values: (_, ticks) => ticks.map(UNITS[unit].tick),
       },
     ],
-    series: [{}, ...colours.map((stroke) => ({ stroke, fill: `${stroke}14`, width: 1.75, points: { show: false } }))],
+    series: [{}, ...colours.map(seriesOf)],
   };
 }
 
