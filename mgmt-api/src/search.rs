@@ -125,7 +125,7 @@ impl Search {
         }
     }
 
-    /// A few of each kind, and the kind with the best match first.
+    /// A few of each kind, and first the kinds that have an exact match.
     fn best(mut self) -> Vec<Match> {
         self.found.sort_unstable_by(|(a, x), (b, y)| (x.kind, a, &x.name).cmp(&(y.kind, b, &y.name)));
         let mut kinds: Vec<Vec<(Rank, Match)>> = Vec::new();
@@ -136,7 +136,7 @@ impl Search {
                 None => kinds.push(vec![found]),
             }
         }
-        kinds.sort_by_key(|alike| alike[0].0.0);
+        kinds.sort_by_key(|alike| alike[0].0.0 > 0);
         kinds.into_iter().flatten().map(|(_, found)| found).collect()
     }
 }

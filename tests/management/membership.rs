@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Node, cluster, wait_for, wait_until};
-use crate::{column, expect, get};
+use crate::{column, expect, get, publish};
 
 fn refusal(node: &Node, method: &str, path: &str, body: Value) -> String {
     expect(node, 400, method, path, body)["reason"].as_str().unwrap().to_owned()
@@ -51,13 +51,16 @@ async fn a_new_replica_shows_how_much_it_has_yet_to_copy() {
     first.up_with("mirroring_sync_max_throughput = 8MB");
     let _second = Node::start_in(&first.home, "second");
     expect(&first, 204, "POST", "/api/nodes", json!({ "node": "second" }));
-    // Only a node that has clients holds back.
+
     let client = first.client().await;
     client.declare("ha.q").await;
+    client.declare("busy").await;
     client.publish("ha.q", 0..3000, 10_000).await;
     first.set_ha_policy();
 
     let copy = || {
+        // Only a node that has traffic holds back.
+        publish(&first, "busy", "");
         get(&first, "/api/queues/%2f/ha.q")["replicas"].as_array()?.iter().find(|it| it["state"] != "leader").cloned()
     };
     let left =

@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 
+import amqp from "amqplib";
+
 import { hashOf } from "./support/browser.js";
 import { until } from "./support/nodes.js";
 import { suite } from "./support/suite.js";
@@ -157,7 +159,10 @@ test("the router says where a key goes, through bindings made on the page", asyn
 test("the overview points at drops, at keys that go nowhere, and at a queue that nobody reads", async () => {
   await node.declare("tight", { "x-max-length": 1 });
   await node.publish("tight", ["a", "b", "c"]);
-  await node.publish("nowhere", ["lost"], { exchange: "amq.direct" });
+  const connection = await amqp.connect(node.amqp);
+  const channel = await connection.createConfirmChannel();
+  channel.publish("amq.direct", "nowhere", Buffer.from("lost"));
+  await channel.waitForConfirms().finally(() => connection.close());
   await tab.visit("#/");
   const item = (text) => tab.page.locator(".attention > li").filter({ hasText: text });
   await tab.see("2 over the length limit", item("dropping messages"));

@@ -2,7 +2,7 @@ import { Search as SearchIcon } from "lucide-react";
 import { type KeyboardEvent, useEffect, useRef, useState } from "react";
 
 import { useGet } from "../api/queries";
-import { useVhostNames } from "../api/shared";
+
 import type { Schemas } from "../api/types";
 import { words } from "../lib/format";
 import { to } from "../lib/links";
@@ -40,7 +40,7 @@ function targetOf({ kind, name, ...match }: Schemas["Match"], user: User): strin
 }
 
 function useResults(typed: string) {
-  const [user, text] = [useUser(), useSettled(typed, 80)];
+  const [user, text] = [useUser(), useSettled(typed)];
   const found = useGet("/api/search", { query: { text } }, { enabled: text !== "", live: false, keep: true });
   const pages = SECTIONS.filter((it) => isOpenTo(user, it) && it.label.toLowerCase().startsWith(typed.toLowerCase()));
   const matches = (typed && text && found.data) || [];
@@ -79,7 +79,7 @@ export function Search() {
   // Enter was pressed before the results came.
   const isAhead = useRef(false);
   const { results, isCurrent, error } = useResults(typed.trim());
-  const showsVhosts = useVhostNames().length > 1;
+
   useShortcut(() => input.current?.focus());
 
   function choose(result?: Result) {
@@ -153,7 +153,7 @@ export function Search() {
               }}
             >
               <span className="clipped name">{result.label}</span>
-              {showsVhosts && <small className="clipped">{result.vhost}</small>}
+              {result.vhost && result.vhost !== "/" && <small className="clipped">in {result.vhost}</small>}
               <span className="badge">{result.kind}</span>
             </div>
           ))}

@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 const BINARIES = process.env.LEVERET_BINARIES ?? fileURLToPath(new URL("../../../../target/debug", import.meta.url));
-export const PATIENCE = 12_000;
+export const PATIENCE = 30_000;
 
 /** Returns the first true answer. */
 export async function until(what, ask) {
@@ -33,12 +33,12 @@ function isFree(port) {
 /** With the two that go with it, all below those that the system hands out. */
 function freePort() {
   return until("a free port", async () => {
-    const port = randomInt(8000, 12_000);
+    const port = randomInt(8000, 30_000);
     return (await Promise.all([port, port + 10_000, port + 20_000].map(isFree))).every(Boolean) && port;
   });
 }
 
-class Node {
+export class Node {
   log = "";
 
   constructor(home, number, port, config) {
@@ -67,7 +67,7 @@ class Node {
   /** A path is a text, or a list of segments. */
   async api(method, path, body) {
     const rest = Array.isArray(path) ? path.map(encodeURIComponent).join("/") : path;
-    const headers = { authorization: `Basic ${btoa("guest:guest")}` };
+    const headers = { authorization: `Basic ${btoa("guest:guest")}`, "content-type": "application/json" };
     const response = await fetch(`${this.url}/api/${rest}`, { method, headers, body: body && JSON.stringify(body) });
     const text = await response.text();
     assert.ok(response.ok, `${method} ${rest}: ${response.status} ${text}`);

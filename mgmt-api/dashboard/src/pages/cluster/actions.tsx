@@ -207,7 +207,6 @@ function Forget({ name }: { name: string }) {
 function SoleCopies({ name }: { name: string }) {
   return (
     <Loaded query={useGet("/api/nodes/{name}/sole-copies", { path: { name } }, { once: true })}>
-      {" "}
       {(queues) =>
         queues.length === 0 ? (
           <Notice tone="good">No queue is stored only on this node.</Notice>
