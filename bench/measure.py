@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from bench import BenchError, scale
+from bench import BenchError, scale, streams
 from bench.brokers import Cluster
 from bench.load import Run, generate
 from bench.management import time_management
@@ -21,6 +21,9 @@ _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
     Procedure.DEEP_BACKLOG: scale.deep_backlog,
     Procedure.PEAK_DISK: scale.peak_disk,
     Procedure.ROLLING_RESTART: scale.rolling_restart,
+    Procedure.SEEKS: streams.seeks,
+    Procedure.COMPACTION: streams.compaction,
+    Procedure.CONSOLE_PRODUCER: streams.console_producer,
 }
 _RUN_THE_GENERATOR_AGAIN = (Procedure.MANAGEMENT, Procedure.ROLLING_RESTART)
 

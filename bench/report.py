@@ -32,6 +32,10 @@ _LABELS = {
     Metric.LIST: ("listing them all", " ms"),
     Metric.COMMAND: ("`list_users`", " ms"),
     Metric.POLLING: ("rate lost to polling", "%"),
+    Metric.SEEK_BY_OFFSET: ("slowest seek by offset", " ms"),
+    Metric.SEEK_BY_TIME: ("slowest seek by time", " ms"),
+    Metric.COMPACTION: ("compaction", " MB/s"),
+    Metric.LINES: ("lines a second", ""),
 }
 
 
@@ -62,7 +66,11 @@ class Result:
         ours, ratio = self.figure(LEVERET, target), self.ratio(target)
         if target.times is not None:
             return None if ratio is None else ratio >= target.times
-        return None if ours is None else target.at_most is None or ours <= target.at_most
+        if ours is None:
+            return None
+        if target.at_least is not None:
+            return ours >= target.at_least
+        return target.at_most is None or ours <= target.at_most
 
 
 def as_json(results: Sequence[Result]) -> str:
@@ -77,6 +85,7 @@ def _json_result(result: Result) -> dict[str, object]:
             "ratio": result.ratio(target),
             "target_ratio": target.times,
             "target_at_most": target.at_most,
+            "target_at_least": target.at_least,
             "met": result.met(target),
         }
         for target in result.workload.targets
@@ -143,6 +152,8 @@ def _row(result: Result, target: Target) -> list[str]:
         goal = f"{target.times:g}x{lower}"
     elif target.at_most is not None:
         goal = _amount(target.metric, target.at_most)
+    elif target.at_least is not None:
+        goal = _amount(target.metric, target.at_least)
     else:
         goal = "nothing lost"
     ratio = result.ratio(target)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from bench import BenchError
 
@@ -97,9 +97,10 @@ def require_free(port: int) -> None:
             raise BenchError(f"cannot use port {port} ({error.strerror}): choose another --base-port") from error
 
 
-def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> str:
+def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None, stdin: IO[str] | None = None) -> str:
     """Runs a command to its end and returns what it printed."""
-    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    source = stdin or subprocess.DEVNULL
+    done = subprocess.run(command, env=env, stdin=source, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise BenchError(f"`{' '.join(map(str, command))}` failed: {(done.stderr or done.stdout).strip()}")
     return done.stdout

@@ -31,5 +31,9 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(judge(Target(Metric.PAUSE, at_most=60), [61], []), (None, False))
         self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [150], []), (None, None))
 
+    def test_a_floor_must_be_reached(self) -> None:
+        verdicts = [judge(Target(Metric.LINES, at_least=500), [figure], [])[1] for figure in (499, 500)]
+        self.assertEqual(verdicts, [False, True])
+
     def test_no_speed_makes_up_for_a_failed_check(self) -> None:
         self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [900], [10], ("1 damaged",)), (90, False))

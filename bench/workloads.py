@@ -28,10 +28,14 @@ class Metric(Enum):
     LIST = "whole_list_ms"
     COMMAND = "command_ms"
     POLLING = "polling_cost_percent"
+    SEEK_BY_OFFSET = "slowest_seek_by_offset_ms"
+    SEEK_BY_TIME = "slowest_seek_by_time_ms"
+    COMPACTION = "compacted_mb_per_second"
+    LINES = "lines_per_second"
 
     @property
     def lower_is_better(self) -> bool:
-        return self not in (Metric.DELIVERIES, Metric.CONFIRMS, Metric.OPERATIONS)
+        return self not in (Metric.DELIVERIES, Metric.CONFIRMS, Metric.OPERATIONS, Metric.COMPACTION, Metric.LINES)
 
 
 class Procedure(Enum):
@@ -44,15 +48,19 @@ class Procedure(Enum):
     DEEP_BACKLOG = auto()
     PEAK_DISK = auto()
     ROLLING_RESTART = auto()
+    SEEKS = auto()
+    COMPACTION = auto()
+    CONSOLE_PRODUCER = auto()
 
 
 @dataclass(frozen=True)
 class Target:
-    """Leveret must beat RabbitMQ `times` over, or stay under `at_most`. With neither, the checks alone decide."""
+    """Leveret must beat RabbitMQ `times` over, or keep to `at_most` or `at_least`. Else the checks alone decide."""
 
     metric: Metric
     times: float | None = None
     at_most: float | None = None
+    at_least: float | None = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,9 @@ _DEEP_BACKLOG = (
     Target(Metric.RESTART_AFTER_KILL, at_most=2000),
 )
 _SMALL_DISK = (Target(Metric.PEAK_DISK, at_most=500),)
+_SEEKS = (Target(Metric.SEEK_BY_OFFSET, at_most=10), Target(Metric.SEEK_BY_TIME, at_most=10))
+_COMPACTION = (Target(Metric.COMPACTION, at_least=100), Target(Metric.PEAK_MEMORY))
+_LINES = (Target(Metric.LINES, at_least=500_000),)
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 
 
@@ -163,6 +174,8 @@ WORKLOADS = (
         nodes=3,
         procedure=Procedure.DECLARATIONS,
     ),
+    Workload("stream", _rate(20), nodes=3),
+    Workload("stream-replay", _rate(45)),
     Workload("management", _MANAGEMENT, perf_arguments=("acked", "--duration", "3"), procedure=Procedure.MANAGEMENT),
     _alone("idle-queues", _IDLE_QUEUES, 3, procedure=Procedure.IDLE_QUEUES),
     _alone("deep-backlog", _DEEP_BACKLOG, 1, "backlog --count 20000000 --queue-type classic", Procedure.DEEP_BACKLOG),
@@ -172,6 +185,10 @@ WORKLOADS = (
     _alone("rolling-restart", _SHORT_PAUSES, 3, "failover", Procedure.ROLLING_RESTART),
     _alone("rolling-restart-many", _SHORT_PAUSES, 3, _HUNDRED_QUEUES, Procedure.ROLLING_RESTART),
     _alone("failover-many", _SHORT_PAUSES, 3, _HUNDRED_QUEUES, fault=signal.SIGKILL),
+    _alone("stream-seek", _SEEKS, 1, "stream-backlog", Procedure.SEEKS),
+    _alone("stream-compaction", _COMPACTION, 1, procedure=Procedure.COMPACTION),
+    _alone("stream-produce", _LINES, 1, procedure=Procedure.CONSOLE_PRODUCER),
+    _alone("stream-produce-replicated", _LINES, 3, procedure=Procedure.CONSOLE_PRODUCER),
     *_on_all(5),
     *_on_all(7),
 )

@@ -162,6 +162,8 @@ pub enum QueueType {
     Quorum,
     /// Named ha.* and declared with x-ha-policy=all; RabbitMQ 3 needs an ha-mode policy for those names
     Mirrored,
+    /// Declared with x-queue-type=stream, and read from its first offset
+    Stream,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -119,7 +119,7 @@ impl Chores<'_> {
             _ => None,
         })?;
         self.topology.bind(&queue, &mut connection)?;
-        connection.call(&subscription(&queue, self.plan.auto_ack))?;
+        connection.call(&subscription(&queue, self.plan.auto_ack, FieldTable::new()))?;
         Ok((connection, queue))
     }
 }

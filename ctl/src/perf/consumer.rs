@@ -5,10 +5,12 @@ use std::mem;
 use anyhow::{Context, Result};
 use leveret_protocol::{ContentHeader, FieldTable, Frame, FrameKind, Method};
 
+use super::args::QueueType;
 use super::body::{Inspection, Pattern, Stamp};
 use super::connection::{CHANNEL, Connection};
 use super::ledger::{Ledger, Recipient};
 use super::meter::{Clock, Meter};
+use super::offsets::Offsets;
 use super::plan::Plan;
 
 const ACK_LEN: usize = 21;
@@ -36,12 +38,13 @@ impl<'a> Consumer<'a> {
             Method::BasicAck { delivery_tag: 0, multiple: false }.encode(CHANNEL, &mut frame);
             ack = Some(frame.try_into().expect("every basic.ack has one length"));
         }
-        let assembler = Assembler::new(pattern);
+        let assembler = Assembler::new(pattern, (plan.queue_type == QueueType::Stream).then(Offsets::default));
         Ok(Self { connection, recipient, assembler, ack, outbox: Vec::new(), subscribed: false, last_delivery: 0 })
     }
 
     pub fn subscribe(&mut self, queue: &str) {
-        subscription(queue, self.ack.is_none()).encode(CHANNEL, &mut self.outbox);
+        let from_the_start = self.assembler.offsets.iter().map(|_| ("x-stream-offset", "first"));
+        subscription(queue, self.ack.is_none(), from_the_start.collect()).encode(CHANNEL, &mut self.outbox);
     }
 
     pub fn is_subscribed(&self) -> bool {
@@ -108,16 +111,16 @@ impl<'a> Consumer<'a> {
     }
 }
 
-pub fn subscription(queue: &str, no_ack: bool) -> Method<'_> {
+pub fn subscription(queue: &str, no_ack: bool, arguments: FieldTable) -> Method<'_> {
     let (consumer_tag, no_local, exclusive, no_wait) = ("perf", false, false, false);
-    Method::BasicConsume { queue, consumer_tag, no_local, no_ack, exclusive, no_wait, arguments: FieldTable::new() }
+    Method::BasicConsume { queue, consumer_tag, no_local, no_ack, exclusive, no_wait, arguments }
 }
 
 #[derive(Debug, PartialEq)]
 struct Delivery {
     tag: u64,
     redelivered: bool,
-    /// `None` if the body is damaged.
+    /// `None` if the body is damaged, or a stream's offset is wrong.
     stamp: Option<Stamp>,
 }
 
@@ -137,12 +140,15 @@ struct Assembler<'a> {
     redelivered: bool,
     body_left: u64,
     inspection: Inspection,
+    /// Of a stream.
+    offsets: Option<Offsets>,
+    has_bad_offset: bool,
 }
 
 impl<'a> Assembler<'a> {
-    fn new(pattern: &'a Pattern) -> Self {
+    fn new(pattern: &'a Pattern, offsets: Option<Offsets>) -> Self {
         let (expected, inspection) = (FrameKind::Method, Inspection::default());
-        Self { pattern, expected, tag: 0, redelivered: false, body_left: 0, inspection }
+        Self { pattern, expected, tag: 0, redelivered: false, body_left: 0, inspection, offsets, has_bad_offset: false }
     }
 
     #[inline]
@@ -154,7 +160,9 @@ impl<'a> Assembler<'a> {
                 self.expected = FrameKind::Header;
             }
             FrameKind::Header if kind == self.expected => {
-                self.body_left = ContentHeader::decode(payload).context("malformed content header")?.body_len;
+                let header = ContentHeader::decode(payload).context("malformed content header")?;
+                self.body_left = header.body_len;
+                self.has_bad_offset = self.offsets.as_mut().is_some_and(|offsets| !offsets.accept(header.properties));
                 if self.body_left == 0 {
                     return Ok(self.complete(None));
                 }
@@ -180,6 +188,7 @@ impl<'a> Assembler<'a> {
     #[inline]
     fn complete(&mut self, stamp: Option<Stamp>) -> Step {
         self.expected = FrameKind::Method;
+        let stamp = stamp.filter(|_| !self.has_bad_offset);
         Step::Complete(Delivery { tag: self.tag, redelivered: self.redelivered, stamp })
     }
 }
@@ -212,7 +221,7 @@ mod tests {
             expected.push(Step::Complete(Delivery { tag, redelivered, stamp: (len == 100).then_some(stamp) }));
         }
 
-        let (mut assembler, mut rest, mut steps) = (Assembler::new(&pattern), &wire[..], Vec::new());
+        let (mut assembler, mut rest, mut steps) = (Assembler::new(&pattern, None), &wire[..], Vec::new());
         while let Some((frame, following)) = Frame::parse(rest, 4096).unwrap() {
             rest = following;
             steps.push(assembler.take(frame).unwrap());

@@ -22,7 +22,7 @@ pub struct Counts {
     /// Allowed after a fault.
     pub redelivered_duplicates: u64,
     pub unflagged_duplicates: u64,
-    /// Of the wrong size or content, or in a queue that it was not sent to.
+    /// Of the wrong size, content or stream offset, or in a queue that it was not sent to.
     pub damaged: u64,
 }
 

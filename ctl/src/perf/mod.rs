@@ -12,6 +12,7 @@ mod consumer;
 mod driver;
 mod ledger;
 mod meter;
+mod offsets;
 mod pace;
 mod plan;
 mod poller;

@@ -90,6 +90,12 @@ impl Plan {
         ensure!(!straggler || shape.consumers > 0 && load.chore.is_none(), "--straggler needs messages and a consumer");
         let is_bounded = load.count.is_some() && load.duration.is_some();
         ensure!(load.chore != Some(Chore::Hold) || is_bounded, "--chore hold needs --count and --duration");
+        if load.queue_type == Some(QueueType::Stream) {
+            ensure!(shape.consumers <= shape.queues, "each consumer of a stream gets all its messages: give it one");
+            let has_credit = load.auto_ack != Some(true) && load.prefetch != Some(0);
+            ensure!(has_credit, "a stream's consumer must acknowledge, and needs a --prefetch");
+            ensure!(!straggler, "--straggler needs a queue: a stream keeps every message anyway");
+        }
 
         let nonzero = |number: Option<u32>| number.filter(|&number| number > 0).map(u64::from);
         let consumers_keep_up = shape.consumers > 0 && !prefill;
@@ -185,6 +191,9 @@ mod tests {
             ("backlog --straggler", "needs messages and a consumer"),
             ("--chore hold --count 5", "needs --count and --duration"),
             ("--queue-arguments x-max-length", "expected NAME=VALUE"),
+            ("stream --consumers 2", "gets all its messages"),
+            ("stream --auto-ack", "must acknowledge"),
+            ("stream --straggler", "needs a queue"),
             ("--duration nan", "expected seconds"),
             ("nonesuch", "no workload \"nonesuch\""),
         ] {

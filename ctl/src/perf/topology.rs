@@ -97,6 +97,7 @@ impl<'a> Topology<'a> {
             QueueType::Classic => arguments,
             QueueType::Quorum => arguments.with("x-queue-type", "quorum"),
             QueueType::Mirrored => arguments.with("x-ha-policy", "all"),
+            QueueType::Stream => arguments.with("x-queue-type", "stream"),
         };
         let (durable, exclusive, auto_delete, no_wait) = (true, false, false, false);
         Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments }

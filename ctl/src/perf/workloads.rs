@@ -35,6 +35,12 @@ const WORKLOADS: &[(&str, &str)] = &[
     ("churn", "--chore churn --exchange direct"),
     ("thousand-replicated", "--chore declare --queue-type quorum --queues 1000"),
     ("one-unacked", "--size 1024 --persistent --confirm 1000 --count 10485760 --straggler"),
+    ("stream", "--queue-type stream --size 100 --persistent --confirm 5000 --prefetch 5000"),
+    (
+        "stream-replay",
+        "--queue-type stream --size 100 --persistent --confirm 5000 --prefetch 5000 --count 1000000 --prefill",
+    ),
+    ("stream-backlog", "--queue-type stream --size 100 --persistent --confirm 5000 --count 50000000 --consumers 0"),
 ];
 
 const FAILOVER: &str =
