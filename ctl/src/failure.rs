@@ -52,6 +52,11 @@ impl Failure {
         Self { exit, ..self }
     }
 
+    #[must_use]
+    pub fn followed_by(self, line: &str) -> Self {
+        Self { text: format!("{}\n{line}", self.text), ..self }
+    }
+
     pub fn no_vhost(vhost: &str) -> Self {
         Self::new(Exit::BadData, format!("Virtual host '{vhost}' does not exist"))
     }

@@ -6,6 +6,7 @@ mod failure;
 mod migrate;
 mod output;
 pub mod perf;
+mod text_input;
 mod top;
 
 use std::process::ExitCode;

@@ -55,7 +55,7 @@ pub struct Join {
 #[derive(Deserialize)]
 pub struct Status {
     cluster_name: String,
-    disk_nodes: Vec<String>,
+    pub disk_nodes: Vec<String>,
     running_nodes: Vec<String>,
     pub alarms: Vec<Alarm>,
     has_majority: bool,

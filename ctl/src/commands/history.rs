@@ -1,7 +1,5 @@
 //! `history`: who changed which definition when.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use clap::Args;
 use hyper::Method;
 use serde_json::Value;
@@ -9,6 +7,7 @@ use serde_json::Value;
 use super::Context;
 use crate::client::Call;
 use crate::failure::Failure;
+use crate::output::as_time;
 
 const COLUMNS: [&str; 7] = ["time", "user", "action", "kind", "vhost", "name", "details"];
 
@@ -39,8 +38,7 @@ impl History {
         entries.truncate(self.count);
         entries.reverse();
         for entry in &mut entries {
-            let time = entry["timestamp"].as_u64().map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
-            entry["time"] = time.map(|time| humantime::format_rfc3339_millis(time).to_string()).into();
+            entry["time"] = as_time(&entry["timestamp"]);
             entry["vhost"] = entry["vhost"].as_str().unwrap_or_default().into();
         }
         Ok(output.fields(&COLUMNS, &COLUMNS, entries)?)

@@ -24,6 +24,7 @@ mod report;
 mod routing;
 mod shovels;
 mod status;
+mod streams;
 mod upkeep;
 mod users;
 mod vhosts;
@@ -106,6 +107,8 @@ pub enum Connected {
     History(history::History),
     #[command(flatten)]
     Messages(messages::Command),
+    #[command(flatten)]
+    Streams(streams::Command),
 }
 
 impl Command {
@@ -156,6 +159,7 @@ impl Connected {
             Self::Migrate(migrate) => return migrate.run(context.client, output).await,
             Self::History(history) => history.run(context).await?,
             Self::Messages(command) => return command.run(context).await,
+            Self::Streams(command) => command.run(context).await?,
         }
         Ok(output.confirm(&node)?)
     }

@@ -27,9 +27,9 @@ pub enum Command {
         #[arg(value_parser = ["all"], hide = true)]
         kind: Option<String>,
     },
-    /// Give a quorum queue a replica on a node
+    /// Give a quorum queue or a stream a replica on a node
     AddMember(Member),
-    /// Take a quorum queue's replica off a node
+    /// Take a quorum queue's or a stream's replica off a node
     DeleteMember(Member),
     /// Give quorum queues a replica on a node
     Grow {
@@ -87,7 +87,7 @@ impl Command {
 }
 
 impl Member {
-    async fn set(
+    pub async fn set(
         &self,
         Context { mut client, vhost, output, .. }: Context<'_>,
         method: Method,

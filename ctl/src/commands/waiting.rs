@@ -1,6 +1,9 @@
-//! Asking again until the answer is yes.
+//! Waiting for a yes, or for a signal.
 
+use std::io;
 use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::failure::Failure;
 use crate::output::Output;
@@ -24,4 +27,12 @@ pub async fn wait_until(
         Ok(true)
     };
     tokio::time::timeout(limit, asking).await.unwrap_or(Ok(false))
+}
+
+/// From this call on, SIGINT and SIGTERM end the future instead of the process.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use self::table::Table;
 pub use self::table::align;
 use self::text::printable_json;
-pub use self::text::{as_text, printable};
+pub use self::text::{append_bytes, as_text, as_time, printable};
 
 const SPINNER_TICK: Duration = Duration::from_millis(100);
 

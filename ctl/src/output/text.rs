@@ -1,5 +1,9 @@
 //! Names come from clients, so nothing that could steer a terminal is written raw.
 
+use std::io;
+use std::time::{Duration, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 pub fn as_text(value: &Value) -> String {
@@ -8,6 +12,24 @@ pub fn as_text(value: &Value) -> String {
         Value::Array(items) => format!("[{}]", items.iter().map(as_text).collect::<Vec<_>>().join(", ")),
         other => printable_json(other),
     }
+}
+
+/// From milliseconds since 1970.
+pub fn as_time(value: &Value) -> Value {
+    let time = value.as_u64().map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
+    time.map(|time| humantime::format_rfc3339_millis(time).to_string()).into()
+}
+
+/// A body or a key as the API gives it. Into a pipe or a file, it goes byte for byte.
+pub fn append_bytes(value: &Value, encoding: &Value, is_terminal: bool, out: &mut Vec<u8>) -> io::Result<()> {
+    let text = value.as_str().unwrap_or_default();
+    match encoding == "base64" {
+        true if is_terminal => out.extend(format!("base64:{text}").bytes()),
+        true => BASE64_STANDARD.decode_vec(text, out).map_err(io::Error::other)?,
+        false if is_terminal => out.extend(printable(text).bytes()),
+        false => out.extend(text.bytes()),
+    }
+    Ok(())
 }
 
 pub fn printable(text: &str) -> String {

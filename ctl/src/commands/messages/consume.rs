@@ -3,17 +3,16 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use hyper::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::client::{Call, Refusal};
+use crate::commands::waiting::stop_signal;
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
-use crate::output::{as_text, printable};
+use crate::output::{append_bytes, as_text};
 
 const MOST_AT_ONCE: u64 = 2000;
 /// Short, since a signal is heeded between two requests.
@@ -40,10 +39,7 @@ struct Consumed {
 
 impl Consume {
     pub async fn run(self, Context { mut client, vhost, output, .. }: Context<'_>) -> Result<(), Failure> {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let signalled = tokio::spawn(async move {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        });
+        let signalled = tokio::spawn(stop_signal()?);
         let (mut left, mut at_once, mut last_came) = (self.count.unwrap_or(u64::MAX), 1, Instant::now());
         let (mut consumer, mut printed, mut outcome) = (None, 0, Ok(()));
         loop {
@@ -74,17 +70,14 @@ impl Consume {
     }
 }
 
-/// A line each. Into a pipe or a file, a body goes byte for byte.
+/// A line each.
 fn render(messages: &[Value], as_json: bool) -> io::Result<Vec<u8>> {
     let (mut text, is_terminal) = (Vec::new(), io::stdout().is_terminal());
     for message in messages {
-        let payload = message["payload"].as_str().unwrap_or_default();
-        match message["payload_encoding"] == "base64" {
-            _ if as_json => text.extend(as_text(message).bytes()),
-            true if is_terminal => text.extend(format!("base64:{payload}").bytes()),
-            true => BASE64_STANDARD.decode_vec(payload, &mut text).map_err(io::Error::other)?,
-            false if is_terminal => text.extend(printable(payload).bytes()),
-            false => text.extend(payload.bytes()),
+        if as_json {
+            text.extend(as_text(message).bytes());
+        } else {
+            append_bytes(&message["payload"], &message["payload_encoding"], is_terminal, &mut text)?;
         }
         text.push(b'\n');
     }

@@ -15,12 +15,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use crate::client::{Call, Refusal};
 use crate::commands::Context;
 use crate::failure::{Exit, Failure};
+use crate::text_input::{without_line_end, without_mark};
 
 /// In base64 and with its properties, it still fits in one request.
 const MAX_BODY_BYTES: usize = 6 << 20;
 const BATCH_MESSAGES: usize = 2000;
 const BATCH_BYTES: usize = 1 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const PROPERTIES: [&str; 11] = [
     "content_type",
     "content_encoding",
@@ -115,14 +115,10 @@ fn read_items(input: Input, mut reader: impl BufRead) -> impl Iterator<Item = It
             Err(error) => Err(error.into()),
             Ok(length) if length > MAX_BODY_BYTES => Err(bad_input(number, "a message may have 6 MiB here; use AMQP")),
             Ok(_) if input == Input::Whole => Ok((number, bytes)),
-            Ok(_) if number == 1 && matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
-                Err(bad_input(number, "the input is UTF-16; save it as UTF-8, or give --input whole"))
-            }
-            Ok(_) => {
-                let line = bytes.strip_prefix(BYTE_ORDER_MARK).filter(|_| number == 1).unwrap_or(&bytes);
-                let line = line.strip_suffix(b"\n").unwrap_or(line);
-                Ok((number, line.strip_suffix(b"\r").unwrap_or(line).to_vec()))
-            }
+            Ok(_) if number == 1 => without_mark(&bytes)
+                .map(|line| (number, without_line_end(line).to_vec()))
+                .map_err(|cause| bad_input(number, format!("{cause}, or give --input whole"))),
+            Ok(_) => Ok((number, without_line_end(&bytes).to_vec())),
         })
     };
     (1..).map_while(read).filter(move |item| input == Input::Whole || !matches!(item, Ok((_, line)) if line.is_empty()))
