@@ -16,6 +16,7 @@ pub mod registry;
 pub mod routing;
 pub mod runtime;
 pub mod salvage;
+pub mod stream;
 pub mod transport;
 
 pub use error::Error;

@@ -21,6 +21,11 @@ impl Block {
         self.first.saturating_add(self.count.into())
     }
 
+    /// It stands for records that compaction has removed.
+    pub fn is_gap(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     pub fn ids(&self) -> Range<u64> {
         self.first..self.end()
     }

@@ -3,15 +3,18 @@
 //! This crate knows nothing of AMQP or Raft: it keeps opaque records for numbered logs, and blocks of records with ids.
 
 mod block;
+mod codec;
 mod disk;
 mod error;
 pub mod journal;
+mod pack;
 mod parcel;
 pub mod segment;
 #[cfg(feature = "simulation")]
 mod simulated;
 
 pub use block::Block;
+pub use codec::Codec;
 pub use disk::{Disk, DiskFile, Folder};
 pub use error::Error;
 pub use parcel::{Malformed, Packed, Parcel, decode, encode};

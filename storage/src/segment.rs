@@ -9,14 +9,17 @@ use bytes::{Buf, BufMut, Bytes};
 use crate::block::checked;
 use crate::disk::read_around_bad_sectors;
 use crate::journal::LogId;
-use crate::{Block, Disk, DiskFile, Error, FORMAT_VERSION, disk};
+use crate::pack::{pack, unpack};
+use crate::{Block, Codec, Disk, DiskFile, Error, FORMAT_VERSION, disk};
 
 const PREFIX: &str = "segment-";
 const MAGIC: &[u8; 8] = b"LEVERETS";
 const FILE_HEADER: u64 = 24;
 const BLOCK_HEADER: usize = 33;
-/// How a block's bytes are compressed.
-const CODEC_NONE: u8 = 0;
+/// In the place of a pack's codec.
+const UNPACKED: u8 = 0;
+/// After passing over a block of this size, a reader expects more, and reads only their headers.
+const LARGE_BLOCK: usize = 8 << 10;
 
 pub fn file_name(number: u64) -> String {
     format!("{PREFIX}{number}")
@@ -34,15 +37,27 @@ pub fn remove(disk: &dyn Disk, number: u64) -> io::Result<()> {
 }
 
 /// Adds blocks to a segment of `size` bytes, or makes one if that is 0. Returns its new size once they are synced.
-pub fn append(disk: &dyn Disk, owner: LogId, number: u64, size: u64, blocks: &[Block]) -> Result<u64, Error> {
+/// With a codec they are stored in packs.
+pub fn append(
+    disk: &dyn Disk,
+    owner: LogId,
+    number: u64,
+    size: u64,
+    blocks: &[Block],
+    codec: Option<Codec>,
+) -> Result<u64, Error> {
+    let blocks = match codec {
+        Some(codec) => pack(blocks, codec)?,
+        None => blocks.iter().map(|block| (block.clone(), None)).collect(),
+    };
     let name = file_name(number);
     let mut file = if size == 0 { disk.create(&name)? } else { disk.open(&name)? };
     let mut file_header = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &owner.0.to_le_bytes()].concat();
     file_header.put_u32_le(crc32fast::hash(&file_header));
-    let headers: Vec<_> = blocks.iter().map(BlockHeader::encode).collect();
+    let headers: Vec<_> = blocks.iter().map(|(block, codec)| BlockHeader::encode(block, *codec)).collect();
     let mut parts = Vec::from_iter((size == 0).then(|| IoSlice::new(&file_header)));
     parts.extend(
-        headers.iter().zip(blocks).flat_map(|(header, block)| [IoSlice::new(header), IoSlice::new(&block.bytes)]),
+        headers.iter().zip(&blocks).flat_map(|(header, (block, _))| [IoSlice::new(header), IoSlice::new(&block.bytes)]),
     );
     let length: usize = parts.iter().map(|part| part.len()).sum();
     if let Err(error) = file.write(size, &mut parts) {
@@ -80,10 +95,11 @@ struct BlockHeader {
     count: u32,
     length: usize,
     checksum: u32,
+    codec: Option<Codec>,
 }
 
 impl BlockHeader {
-    fn encode(block: &Block) -> [u8; BLOCK_HEADER] {
+    fn encode(block: &Block, codec: Option<Codec>) -> [u8; BLOCK_HEADER] {
         let mut header = [0; BLOCK_HEADER];
         let (covered, mut trailer) = header.split_at_mut(BLOCK_HEADER - 4);
         let mut fields = &mut *covered;
@@ -92,7 +108,7 @@ impl BlockHeader {
         fields.put_u32_le(block.count);
         fields.put_u32_le(block.bytes.len() as u32);
         fields.put_u32_le(crc32fast::hash(&block.bytes));
-        fields.put_u8(CODEC_NONE);
+        fields.put_u8(codec.map_or(UNPACKED, |codec| codec as u8));
         trailer.put_u32_le(crc32fast::hash(covered));
         header
     }
@@ -101,8 +117,11 @@ impl BlockHeader {
         let mut fields = checked(bytes, BLOCK_HEADER)?;
         let (first, time) = (fields.get_u64_le(), fields.get_u64_le());
         let [count, length, checksum] = [(); 3].map(|()| fields.get_u32_le());
-        let header = Self { first, time, count, length: length as usize, checksum };
-        (fields.get_u8() == CODEC_NONE && first.checked_add(count.into()).is_some()).then_some(header)
+        let codec = match fields.get_u8() {
+            UNPACKED => None,
+            number => Some(Codec::numbered(number)?),
+        };
+        first.checked_add(count.into()).map(|_| Self { first, time, count, length: length as usize, checksum, codec })
     }
 }
 
@@ -115,7 +134,20 @@ pub struct Wanted {
     /// 0, or the `next_offset` of a read that ended at or before `from_id`.
     pub offset: u64,
     pub from_id: u64,
+    /// Blocks that arrived earlier are passed over too.
+    pub from_time: u64,
     pub max_bytes: usize,
+}
+
+impl Wanted {
+    /// Of the segment with this number and size.
+    pub fn start_of((number, size): (u64, u64), max_bytes: usize) -> Self {
+        Self { number, size, offset: 0, from_id: 0, from_time: 0, max_bytes }
+    }
+
+    fn takes(&self, end: u64, time: u64) -> bool {
+        end > self.from_id && time >= self.from_time
+    }
 }
 
 #[derive(Debug, Default)]
@@ -135,7 +167,7 @@ pub fn read(disk: &dyn Disk, wanted: Wanted) -> Result<Found, Error> {
     if wanted.offset == 0 {
         read_header(&mut *file, &name)?;
     }
-    let mut reader = Reader { file, wanted, found: Found::default(), damaged_at: None };
+    let mut reader = Reader { file, wanted, found: Found::default(), damaged_at: None, is_hopping: false };
     reader.found.next_offset = wanted.offset.max(FILE_HEADER);
     while reader.found.blocks.is_empty() && reader.found.next_offset < wanted.size {
         reader.read_chunk()?;
@@ -154,20 +186,22 @@ struct Reader {
     wanted: Wanted,
     found: Found,
     damaged_at: Option<u64>,
+    is_hopping: bool,
 }
 
 impl Reader {
     fn read_chunk(&mut self) -> io::Result<()> {
         let start = self.found.next_offset;
-        let length = (self.wanted.size - start).min(self.wanted.max_bytes.max(BLOCK_HEADER) as u64);
+        let most = if std::mem::take(&mut self.is_hopping) { 0 } else { self.wanted.max_bytes };
+        let length = (self.wanted.size - start).min(most.max(BLOCK_HEADER) as u64);
         let chunk = read_around_bad_sectors(&mut *self.file, start, length as usize)?;
         if chunk.len() < BLOCK_HEADER {
             self.damaged_at.get_or_insert(start);
             self.found.next_offset = self.wanted.size;
             return Ok(());
         }
-        let mut at = 0;
-        while at + BLOCK_HEADER <= chunk.len() {
+        let (mut at, mut expanded) = (0, 0);
+        while at + BLOCK_HEADER <= chunk.len() && expanded <= self.wanted.max_bytes {
             let offset = start + at as u64;
             let fits = |header: &BlockHeader| offset + (BLOCK_HEADER + header.length) as u64 <= self.wanted.size;
             let Some(header) = BlockHeader::decode(&chunk[at..]).filter(fits) else {
@@ -177,17 +211,23 @@ impl Reader {
             };
             let body = at + BLOCK_HEADER..at + BLOCK_HEADER + header.length;
             at = body.end;
-            if header.first + u64::from(header.count) <= self.wanted.from_id {
+            if !self.wanted.takes(header.first + u64::from(header.count), header.time) {
+                self.is_hopping = header.length >= LARGE_BLOCK;
                 continue;
             }
             let bytes: Bytes = match body.end <= chunk.len() {
                 true => chunk.slice(body),
                 false => read_around_bad_sectors(&mut *self.file, start + body.start as u64, header.length)?,
             };
-            if crc32fast::hash(&bytes) == header.checksum {
-                self.found.blocks.push(Block { first: header.first, count: header.count, time: header.time, bytes });
-            } else {
-                self.damaged_at.get_or_insert(offset);
+            let is_whole = crc32fast::hash(&bytes) == header.checksum;
+            let block = Block { first: header.first, count: header.count, time: header.time, bytes };
+            match header.codec.filter(|_| is_whole).map(|codec| unpack(&block, codec)) {
+                None if is_whole => self.found.blocks.push(block),
+                Some(Some(blocks)) => {
+                    expanded += blocks.iter().map(|block| size_of::<Block>() + block.bytes.len()).sum::<usize>();
+                    self.found.blocks.extend(blocks.into_iter().filter(|it| self.wanted.takes(it.end(), it.time)));
+                }
+                _ => drop(self.damaged_at.get_or_insert(offset)),
             }
         }
         self.found.next_offset = start + at as u64;

@@ -15,13 +15,13 @@ fn blocks() -> Vec<Block> {
 
 fn written() -> (SimulatedDisk, u64) {
     let (disk, blocks) = (SimulatedDisk::new(1 << 20), blocks());
-    let size = segment::append(&disk, LogId(1), 7, 0, &blocks[..8]).unwrap();
-    let size = segment::append(&disk, LogId(1), 7, size, &blocks[8..]).unwrap();
+    let size = segment::append(&disk, LogId(1), 7, 0, &blocks[..8], None).unwrap();
+    let size = segment::append(&disk, LogId(1), 7, size, &blocks[8..], None).unwrap();
     (disk, size)
 }
 
 fn read_all(disk: &SimulatedDisk, size: u64, from_id: u64, max_bytes: usize) -> Vec<Block> {
-    let (mut wanted, mut all) = (Wanted { number: 7, size, offset: 0, from_id, max_bytes }, Vec::new());
+    let (mut wanted, mut all) = (Wanted { from_id, ..Wanted::start_of((7, size), max_bytes) }, Vec::new());
     loop {
         let found = segment::read(disk, wanted).unwrap();
         if found.blocks.is_empty() {

@@ -11,7 +11,6 @@ fn a_policy_is_put_read_kept_and_deleted() {
     let (path, definition) = ("/api/policies/%2f/my%20policy", json!({ "max-age": "1D", "ha-mode": "all" }));
     let body = json!({ "pattern": "^ha\\.", "definition": definition });
     assert_eq!([(); 2].map(|()| node.http("PUT", path, Some(&body)).0), [201, 204]);
-    assert!(node.log().contains(r#"not enforced vhost="/" policy="my policy" keys=["max-age"]"#), "{}", node.log());
 
     node.kill();
     node.up();

@@ -15,12 +15,14 @@ impl Requests {
 
     /// Joins the request before it where it can, so that a read full of acknowledgements becomes one range.
     #[inline]
-    pub fn settle(&mut self, queue: QueueId, how: Settlement, ids: Range<u64>) {
+    pub fn settle(&mut self, queue: QueueId, consumer: Option<u64>, how: Settlement, ids: Range<u64>) {
         match self.0.last_mut() {
-            Some(Request::Settle { queue: last, how: same, ids: list }) if (*last, *same) == (queue, how) => {
+            Some(Request::Settle { queue: last, consumer: whose, how: same, ids: list })
+                if (*last, *whose, *same) == (queue, consumer, how) =>
+            {
                 list.push(ids)
             }
-            _ => self.0.push(Request::Settle { queue, how, ids: ids.into() }),
+            _ => self.0.push(Request::Settle { queue, consumer, how, ids: ids.into() }),
         }
     }
 

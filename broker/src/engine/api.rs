@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::id_set::IdList;
 use crate::ids::{ClientId, ConsumerId, NodeId, QueueId};
 use crate::message::{Batch, Run};
+use crate::meta::Name;
+use crate::stream::{Reading, StreamStatus};
 
 #[derive(Debug)]
 pub enum Request {
@@ -17,6 +19,9 @@ pub enum Request {
     Publish { queue: QueueId, ticket: u64, batch: Batch },
     /// Answered with [`Event::Consuming`] before any delivery, or with [`Event::ConsumerEnded`].
     Consume { queue: QueueId, consumer: u64, options: ConsumerOptions, credit: Credit },
+    /// The same for a stream. It ends without a cause if it stops at the end. What it settles as [`Settlement::Unseen`]
+    /// comes again, with all that follows.
+    Read { queue: QueueId, consumer: u64, reading: Box<Reading>, credit: Credit },
     /// Adds to what a consumer may be sent.
     Grant { queue: QueueId, consumer: u64, credit: Credit },
     /// Answered at once with [`Event::ConsumerEnded`], unless that is already on its way. What the consumer was sent
@@ -27,7 +32,8 @@ pub enum Request {
     /// Answered with [`Event::Browsed`].
     Browse { queue: QueueId, ticket: u64, browse: Box<Browse> },
     /// Every id that a client was sent must be settled exactly once, also with automatic acknowledgement.
-    Settle { queue: QueueId, how: Settlement, ids: IdList },
+    /// A stream must know for which consumer, since several may hold the same id.
+    Settle { queue: QueueId, consumer: Option<u64>, how: Settlement, ids: IdList },
 }
 
 /// Ids that are not in the queue, or not in a place that the request covers, are passed over.
@@ -160,17 +166,20 @@ pub enum QueueError {
     ExclusiveUse,
     NotEmpty,
     InUse,
+    /// A reader of the stream has the name whose position was to be set.
+    NameInUse,
+    TooManyNames,
 }
 
 /// A question for a queue's leader. With a client, it waits for that client's earlier publishes to the queue.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Query {
     pub queue: QueueId,
     pub client: Option<ClientId>,
     pub kind: QueryKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueryKind {
     Status,
     /// Answers with the status from before.
@@ -179,6 +188,11 @@ pub enum QueryKind {
     Delete {
         if_empty: bool,
         if_unused: bool,
+    },
+    /// Of a stream. `None` forgets it.
+    SetPosition {
+        name: Name,
+        offset: Option<u64>,
     },
 }
 
@@ -210,6 +224,7 @@ pub struct QueueStatus {
     pub lag: Vec<(NodeId, u64)>,
     /// How many messages of the backlog each replica that is copying it has yet to get. Empty for a client's query.
     pub to_copy: Vec<(NodeId, u64)>,
+    pub stream: Option<Box<StreamStatus>>,
 }
 
 /// Why a message left a queue, or never entered it, without being acknowledged.
@@ -226,6 +241,8 @@ pub enum Reason {
     Unroutable,
     /// In a damaged part of the only copy.
     Unreadable,
+    /// Refused by a compacted stream.
+    Keyless,
 }
 
 impl Reason {
@@ -240,6 +257,7 @@ impl Reason {
             Self::Duplicate => "duplicate",
             Self::Unroutable => "dead_letter_unroutable",
             Self::Unreadable => "unreadable",
+            Self::Keyless => "keyless",
         }
     }
 }
@@ -249,6 +267,7 @@ impl Request {
         match *self {
             Self::Publish { queue, .. }
             | Self::Consume { queue, .. }
+            | Self::Read { queue, .. }
             | Self::Grant { queue, .. }
             | Self::Cancel { queue, .. }
             | Self::Get { queue, .. }

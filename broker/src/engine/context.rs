@@ -73,6 +73,8 @@ pub struct Context {
     pub is_closing: bool,
     /// The nodes to which this one passes the lead of any group that it can.
     pub better_leaders: BTreeSet<NodeId>,
+    /// The stream that is being compacted. One at a time bounds the memory for keys.
+    pub cleaner: Option<QueueId>,
     pub out: Output,
     /// For the metadata, to be kept until applied.
     pub changes: Vec<Change>,
@@ -107,6 +109,7 @@ impl Context {
             chunk_bytes: budget.chunk,
             is_closing: false,
             better_leaders: BTreeSet::new(),
+            cleaner: None,
             out: Output::default(),
             changes: Vec::new(),
             dead_letters: Vec::new(),
@@ -198,7 +201,7 @@ impl Context {
     }
 
     pub fn answer_query(&mut self, token: Token, query: Query, result: Result<QueueStatus, QueueError>) {
-        match (query.kind, result) {
+        match (&query.kind, result) {
             (QueryKind::Delete { .. }, Ok(status)) => self.deletions.push((token, query.queue, status)),
             (_, result) => self.out.replies.push((token, Reply::Query(result))),
         }

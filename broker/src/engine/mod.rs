@@ -315,6 +315,17 @@ impl Engine {
                     handle.on_answer(session, answer, context);
                 }
             }
+            Note::Records(records) => {
+                if let Some(handle) = self.queues.handle(queue) {
+                    handle.on_records((records.reader, records.serial), Some(*records), context);
+                }
+            }
+            Note::Elsewhere { reader, serial } => {
+                if let Some(handle) = self.queues.handle(queue) {
+                    handle.on_records((reader, serial), None, context);
+                }
+            }
+            Note::Read(read) if self.queues.look_at(queue).is_none() => context.post(from, queue, read.refusal()),
             Note::Leading { term } => match self.queues.handle(queue) {
                 Some(handle) => handle.on_leading(from, term, context),
                 None => context.post(from, queue, Note::NoHandle),

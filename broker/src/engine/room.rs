@@ -64,7 +64,11 @@ impl Engine {
     pub(super) fn on_done(&mut self, done: Done) {
         let (queue, written) = match done {
             Done::Measured { free_bytes } => return self.on_free_space(free_bytes),
-            Done::Loaded { queue, .. } | Done::Gathered { queue, .. } | Done::Verified { queue, .. } => (queue, None),
+            Done::Loaded { queue, .. }
+            | Done::Gathered { queue, .. }
+            | Done::Verified { queue, .. }
+            | Done::Sought { queue, .. } => (queue, None),
+            Done::Cleaned { queue, ref chore, .. } => (queue, Some(chore.number)),
             Done::Written { queue, segment, result } => {
                 self.context.writes -= 1;
                 self.room.has_failed = result.is_none();

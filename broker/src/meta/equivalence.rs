@@ -7,8 +7,8 @@ use leveret_protocol::{FieldTable, FieldValue};
 use super::{ALTERNATE_EXCHANGE, ExchangeDef, NewQueue, Plain, QueueDef, Resource};
 use crate::Error;
 
-/// As in RabbitMQ, no other argument counts.
-const QUEUE_ARGUMENTS: [&str; 19] = [
+/// As in RabbitMQ, but for the stream settings that it lacks, no other argument counts.
+const QUEUE_ARGUMENTS: [&str; 28] = [
     "x-expires",
     "x-message-ttl",
     "x-dead-letter-exchange",
@@ -28,6 +28,15 @@ const QUEUE_ARGUMENTS: [&str; 19] = [
     "x-stream-max-segment-size-bytes",
     "x-initial-cluster-size",
     "x-queue-leader-locator",
+    "x-stream-filter-size-bytes",
+    "x-stream-cleanup-policy",
+    "x-stream-compression",
+    "x-stream-key-source",
+    "x-stream-segment-ms",
+    "x-stream-min-dirty-ratio",
+    "x-stream-tombstone-retention-ms",
+    "x-stream-min-compaction-lag-ms",
+    "x-stream-max-compaction-lag-ms",
 ];
 
 pub fn check_queue(received: &NewQueue, current: &QueueDef) -> Result<(), Error> {

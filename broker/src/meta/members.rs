@@ -31,6 +31,10 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn takes_replicas(&self) -> bool {
+        self.boot > 0 && !self.is_leaving && !self.is_absent
+    }
+
     /// Once it has started, the same token is no repeat of its request, but comes from a node that has lost its store.
     pub fn is_joining_with(&self, token: u64) -> bool {
         self.join_token == token && self.boot == 0

@@ -46,6 +46,9 @@ impl<'a> Mirroring<'a> {
         if let Some(size) = queue.placement.replicas.as_ref().and_then(|replicas| replicas.size) {
             return Self::Count(size);
         }
+        if queue.is_stream() {
+            return queue.arguments.get("x-initial-cluster-size").and_then(positive).map_or(Self::All, Self::Count);
+        }
         if queue.kind == QueueKind::Quorum {
             let size = queue.arguments.get("x-quorum-initial-group-size").and_then(positive);
             let target = queue.integer_setting("target-group-size").and_then(|size| size.try_into().ok());

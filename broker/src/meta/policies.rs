@@ -10,6 +10,7 @@ use super::change::{Verdict, unchanged_if};
 use super::pattern::Pattern;
 use super::{Applied, Change, Mirroring, Name, Outcome, QueueDef, QueueKind, Topology, Touched, Vhost};
 use crate::Error;
+use crate::stream::suits_streams;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
@@ -53,6 +54,9 @@ impl Policy {
             // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
             (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {
                 Mirroring::from_policy(&self.definition).is_none()
+            }
+            (QueueKind::Stream, ApplyTo::All | ApplyTo::Queues | ApplyTo::Streams) => {
+                self.definition.iter().all(|(name, _)| suits_streams(name))
             }
             _ => false,
         }

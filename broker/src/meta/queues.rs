@@ -53,6 +53,7 @@ pub enum QueueKind {
     #[default]
     Classic,
     Quorum,
+    Stream,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -67,7 +68,7 @@ impl QueueKind {
         match name {
             "classic" => Ok(Self::Classic),
             "quorum" => Ok(Self::Quorum),
-            "stream" => Err("this version of Leveret has no streams; use 'classic' or 'quorum'".to_owned()),
+            "stream" => Ok(Self::Stream),
             other => Err(format!("unsupported queue type '{other}'")),
         }
     }
@@ -76,6 +77,7 @@ impl QueueKind {
         match self {
             Self::Classic => "classic",
             Self::Quorum => "quorum",
+            Self::Stream => "stream",
         }
     }
 }
@@ -153,7 +155,7 @@ impl Topology {
             placement,
         };
         self.link_to_vhost(&mut queue);
-        queue.placement = Placement::first(home, &self.wanted_nodes(&queue, &reachable), kind == QueueKind::Quorum);
+        queue.placement = Placement::first(home, &self.wanted_nodes(&queue, &reachable), kind != QueueKind::Classic);
         touched.queues.push(id);
         self.insert_queue(queue)
     }
@@ -211,7 +213,7 @@ impl Topology {
 
     pub(super) fn judge_set_replicas(&self, queues: &[QueueId], node: NodeId, is_wanted: bool) -> Verdict {
         let member = self.existing_member(node)?;
-        if is_wanted && (member.boot == 0 || member.is_leaving || member.is_absent) {
+        if is_wanted && !member.takes_replicas() {
             return Err(Error::precondition_failed(format!("{} is away, or is leaving the cluster", member.name)));
         }
         for queue in queues.iter().filter_map(|id| self.queue_by_id(*id)) {

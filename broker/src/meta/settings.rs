@@ -8,13 +8,13 @@ use leveret_protocol::{FieldTable, FieldValue};
 use super::{Policy, QueueDef, QueueKind};
 
 impl QueueDef {
-    /// The lowest of the three. A negative number stands for no limit, and so for no value.
+    /// The lowest of the three, but that a stream's policies win over its argument. A negative number stands for no limit, and so for no value.
     pub fn integer_setting(&self, name: &str) -> Option<i64> {
         self.lowest(name)?.as_integer()
     }
 
     /// The argument, or else the operator policy, or else the policy. As in RabbitMQ, a quorum queue's `overflow`
-    /// has the argument last.
+    /// and a stream's settings have the argument last.
     pub fn text_setting(&self, name: &str) -> Option<&str> {
         self.foremost(name)?.as_str()
     }
@@ -36,13 +36,20 @@ impl QueueDef {
     }
 
     pub(crate) fn lowest(&self, name: &str) -> Option<&FieldValue> {
+        if self.is_stream() {
+            return self.foremost(name);
+        }
         let values = [self.argument(name), self.by_policies(name)].into_iter().flatten();
         values.filter(|value| value.as_integer() >= Some(0)).min_by_key(|value| value.as_integer())
     }
 
     pub(crate) fn foremost(&self, name: &str) -> Option<&FieldValue> {
         let (argument, policies) = (self.argument(name), self.by_policies(name));
-        let policies_win = self.kind == QueueKind::Quorum && name == "overflow";
+        let policies_win = match self.kind {
+            QueueKind::Classic => false,
+            QueueKind::Quorum => name == "overflow",
+            QueueKind::Stream => name != "initial-cluster-size",
+        };
         if policies_win { policies.or(argument) } else { argument.or(policies) }
     }
 

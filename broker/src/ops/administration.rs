@@ -145,7 +145,6 @@ impl Broker {
     fn warn_of_policies(&self, change: &Change) {
         match change {
             Change::SetPolicy { vhost, policy } | Change::SetOperatorPolicy { vhost, policy } => {
-                settings::warn_of_unenforced_keys(vhost, policy);
                 self.warn_of_strangers(Mirroring::from_policy(&policy.definition), "policy", vhost, &policy.name);
             }
             Change::Together(changes) => changes.iter().for_each(|change| self.warn_of_policies(change)),

@@ -48,6 +48,7 @@ impl Tally {
 
 impl Inlet {
     async fn browse(&mut self, browse: Browse) -> Result<Browsed, Error> {
+        self.queue.refuse_if_stream("peeking at, moving and deleting messages")?;
         self.send(Request::Browse { queue: self.queue.id, ticket: 0, browse: Box::new(browse) });
         let Event::Browsed { result: Ok(browsed), .. } = self.next_event().await? else {
             unreachable!("nothing else was asked");

@@ -72,7 +72,7 @@ impl Session {
         })
     }
 
-    fn authorize_binding(&self, binding: &Binding) -> Result<(), Error> {
+    pub(super) fn authorize_binding(&self, binding: &Binding) -> Result<(), Error> {
         check_binding(binding)?;
         match &binding.destination {
             Destination::Queue(name) => self.check_queue(Right::Write, name)?,

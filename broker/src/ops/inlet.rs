@@ -9,6 +9,7 @@ use crate::id_set::{IdList, IdSet};
 use crate::meta::QueueDef;
 use crate::registry::{About, Counter, Meter};
 use crate::runtime::Client;
+use crate::stream::Reading;
 
 /// One call that answers with messages stops at either bound.
 pub(super) const MAX_FETCHED_BYTES: usize = 16 << 20;
@@ -27,8 +28,21 @@ pub struct Inlet {
 impl Inlet {
     /// Makes it a consumer, which is sent messages as far as the credit goes.
     pub async fn consume(&mut self, options: ConsumerOptions, credit: Credit) -> Result<(), Error> {
+        if self.queue.is_stream() {
+            return self.read(Reading::default(), credit).await;
+        }
         self.is_consuming = true;
         self.send(Request::Consume { queue: self.queue.id, consumer: 0, options, credit });
+        self.next_event().await.map(drop)
+    }
+
+    /// The same for a stream.
+    pub async fn read(&mut self, reading: Reading, credit: Credit) -> Result<(), Error> {
+        if !self.queue.is_stream() {
+            return Err(self.queue.no_stream());
+        }
+        self.is_consuming = true;
+        self.send(Request::Read { queue: self.queue.id, consumer: 0, reading: Box::new(reading), credit });
         self.next_event().await.map(drop)
     }
 
@@ -38,11 +52,20 @@ impl Inlet {
 
     /// A consumer's next messages. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Delivery, Error> {
+        self.next_or_end().await?.ok_or_else(|| self.session.queue_error(&self.queue, QueueError::Gone))
+    }
+
+    /// `None` once a reading that stops at the end is there.
+    pub async fn next_or_end(&mut self) -> Result<Option<Delivery>, Error> {
         loop {
-            if let Event::Deliver { delivery, .. } = self.next_event().await? {
-                self.held.insert(delivery.run.ids());
-                self.count_delivery(Counter::Deliver, &delivery);
-                return Ok(delivery);
+            match self.next_event().await? {
+                Event::Deliver { delivery, .. } => {
+                    self.held.insert(delivery.run.ids());
+                    self.count_delivery(Counter::Deliver, &delivery);
+                    return Ok(Some(delivery));
+                }
+                Event::ConsumerEnded { .. } => return Ok(None),
+                _ => {}
             }
         }
     }
@@ -53,7 +76,7 @@ impl Inlet {
                 self.count(Counter::Ack, ids.count());
             }
             self.held.remove_all(&ids);
-            self.send(Request::Settle { queue: self.queue.id, how, ids });
+            self.send(Request::Settle { queue: self.queue.id, consumer: self.is_consuming.then_some(0), how, ids });
         }
     }
 
@@ -80,7 +103,7 @@ impl Inlet {
 
     pub(super) async fn next_event(&mut self) -> Result<Event, Error> {
         let error = match self.client.recv().await.ok_or_else(|| failure("the node is stopping"))? {
-            Event::ConsumerEnded { cause, .. } => cause.unwrap_or(QueueError::Gone),
+            Event::ConsumerEnded { cause: Some(cause), .. } => cause,
             Event::Got { result: Err(error), .. } | Event::Browsed { result: Err(error), .. } => error,
             event => return Ok(event),
         };
@@ -115,6 +138,7 @@ impl Session {
     /// of messages that were ready behind it.
     pub async fn get_messages(&self, queue: &str, count: u64, how: Settlement) -> Result<Vec<(Delivery, u64)>, Error> {
         let (mut inlet, mut fetched, mut bytes) = (self.inlet(queue)?, Vec::new(), 0);
+        inlet.queue.refuse_if_stream("basic.get")?;
         while (fetched.len() as u64) < count.min(MAX_FETCHED_MESSAGES) && bytes < MAX_FETCHED_BYTES {
             inlet.send(Request::Get { queue: inlet.queue.id, ticket: 0 });
             let Event::Got { result: Ok(Some((delivery, remaining))), .. } = inlet.next_event().await? else {

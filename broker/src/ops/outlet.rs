@@ -50,6 +50,7 @@ pub struct Load {
 struct Part {
     queues: Vec<QueueId>,
     batch: Batch,
+    has_keys: bool,
     bytes: Vec<u8>,
     /// The places of its messages in the load.
     places: Vec<usize>,
@@ -69,15 +70,21 @@ impl Load {
     ) {
         let Some(open) = queues.first().map(|first| self.open.get(first).copied()) else { return };
         let fits = |&index: &usize| {
-            let Part { queues: own, batch, .. } = &self.parts[index];
-            batch.persistent == handling.persistent
+            let Part { queues: own, batch, has_keys, .. } = &self.parts[index];
+            (batch.persistent, *has_keys) == (handling.persistent, handling.has_key)
                 && own == queues
                 && queues.iter().all(|queue| self.open.get(queue) == Some(&index))
         };
         let index = open.filter(fits).unwrap_or_else(|| {
             let batch = Batch { persistent: handling.persistent, is_forwarded: self.is_forwarded, ..Batch::default() };
             self.open.extend(queues.iter().map(|&queue| (queue, self.parts.len())));
-            self.parts.push(Part { queues: queues.to_vec(), batch, bytes: Vec::new(), places: Vec::new() });
+            self.parts.push(Part {
+                queues: queues.to_vec(),
+                batch,
+                has_keys: handling.has_key,
+                bytes: Vec::new(),
+                places: Vec::new(),
+            });
             self.parts.len() - 1
         });
         let part = &mut self.parts[index];
@@ -114,7 +121,7 @@ impl Outlet {
         self.meter.add(About::Client, Counter::Publish, load.count as u64);
         self.meter.add(About::Client, Counter::PublishToConfirm, load.count as u64);
         let mut requests = Vec::new();
-        for Part { queues, batch, bytes, places } in load.parts {
+        for Part { queues, batch, bytes, places, .. } in load.parts {
             let (batch, places) =
                 (Batch { bytes: bytes.into_boxed_slice().into(), ..batch }, Arc::<[usize]>::from(places));
             for queue in queues {

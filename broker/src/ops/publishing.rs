@@ -11,6 +11,7 @@ use crate::ids::QueueId;
 use crate::message::{Envelope, Head};
 use crate::meta::Topology;
 use crate::routing::{Address, Delay, Router, copies};
+use crate::stream;
 
 /// Routes one session's messages within one snapshot of the topology, remembering the last exchange and result.
 pub struct Routes<'t> {
@@ -42,6 +43,8 @@ pub struct Handling {
     pub persistent: bool,
     /// An `expiration` or a delay.
     pub has_deadline: bool,
+    /// For a compacted stream, which refuses a whole batch or none of it.
+    pub has_key: bool,
     /// How many of a delayed message's queues, from the first, get it at once, and so without its envelope.
     pub undelayed: u32,
     /// The serial of the exchange that it was published to.
@@ -74,9 +77,14 @@ impl<'t> Routes<'t> {
         reply_address: Option<&str>,
     ) -> Result<Admitted<'_>, Error> {
         let properties = Properties::decode(head.properties).map_err(malformed_header)?;
-        let mut has_copies = false;
+        let (mut has_copies, mut has_key) = (false, false);
         if let Some(headers) = properties.headers {
-            headers.validate_showing(|name| has_copies |= copies::is_header(name)).map_err(malformed_header)?;
+            let note = |name: &[u8]| {
+                has_copies |= copies::is_header(name);
+                has_key |= name == stream::KEY.as_bytes();
+            };
+            headers.validate_showing(note).map_err(malformed_header)?;
+            has_key = has_key && stream::key_among(headers).is_some();
         }
         if let Some(user_id) = properties.user_id {
             session.check_user_id(user_id)?;
@@ -90,6 +98,7 @@ impl<'t> Routes<'t> {
         let handling = Handling {
             persistent: properties.is_persistent(),
             has_deadline: properties.expiration.is_some() || self.delay.is_some(),
+            has_key,
             undelayed: self.delay.map_or(0, |delay| delay.from as u32),
             exchange: self.exchange.map_or(0, |exchange| exchange.router.serial()),
         };

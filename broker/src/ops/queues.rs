@@ -15,6 +15,7 @@ use crate::meta::{
     Resource, Right, Topology,
 };
 use crate::registry::Counter;
+use crate::stream::MOST_POSITIONS;
 use crate::{Broker, Error};
 
 const TYPE: &str = "x-queue-type";
@@ -72,6 +73,8 @@ impl Session {
             Err(error) if error.code == ReplyCode::NotFound => return Ok(0),
             found => found?,
         };
+        // As in RabbitMQ. Reading never empties a stream.
+        let (if_unused, if_empty) = (if_unused && !queue.is_stream(), if_empty && !queue.is_stream());
         let status = match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
             Ok(status) => Some(status),
             Err(QueueError::Gone) => return Ok(0),
@@ -93,6 +96,7 @@ impl Session {
     /// The number of messages dropped. Those that await an acknowledgement stay.
     pub async fn purge_queue(&self, name: &str) -> Result<u64, Error> {
         let queue = self.queue_to_read(name)?;
+        queue.refuse_if_stream("queue.purge")?;
         let status = self.ask(&queue, QueryKind::Purge).await.map_err(|error| self.queue_error(&queue, error))?;
         Ok(status.ready)
     }
@@ -123,10 +127,16 @@ impl Session {
             QueueError::ExclusiveUse => Error::access_refused(format!("{resource} in exclusive use")),
             QueueError::NotEmpty => Error::precondition_failed(format!("{resource} not empty")),
             QueueError::InUse => Error::precondition_failed(format!("{resource} in use")),
+            QueueError::NameInUse => {
+                Error::precondition_failed(format!("a consumer is reading {resource} under that name; stop it first"))
+            }
+            QueueError::TooManyNames => Error::precondition_failed(format!(
+                "{resource} has the most stored positions that it can have ({MOST_POSITIONS}); forget some first"
+            )),
         }
     }
 
-    fn authorize_queue(&self, declaration: QueueDeclaration) -> Result<NewQueue, Error> {
+    pub(super) fn authorize_queue(&self, declaration: QueueDeclaration) -> Result<NewQueue, Error> {
         let topology = self.0.broker.topology();
         let new = validate(&self.0.broker, &topology, &self.0.vhost, self.owner(), declaration)?;
         self.check_queue(Right::Configure, &new.name)?;
@@ -176,7 +186,7 @@ impl Session {
         }
     }
 
-    async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
+    pub(super) async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
         self.0.broker.query(Query { queue: queue.id, client: self.0.client, kind }).await
     }
 }
@@ -201,20 +211,24 @@ pub(super) fn validate(
     settings::check_arguments(resource, &arguments)?;
 
     let unfit = [(auto_delete, "auto-delete"), (exclusive, "exclusive-owner"), (!durable, "non-durable")];
-    let unfit_for_quorum = match unfit.iter().find(|(applies, _)| *applies) {
-        _ if server_named => Some("Cannot declare a server-named queue for type quorum".to_owned()),
+    let unfit_for = |kind: QueueKind| match unfit.iter().find(|(applies, _)| *applies) {
+        _ if kind == QueueKind::Classic => None,
+        _ if server_named => Some(format!("Cannot declare a server-named queue for type {}", kind.name())),
         unfit => unfit.map(|(_, property)| format!("invalid property '{property}' for {resource}")),
     };
     // A change of the default must not lock applications out of the classic queues that they declared before it.
     let is_classic = topology.queue(vhost, &name).is_some_and(|queue| queue.kind == QueueKind::Classic);
     let default = topology.existing_vhost(vhost)?.details.default_queue_type;
-    if default != QueueKind::Classic && unfit_for_quorum.is_none() && !is_classic && arguments.get(TYPE).is_none() {
+    if default != QueueKind::Classic && unfit_for(default).is_none() && !is_classic && arguments.get(TYPE).is_none() {
         arguments.insert(TYPE, default.name());
     }
     let kind = arguments.get(TYPE).and_then(FieldValue::as_str).map_or(Ok(QueueKind::Classic), QueueKind::named);
     let kind = kind.map_err(|reason| settings::invalid_argument(resource, TYPE, &format!("\"{reason}\"")))?;
-    if let (QueueKind::Quorum, Some(reason)) = (kind, unfit_for_quorum) {
+    if let Some(reason) = unfit_for(kind) {
         return Err(Error::precondition_failed(reason));
+    }
+    if kind == QueueKind::Stream {
+        settings::check_stream_arguments(resource, &arguments)?;
     }
 
     let needs_connection = || Error::precondition_failed(format!("only a connection can own exclusive {resource}"));

@@ -3,13 +3,11 @@
 use leveret_protocol::{FieldTable, FieldValue};
 
 use self::Place::{Argument, Both, PolicyKey};
-use self::Shape::{Flag, Integer, OneOf, ShortText, Text, Unchecked};
+use self::Shape::{Age, Flag, Integer, OneOf, Ratio, ShortText, Text, Unchecked};
 use super::MAX_NAME_BYTES;
 use crate::Error;
 use crate::meta::{ALTERNATE_EXCHANGE, ApplyTo, Mirroring, Plain, Policy, QueueDef, Resource, Tier};
-
-/// Settings that are accepted and stored, but that queues do not act on. Whoever uses one is warned in the log.
-const NOT_ENFORCED: &[&str] = &["max-age"];
+use crate::stream::{Codec, age_in_millis, is_only_for_streams, ratio_of, suits_streams};
 
 /// All that an operator policy may set.
 const OPERATOR_KEYS: &[&str] = &[
@@ -53,7 +51,8 @@ const SETTINGS: &[(&str, Place, Shape)] = &[
     ("ha-mode", PolicyKey, OneOf(&["all", "exactly", "nodes"])),
     // Its shape depends on `ha-mode`.
     ("ha-params", PolicyKey, Unchecked),
-    ("max-age", Both, Text),
+    ("initial-cluster-size", Argument, POSITIVE),
+    ("max-age", Both, Age),
     ("max-length", Both, COUNT),
     ("max-length-bytes", Both, COUNT),
     ("max-priority", Argument, Integer { min: 0, max: 255 }),
@@ -64,6 +63,15 @@ const SETTINGS: &[(&str, Place, Shape)] = &[
     ("queue-type", Argument, Text),
     ("quorum-initial-group-size", Argument, POSITIVE),
     ("single-active-consumer", Argument, Flag),
+    ("stream-cleanup-policy", Both, OneOf(&["delete", "compact", "compact,delete", "delete,compact"])),
+    ("stream-compression", Both, OneOf(&Codec::NAMES)),
+    ("stream-key-source", Both, OneOf(&["header", "routing-key"])),
+    ("stream-max-compaction-lag-ms", Both, POSITIVE),
+    ("stream-max-segment-size-bytes", Both, Integer { min: 0, max: 3_000_000_000 }),
+    ("stream-min-compaction-lag-ms", Both, COUNT),
+    ("stream-min-dirty-ratio", Both, Ratio),
+    ("stream-segment-ms", Both, POSITIVE),
+    ("stream-tombstone-retention-ms", Both, COUNT),
     ("target-group-size", PolicyKey, POSITIVE),
 ];
 
@@ -74,14 +82,13 @@ const IDLE_SETTINGS: &[(&str, Place, Shape)] = &[
     ("ha-promote-on-shutdown", PolicyKey, PROMOTION),
     ("ha-sync-batch-size", PolicyKey, POSITIVE),
     ("ha-sync-mode", PolicyKey, OneOf(&["automatic", "manual"])),
-    ("initial-cluster-size", Both, COUNT),
+    ("initial-cluster-size", PolicyKey, COUNT),
     ("max-in-memory-bytes", Both, COUNT),
     ("max-in-memory-length", Both, COUNT),
     ("queue-master-locator", PolicyKey, LOCATOR),
     ("queue-mode", Both, OneOf(&["default", "lazy"])),
     ("queue-version", Both, Integer { min: 1, max: 2 }),
     ("stream-filter-size-bytes", Both, Integer { min: 16, max: 255 }),
-    ("stream-max-segment-size-bytes", Both, COUNT),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,6 +109,8 @@ enum Shape {
     ShortText,
     OneOf(&'static [&'static str]),
     Flag,
+    Age,
+    Ratio,
     Unchecked,
 }
 
@@ -116,9 +125,7 @@ fn shape_among(settings: &[(&str, Place, Shape)], name: &str, wanted: Place) -> 
 
 /// Whether queues act on the setting, when it is given as an argument or else in a policy.
 pub(super) fn has_effect(name: &str, is_argument: bool) -> bool {
-    shape_among(SETTINGS, name, if is_argument { Argument } else { PolicyKey }).is_some()
-        && !NOT_ENFORCED.contains(&name)
-        && name != ALTERNATE_EXCHANGE
+    shape_among(SETTINGS, name, if is_argument { Argument } else { PolicyKey }).is_some() && name != ALTERNATE_EXCHANGE
 }
 
 impl Shape {
@@ -141,6 +148,9 @@ impl Shape {
             }
             (Text | ShortText | OneOf(_), _, Some(_)) | (Unchecked, ..) => None,
             (Flag, ..) if value.as_bool().is_some() => None,
+            (Age, _, text) if text.and_then(age_in_millis).is_some() => None,
+            (Ratio, ..) if ratio_of(value).is_some() => None,
+            (Age | Ratio, ..) => Some(format!("\"expected {}\"", self.expectation())),
             _ => Some(format!("{{unacceptable_type,{}}}", value.type_name())),
         }
     }
@@ -154,6 +164,8 @@ impl Shape {
             ShortText => format!("a string of up to {MAX_NAME_BYTES} bytes"),
             OneOf(known) => format!("one of {}", known.join(", ")),
             Flag => "true or false".to_owned(),
+            Age => "a string with a positive integer and one of Y, M, D, h, m, s, such as 7D".to_owned(),
+            Ratio => "a number from 0 to 1".to_owned(),
             Unchecked => "any value".to_owned(),
         }
     }
@@ -171,6 +183,23 @@ pub fn check_arguments(queue: Resource, arguments: &FieldTable) -> Result<(), Er
         return Err(invalid_argument(queue, "x-dead-letter-routing-key", "routing_key_but_no_dlx_defined"));
     }
     Ok(())
+}
+
+pub fn check_stream_arguments(stream: Resource, arguments: &FieldTable) -> Result<(), Error> {
+    let is_unfit = |name: &str| name == "ha-policy" || (shape_of(name, Argument).is_some() && !suits_streams(name));
+    if let Some(name) = names(arguments).find(|name| name.strip_prefix("x-").is_some_and(is_unfit)) {
+        return Err(Error::precondition_failed(format!("invalid arg '{name}' for {stream} of queue type stream")));
+    }
+    check_lags(arguments, "x-").map_err(|fault| invalid_argument(stream, "x-stream-max-compaction-lag-ms", fault))
+}
+
+fn check_lags(settings: &FieldTable, prefix: &str) -> Result<(), &'static str> {
+    let lag =
+        |which| settings.get(&format!("{prefix}stream-{which}-compaction-lag-ms")).and_then(FieldValue::as_integer);
+    match lag("min").zip(lag("max")) {
+        Some((min, max)) if min > max => Err("the maximum compaction lag must not be below the minimum"),
+        _ => Ok(()),
+    }
 }
 
 pub fn invalid_argument(queue: Resource, name: &str, fault: &str) -> Error {
@@ -202,7 +231,10 @@ pub fn check_policy(tier: Tier, Policy { definition, apply_to, .. }: &Policy) ->
             return Err(format!("{shown} is not a valid {name} value: expected {}", shape.expectation()));
         }
     }
-    check_mirroring(definition).map_err(str::to_owned)
+    if let Some(name) = names(definition).find(|name| *apply_to == ApplyTo::Streams && !suits_streams(name)) {
+        return Err(format!("streams do not have the setting {name}"));
+    }
+    check_lags(definition, "").and(check_mirroring(definition)).map_err(str::to_owned)
 }
 
 fn check_mirroring(definition: &FieldTable) -> Result<(), &'static str> {
@@ -220,24 +252,18 @@ fn check_mirroring(definition: &FieldTable) -> Result<(), &'static str> {
 
 pub fn warn_of_unenforced_arguments(queue: &QueueDef) {
     let arguments = unenforced_arguments(&queue.arguments);
-    if !arguments.is_empty() {
+    if !arguments.is_empty() && !queue.is_stream() {
         let (vhost, queue) = (&queue.vhost, &queue.name);
         tracing::warn!(?vhost, ?queue, ?arguments, "these queue arguments are stored but not enforced");
     }
 }
 
-pub fn warn_of_unenforced_keys(vhost: &str, policy: &Policy) {
-    let keys: Vec<_> = names(&policy.definition).filter(|name| NOT_ENFORCED.contains(name)).collect();
-    if !keys.is_empty() {
-        tracing::warn!(?vhost, policy = ?policy.name, ?keys, "these policy keys are stored but not enforced");
-    }
-}
-
+/// Of a queue that is no stream.
 fn unenforced_arguments(arguments: &FieldTable) -> Vec<&str> {
     let is_unenforced = |name: &&str| match name.strip_prefix("x-") {
         // RabbitMQ accepts any value here, so one that makes no sense is reported and not refused.
         Some("ha-policy") => Mirroring::from_arguments(arguments).is_none(),
-        setting => setting.is_some_and(|setting| NOT_ENFORCED.contains(&setting)),
+        setting => setting.is_some_and(|setting| is_only_for_streams(setting) && has_effect(setting, true)),
     };
     names(arguments).filter(is_unenforced).collect()
 }

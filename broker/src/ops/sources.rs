@@ -5,6 +5,7 @@ use leveret_protocol::FieldValue;
 use super::settings::has_effect;
 use crate::meta::{Mirroring, QueueDef, QueueKind, Tier};
 use crate::queue::Rules;
+use crate::stream::is_only_for_streams;
 
 /// One value that an argument or a policy gives.
 pub struct GivenSetting<'q> {
@@ -64,6 +65,13 @@ impl QueueDef {
         let (rules, mirroring) = (Rules::of(self), Mirroring::of_classic(self));
         let is_resized = self.placement.replicas.as_ref().is_some_and(|replicas| replicas.size.is_some());
         match name {
+            _ if is_only_for_streams(name) && !self.is_stream() => true,
+            "initial-cluster-size" => is_resized,
+            "max-age" | "max-length-bytes" => rules.stream.is_some_and(|stream| !stream.deletes),
+            "stream-min-dirty-ratio"
+            | "stream-tombstone-retention-ms"
+            | "stream-min-compaction-lag-ms"
+            | "stream-max-compaction-lag-ms" => rules.stream.is_some_and(|stream| !stream.compacts),
             "ha-mode" => mirroring.is_none(),
             "ha-params" => mirroring.is_none_or(|mirroring| mirroring == Mirroring::All),
             "cache-size" | "cache-ttl" => rules.deduplication.is_none(),

@@ -83,6 +83,10 @@ impl CatchUp {
         }
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.source.is_some() || self.asked.is_some()
+    }
+
     pub fn is_held_up(&self) -> bool {
         self.source.is_some()
     }

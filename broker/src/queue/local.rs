@@ -121,7 +121,7 @@ impl LocalLog {
                 lasts
             }
             Command::Drop { ids, .. } | Command::Returned { ids, .. } => has_lasting(ids),
-            Command::Unroutable(_) => ledger.has_base(self.id),
+            Command::Unroutable(_) | Command::Stream(_) => ledger.has_base(self.id),
             // As in RabbitMQ, a restart alone does not trigger auto-delete. Deletion lasts through the metadata.
             Command::Mark(_) | Command::Use(_) | Command::Seal => false,
         }

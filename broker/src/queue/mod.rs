@@ -20,6 +20,7 @@ mod replica;
 mod rules;
 mod salvage;
 mod store;
+mod stream;
 
 pub use handle::Handle;
 pub use headers::{Death, Undertaker};

@@ -1,6 +1,7 @@
 //! What handles, leaders and followers say to each other about one queue, on one node or across a link.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use leveret_cluster::raft;
@@ -13,6 +14,8 @@ use crate::engine::api::{
 use crate::id_set::IdList;
 use crate::ids::{ConsumerId, ReplicaId};
 use crate::message::{Batch, Run};
+use crate::meta::Name;
+use crate::stream::{Filter, Start};
 
 pub const LOCAL_TERM: u64 = 0;
 
@@ -46,6 +49,20 @@ pub enum Note {
     /// From a replica that cannot read these messages, to any other.
     Want(IdList),
     Spare(Vec<Run>),
+    /// To any replica of a stream, outside any session. It takes the place of the reader's last one.
+    Read(Box<Read>),
+    Unread(ConsumerId),
+    Records(Box<Records>),
+    /// The other answer to a read: that node has no replica, or one that is damaged or catching up.
+    Elsewhere {
+        reader: ConsumerId,
+        serial: u64,
+    },
+    /// To a stream's leader: the replica has cleaned below this offset, and has that on its disk.
+    Cleaned {
+        replica: ReplicaId,
+        below: u64,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,6 +71,7 @@ pub struct Attach {
     pub session: u64,
     pub boot: u32,
     pub consumers: Vec<Subscription>,
+    pub readers: Vec<(ConsumerId, Join)>,
     pub held: IdList,
 }
 
@@ -67,6 +85,7 @@ pub enum Ask {
     Get { question: u64 },
     Browse { question: u64, browse: Box<Browse> },
     Query { question: u64, kind: QueryKind, is_clients: bool },
+    Reader { reader: ConsumerId, ask: ReaderAsk },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,6 +136,10 @@ pub enum Answer {
         question: u64,
         result: Result<Box<QueueStatus>, QueueError>,
     },
+    Reader {
+        reader: ConsumerId,
+        answer: ReaderAnswer,
+    },
     /// The local queue to which this session attached now delivers only what is committed.
     Replicated,
     Resigned,
@@ -131,6 +154,65 @@ pub struct Chunk {
     pub snapshot: Option<raft::Message>,
 }
 
+/// A reader of a stream, as far as the leader must know it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Join {
+    pub start: Start,
+    pub name: Option<Name>,
+    pub is_grouped: bool,
+    /// Otherwise it reads only to the present end.
+    pub is_consumer: bool,
+    /// An earlier leader has started it.
+    pub is_reading: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ReaderAsk {
+    Join(Box<Join>),
+    /// Its position.
+    Reached(u64),
+    Yielded,
+    Leave,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum ReaderAnswer {
+    Start {
+        offset: u64,
+        end: u64,
+    },
+    /// It is another's turn in the group.
+    Standby,
+    Yield,
+    Refused(QueueError),
+}
+
+/// It is answered once there is anything from `from` on, even if the filter leaves nothing of that.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub reader: ConsumerId,
+    pub serial: u64,
+    pub from: u64,
+    pub until: u64,
+    pub credit: Credit,
+    pub filter: Option<Arc<Filter>>,
+}
+
+impl Read {
+    pub fn refusal(&self) -> Note {
+        Note::Elsewhere { reader: self.reader, serial: self.serial }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Records {
+    pub reader: ConsumerId,
+    pub serial: u64,
+    /// Where to go on.
+    pub next: u64,
+    pub runs: Vec<Run>,
+}
+
 impl Packed for Note {
     fn blobs(&mut self, visit: &mut dyn FnMut(&mut Bytes)) {
         match self {
@@ -143,6 +225,7 @@ impl Packed for Note {
                 result.runs.iter_mut().for_each(|(_, delivery)| visit(&mut delivery.run.bytes));
             }
             Self::Spare(runs) => runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
+            Self::Records(records) => records.runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
             Self::Chunk(chunk) => chunk.runs.iter_mut().for_each(|run| visit(&mut run.bytes)),
             _ => {}
         }

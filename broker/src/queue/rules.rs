@@ -4,6 +4,7 @@ use leveret_cluster::raft::Millis;
 
 use crate::engine::api::Settlement;
 use crate::meta::{QueueDef, QueueKind};
+use crate::stream::StreamRules;
 
 const DEFAULT_KEYS: usize = 100_000;
 const DEFAULT_KEY_TTL: Millis = 600_000;
@@ -32,6 +33,7 @@ pub struct Rules {
     pub counts_deliveries: bool,
     pub retry: Option<Retry>,
     pub deduplication: Option<Window>,
+    pub stream: Option<StreamRules>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +65,8 @@ impl Rules {
             expires: number("expires"),
             message_ttl: number("message-ttl"),
             max_length: number("max-length"),
-            max_bytes: number("max-length-bytes"),
+            // A stream keeps to it by retention.
+            max_bytes: number("max-length-bytes").filter(|_| !def.is_stream()),
             overflow: match def.text_setting("overflow") {
                 Some("reject-publish-dlx") if dead_letters => Overflow::RefuseAndDeadLetter,
                 Some("reject-publish" | "reject-publish-dlx") => Overflow::Refuse,
@@ -75,6 +78,7 @@ impl Rules {
             delivery_limit,
             counts_deliveries: def.kind == QueueKind::Quorum || delivery_limit.is_some() || retry.is_some(),
             retry,
+            stream: def.stream_rules(),
             deduplication: def.flag_setting("message-deduplication").then(|| Window {
                 keys: number("cache-size").map_or(DEFAULT_KEYS, |keys| keys as usize),
                 ttl: number("cache-ttl").unwrap_or(DEFAULT_KEY_TTL),

@@ -8,6 +8,7 @@ mod direct;
 mod fanout;
 pub(crate) mod hash;
 mod headers;
+mod partition;
 mod seen;
 mod table;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use leveret_protocol::{Properties, RawTable};
 use smallvec::SmallVec;
 
 pub use self::delayed::Delay;
+pub use self::partition::partition_of;
 use self::seen::Seen;
 pub(crate) use self::table::{Address, Table, check_binding};
 use crate::ids::QueueId;

@@ -61,14 +61,12 @@ impl Drop for Client {
 }
 
 /// What puts back the messages of an event that nobody will receive.
-pub(super) fn give_back(event: Event) -> Option<Request> {
-    match event {
-        Event::Deliver { queue, delivery, .. } | Event::Got { queue, result: Ok(Some((delivery, _))), .. } => {
-            Some(Request::Settle { queue, how: Settlement::Unseen, ids: delivery.run.ids().into() })
-        }
-        Event::Browsed { queue, result: Ok(browsed), .. } => {
-            Some(Request::Settle { queue, how: Settlement::Unseen, ids: browsed.taken })
-        }
-        _ => None,
-    }
+pub(crate) fn give_back(event: Event) -> Option<Request> {
+    let (queue, consumer, ids) = match event {
+        Event::Deliver { queue, consumer, delivery } => (queue, Some(consumer), delivery.run.ids().into()),
+        Event::Got { queue, result: Ok(Some((delivery, _))), .. } => (queue, None, delivery.run.ids().into()),
+        Event::Browsed { queue, result: Ok(browsed), .. } => (queue, None, browsed.taken),
+        _ => return None,
+    };
+    Some(Request::Settle { queue, consumer, how: Settlement::Unseen, ids })
 }

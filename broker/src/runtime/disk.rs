@@ -22,6 +22,8 @@ pub struct DiskThreads {
     /// Apart from the writes, so that a delivery never waits behind a sync.
     reads: mpsc::Sender<Job>,
     writes: mpsc::Sender<Job>,
+    /// Apart from both, so that compaction holds up neither readers nor publishers.
+    cleaning: mpsc::Sender<Job>,
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -41,9 +43,10 @@ impl DiskThreads {
             io::Result::Ok(sender)
         };
         let (reads, writes) = (job_thread("segment-reads")?, job_thread("segment-writes")?);
+        let cleaning = job_thread("compaction")?;
         let ((journal, batches), inbox) = (mpsc::channel(), inbox.clone());
         threads.push(spawn("journal", move || keep_journal(writer, &batches, &inbox, &vitals))?);
-        Ok(Self { journal, reads, writes, threads })
+        Ok(Self { journal, reads, writes, cleaning, threads })
     }
 
     pub fn write(&self, records: Vec<Record>, live_bytes: u64) {
@@ -51,12 +54,17 @@ impl DiskThreads {
     }
 
     pub fn start(&self, job: Job) {
-        if job.is_read() { &self.reads } else { &self.writes }.send(job).ok();
+        let thread = match job {
+            _ if job.is_read() => &self.reads,
+            Job::Clean(_) => &self.cleaning,
+            _ => &self.writes,
+        };
+        thread.send(job).ok();
     }
 
     /// Blocks until all that was asked for is done.
     pub fn finish(self) {
-        drop((self.journal, self.reads, self.writes));
+        drop((self.journal, self.reads, self.writes, self.cleaning));
         self.threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }

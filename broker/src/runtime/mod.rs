@@ -20,6 +20,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::backup::PinnedBackup;
 pub use self::client::Client;
+pub(crate) use self::client::give_back;
 use self::disk::DiskThreads;
 use self::driver::{Clock, Driver, Inbound, ReplyTo};
 pub use self::vitals::Vitals;

@@ -221,7 +221,7 @@ impl Clients {
             }
             Event::Got { queue, result: Ok(Some((delivery, _))), .. } => {
                 let (how, ids) = (Settlement::Ack, delivery.run.ids().into());
-                world.request(client.origin.node, id, Request::Settle { queue, how, ids });
+                world.request(client.origin.node, id, Request::Settle { queue, consumer: None, how, ids });
                 self.acked.insert(delivery.run.first);
                 self.check(&delivery, world);
             }
@@ -229,7 +229,7 @@ impl Clients {
                 world.request(
                     client.origin.node,
                     id,
-                    Request::Settle { queue, how: Settlement::Unseen, ids: browsed.taken },
+                    Request::Settle { queue, consumer: None, how: Settlement::Unseen, ids: browsed.taken },
                 );
                 browsed.runs.iter().for_each(|(_, delivery)| drop(self.identify(delivery)));
             }
@@ -321,7 +321,12 @@ impl Client {
         let rejected = acked.extract_if(.., |_| mode == Mode::Eventful && world.random.random_ratio(1, 10)).collect();
         for (how, ids) in [(Settlement::Requeue, requeued), (Settlement::Discard, rejected), (Settlement::Ack, acked)] {
             if !ids.is_empty() {
-                requests.push(Request::Settle { queue, how, ids: ids.into_iter().map(|id| id..id + 1).collect() });
+                requests.push(Request::Settle {
+                    queue,
+                    consumer: None,
+                    how,
+                    ids: ids.into_iter().map(|id| id..id + 1).collect(),
+                });
             }
         }
         if let Some(consumer) = self.consumer.filter(|_| !settled.is_empty()) {

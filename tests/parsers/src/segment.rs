@@ -32,7 +32,7 @@ static VALID: LazyLock<Valid> = LazyLock::new(|| {
     let blocks = (0..6).map(|n| {
         let block = Block { first: n * 5, count: 3, time: n, bytes: vec![n as u8; 1 + n as usize * 20].into() };
         let start = FILE_HEADER.max(size as usize);
-        size = segment::append(&disk, OWNER, NUMBER, size, std::slice::from_ref(&block)).unwrap();
+        size = segment::append(&disk, OWNER, NUMBER, size, std::slice::from_ref(&block), None).unwrap();
         (block, start..size as usize)
     });
     let valid = Valid { blocks: blocks.collect(), files: damage::files_of(&disk) };
@@ -53,7 +53,7 @@ pub fn forge(bytes: &mut [u8]) {
 
 fn read_all(disk: &SimulatedDisk, from_id: u64, max_bytes: usize) -> Result<Vec<Block>, Error> {
     let size = VALID.files[NAME].len() as u64;
-    let (mut wanted, mut all) = (Wanted { number: NUMBER, size, offset: 0, from_id, max_bytes }, Vec::new());
+    let (mut wanted, mut all) = (Wanted { from_id, ..Wanted::start_of((NUMBER, size), max_bytes) }, Vec::new());
     loop {
         let found = segment::read(disk, wanted)?;
         if found.blocks.is_empty() {

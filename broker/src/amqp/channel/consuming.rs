@@ -10,16 +10,17 @@ use leveret_protocol::{FieldTable, Method, MethodId, ReplyCode};
 use super::timeouts::queue_timeout;
 use super::{Channel, Waiting};
 use crate::amqp::connection::Shared;
-use crate::amqp::consume::{Consumer, Consumers, Held, consumer_number};
+use crate::amqp::consume::{Consumer, Consumers, Held, Terms, consumer_number};
 use crate::amqp::fault::Fault;
 use crate::amqp::limits::CONSUMERS_PER_CHANNEL;
 use crate::amqp::operation::{queue_name, wire_count};
 use crate::engine::api::{ConsumerOptions, Delivery, QueueError, Request, Settlement};
 use crate::ids::QueueId;
-use crate::message::Message;
+use crate::message::{Head, Message};
 use crate::meta::QueueDef;
 use crate::ops::{DIRECT_REPLY_TO, generated_name};
 use crate::registry::{About, ChannelCounts, ConsumerInfo, Counter};
+use crate::stream::{OffsetStamp, Reading};
 
 const TIMEOUT: &str = "x-consumer-timeout";
 
@@ -63,7 +64,14 @@ impl Channel {
         subscription: Subscription,
     ) -> Result<u64, Fault> {
         let Subscription { tag, no_ack, exclusive, no_wait, arguments } = subscription;
-        let options = ConsumerOptions { exclusive, priority: integer(&arguments, "x-priority", &queue)?.unwrap_or(0) };
+        let exclusive = exclusive && !queue.is_stream();
+        let terms = match queue.is_stream() {
+            true => Terms::Stream(Box::new(self.reading(&queue, &tag, no_ack, &arguments)?)),
+            false => Terms::Queue(ConsumerOptions {
+                exclusive,
+                priority: integer(&arguments, "x-priority", &queue)?.unwrap_or(0),
+            }),
+        };
         let timeout = own_timeout(&arguments, &queue)?;
         if let Some(timeout) = timeout.or_else(|| queue_timeout(&queue, shared)) {
             shared.patrol.suit(timeout);
@@ -72,7 +80,7 @@ impl Channel {
         let number = consumer_number(shared.next_serial(), self.id.channel);
         shared.consumer_count += 1;
         let consumer = Consumer::new(number, &tag, queue.id, no_ack, timeout);
-        self.consumers.add(consumer, options, shared.consumer_count, &mut shared.requests);
+        self.consumers.add(consumer, terms, shared.consumer_count, &mut shared.requests);
         if !queue.is_hidden() {
             self.registration.update(|info| {
                 let (queue, ack_required, prefetch) = (queue.name.clone(), !no_ack, info.prefetch);
@@ -81,6 +89,20 @@ impl Channel {
         }
         self.waiting = Some(Waiting::Consume { method, queue, consumer: number, no_wait });
         Ok(number)
+    }
+
+    /// The checks and their order are RabbitMQ's.
+    fn reading(&self, stream: &QueueDef, tag: &str, no_ack: bool, arguments: &FieldTable) -> Result<Reading, Fault> {
+        match self.consumers.has_prefetch() {
+            (false, _) if !no_ack => {
+                let text = format!("consumer prefetch count is not set for stream {}", stream.resource());
+                return Err(Fault::new(ReplyCode::PreconditionFailed, text));
+            }
+            _ if no_ack => stream.refuse_if_stream("automatic acknowledgement")?,
+            (_, true) => stream.refuse_if_stream("global QoS")?,
+            _ => {}
+        }
+        Ok(Reading::from_arguments(arguments, tag, stream)?)
     }
 
     pub(super) fn set_prefetch(&mut self, shared: &Shared, count: u16, global: bool) {
@@ -172,11 +194,14 @@ impl Channel {
         let Delivery { run, redelivered } = delivery;
         let (first_tag, wanted) = (self.last_delivery_tag + 1, room.min(run.count.into()));
         let (count, bytes) = shared.output.deliveries(|output| {
-            let (mut count, mut rest) = (0, &run.bytes[..]);
+            let (mut count, mut rest, mut stamp) = (0, &run.bytes[..], OffsetStamp::default());
             while count < wanted && output.has_room_for_deliveries() {
                 let (message, following) = Message::split(rest).expect("a run holds as many messages as it counts");
                 consumer.prefix.encode(first_tag + count, *redelivered, Route(message.head.route), output.frames());
-                output.content(self.id.channel, &message, Some(&run.bytes));
+                let Message { head, body } = message;
+                let properties =
+                    if consumer.is_reader { stamp.apply(head.properties, run.first + count) } else { head.properties };
+                output.content(self.id.channel, &Message { head: Head { properties, ..head }, body }, Some(&run.bytes));
                 (count, rest) = (count + 1, following);
             }
             (count, run.bytes.len() - rest.len())
@@ -226,6 +251,7 @@ impl Channel {
         no_ack: bool,
     ) -> Result<(), Fault> {
         let queue = shared.session.queue_to_read(&queue_name(queue, &self.last_queue)?)?;
+        queue.refuse_if_stream("basic.get")?;
         shared.requests.push(Request::Get { queue: queue.id, ticket: self.id.channel.into() });
         self.waiting = Some(Waiting::Get { method, queue, no_ack });
         Ok(())
@@ -283,7 +309,7 @@ pub(super) fn apply(
     if how == Settlement::Ack {
         count(counts, shared, held.queue, Counter::Ack, held.count);
     }
-    shared.requests.settle(held.queue, how, held.ids());
+    shared.requests.settle(held.queue, held.consumer, how, held.ids());
     if let Some(number) = held.consumer {
         consumers.settled(number, held.count);
     }

@@ -27,7 +27,7 @@ impl Connection {
                     self.shared.throttle.unsent += delivery.run.bytes.len();
                     self.shared.unsent.push_back(Unsent::Delivery { queue, consumer, delivery });
                 } else {
-                    self.shared.give_back(queue, &delivery);
+                    self.shared.give_back(queue, Some(consumer), &delivery);
                 }
             }
             Event::Consuming { consumer } => {
@@ -47,7 +47,7 @@ impl Connection {
             // A waiting channel closes only with its connection, so its number is ticket enough.
             Event::Got { queue, ticket, result } => match (self.channels.is_waiting(ticket as u16), result) {
                 (true, result) => self.on_channel(ticket as u16, |channel, shared| channel.got(shared, queue, result)),
-                (false, Ok(Some((delivery, _)))) => self.shared.give_back(queue, &delivery),
+                (false, Ok(Some((delivery, _)))) => self.shared.give_back(queue, None, &delivery),
                 (false, _) => {}
             },
         }
@@ -76,7 +76,7 @@ impl Connection {
             match (&mut unsent, self.channels.touch(channel_of(number))) {
                 (Unsent::End { .. }, Some(channel)) => channel.consumer_ended(shared, number),
                 (Unsent::End { .. }, None) => {}
-                (Unsent::Delivery { queue, delivery, .. }, None) => shared.give_back(*queue, delivery),
+                (Unsent::Delivery { queue, delivery, .. }, None) => shared.give_back(*queue, Some(number), delivery),
                 (Unsent::Delivery { delivery, .. }, Some(channel)) => {
                     let welcome = channel.deliver(shared, number, delivery);
                     if delivery.run.count > 0 {

@@ -96,8 +96,8 @@ impl Shared {
         self.requests.push(Request::Cancel { queue: consumer.queue, consumer: consumer.number });
     }
 
-    pub fn give_back(&mut self, queue: QueueId, delivery: &Delivery) {
-        self.requests.settle(queue, Settlement::Unseen, delivery.run.ids());
+    pub fn give_back(&mut self, queue: QueueId, consumer: Option<u64>, delivery: &Delivery) {
+        self.requests.settle(queue, consumer, Settlement::Unseen, delivery.run.ids());
     }
 
     /// Returns to their queues, and to the caller, the waiting deliveries of the consumers that `chosen` picks.
@@ -106,7 +106,7 @@ impl Shared {
         for unsent in std::mem::take(&mut self.unsent) {
             match unsent {
                 Unsent::Delivery { queue, consumer, delivery } if chosen(consumer) => {
-                    self.give_back(queue, &delivery);
+                    self.give_back(queue, Some(consumer), &delivery);
                     self.throttle.unsent -= delivery.run.bytes.len();
                     given_back.push(delivery);
                 }
@@ -118,7 +118,7 @@ impl Shared {
 
     pub fn settle_written(&mut self, how: Settlement) {
         for (queue, ids) in self.acks_when_written.drain(..) {
-            self.requests.settle(queue, how, ids);
+            self.requests.settle(queue, None, how, ids);
         }
     }
 }

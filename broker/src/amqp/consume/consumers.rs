@@ -18,6 +18,7 @@ use crate::amqp::requests::Requests;
 use crate::engine::api::{ConsumerOptions, Credit, Request};
 use crate::ids::QueueId;
 use crate::message::Run;
+use crate::stream::Reading;
 
 /// The channel is part of the number, so that an event leads to it without a table.
 pub fn consumer_number(serial: u64, channel: u16) -> u64 {
@@ -28,12 +29,19 @@ pub fn channel_of(number: u64) -> u16 {
     number as u16
 }
 
+pub enum Terms {
+    Queue(ConsumerOptions),
+    Stream(Box<Reading>),
+}
+
 pub struct Consumer {
     pub number: u64,
     pub tag: Box<str>,
     pub queue: QueueId,
     pub prefix: DeliverPrefix,
     pub no_ack: bool,
+    /// It reads a stream, whose records cannot go back and come in order. So its prefetch never shrinks.
+    pub is_reader: bool,
     /// Its own `x-consumer-timeout`, which wins over its queue's.
     pub timeout: Option<Duration>,
     prefetch: Option<NonZeroU16>,
@@ -60,6 +68,7 @@ impl Consumer {
             queue,
             prefix: DeliverPrefix::new(channel_of(number), tag),
             no_ack,
+            is_reader: false,
             timeout,
             prefetch: None,
             unacked: 0,
@@ -75,7 +84,11 @@ impl Consumer {
 
     fn room(&self, shared_room: Option<i64>) -> Option<i64> {
         let own = self.prefetch.map(|limit| i64::from(limit.get()) - self.unacked);
-        own.into_iter().chain(shared_room).min().filter(|_| !self.no_ack).map(|room| room.max(0))
+        own.into_iter()
+            .chain(shared_room.filter(|_| !self.is_reader))
+            .min()
+            .filter(|_| !self.no_ack)
+            .map(|room| room.max(0))
     }
 
     /// What is worth a request: any change to a limited count, or half a window of bytes.
@@ -132,10 +145,14 @@ impl Consumers {
     }
 
     /// `siblings` counts the consumers of the whole connection.
-    pub fn add(&mut self, mut consumer: Consumer, options: ConsumerOptions, siblings: usize, requests: &mut Requests) {
-        consumer.prefetch = self.prefetch_for_new;
+    pub fn add(&mut self, mut consumer: Consumer, terms: Terms, siblings: usize, requests: &mut Requests) {
+        (consumer.prefetch, consumer.is_reader) = (self.prefetch_for_new, matches!(terms, Terms::Stream(_)));
         let credit = consumer.due(self.shared_room(), window(siblings, FIRST_WINDOW_MIN)).unwrap_or_default();
-        requests.push(Request::Consume { queue: consumer.queue, consumer: consumer.number, options, credit });
+        let Consumer { queue, number, .. } = consumer;
+        requests.push(match terms {
+            Terms::Queue(options) => Request::Consume { queue, consumer: number, options, credit },
+            Terms::Stream(reading) => Request::Read { queue, consumer: number, reading, credit },
+        });
         if self.all.is_empty() {
             self.all.reserve_exact(1);
         }
@@ -154,9 +171,15 @@ impl Consumers {
     pub fn set_prefetch(&mut self, count: u16, for_existing_too: bool) {
         self.prefetch_for_new = NonZeroU16::new(count);
         if for_existing_too {
-            self.all.iter_mut().for_each(|consumer| consumer.prefetch = self.prefetch_for_new);
+            let may_change = |it: &&mut Consumer| !it.is_reader || it.prefetch < self.prefetch_for_new;
+            self.all.iter_mut().filter(may_change).for_each(|consumer| consumer.prefetch = self.prefetch_for_new);
             self.all_changed = true;
         }
+    }
+
+    /// Whether there is one for each new consumer, and one that all share.
+    pub fn has_prefetch(&self) -> (bool, bool) {
+        (self.prefetch_for_new.is_some(), self.shared_prefetch.is_some())
     }
 
     pub fn set_shared_prefetch(&mut self, count: u16) {

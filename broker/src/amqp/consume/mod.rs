@@ -5,7 +5,7 @@ mod patrol;
 mod throttle;
 mod unacked;
 
-pub use consumers::{Consumer, Consumers, channel_of, consumer_number};
+pub use consumers::{Consumer, Consumers, Terms, channel_of, consumer_number};
 pub use patrol::{Ages, Patrol};
 pub use throttle::Throttle;
 pub use unacked::{Held, Unacked};

@@ -56,6 +56,7 @@ struct Draft {
     queues: Queues,
     tags: IdList,
     persistent: bool,
+    has_keys: bool,
     has_deadlines: bool,
     count: u32,
     bytes: Vec<u8>,
@@ -198,12 +199,13 @@ impl Batcher {
 
 impl Draft {
     fn new(queues: &[QueueId], entry: &Entry, expected_count: usize) -> Self {
-        let Entry { sender, handling: Handling { persistent, .. }, .. } = *entry;
+        let Entry { sender, handling: Handling { persistent, has_key: has_keys, .. }, .. } = *entry;
         let assembled = entry.incoming.stored.filter(|stored| stored.len() >= LARGE).cloned();
         let capacity = if assembled.is_some() { 0 } else { entry.len * expected_count };
         let bytes = Vec::with_capacity(capacity);
         let (queues, tags) = (queues.into(), IdList::default());
-        let mut draft = Self { sender, queues, tags, persistent, has_deadlines: false, count: 0, bytes, assembled };
+        let mut draft =
+            Self { sender, queues, tags, persistent, has_keys, has_deadlines: false, count: 0, bytes, assembled };
         draft.append(entry);
         draft
     }
@@ -211,7 +213,7 @@ impl Draft {
     #[inline]
     fn accepts(&self, queues: &[QueueId], entry: &Entry) -> bool {
         self.sender == entry.sender
-            && self.persistent == entry.handling.persistent
+            && (self.persistent, self.has_keys) == (entry.handling.persistent, entry.handling.has_key)
             && *self.queues == *queues
             && self.bytes.len() + entry.len <= BATCH_SIZE
             && (entry.len < LARGE || entry.incoming.stored.is_none())
@@ -233,7 +235,7 @@ impl Draft {
     }
 
     fn seal(self) -> Sealed {
-        let Self { sender, queues, tags, persistent, has_deadlines, count, bytes, assembled } = self;
+        let Self { sender, queues, tags, persistent, has_deadlines, count, bytes, assembled, .. } = self;
         // A queue accounts for a batch by its length, and may keep it for long. Allocators do not shrink in place.
         let is_slack = bytes.capacity() - bytes.len() > bytes.len() / 4;
         let bytes = assembled.unwrap_or_else(|| if is_slack { Bytes::copy_from_slice(&bytes) } else { bytes.into() });

@@ -2,9 +2,9 @@
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::engine::api::{Event, Request, Settlement};
+use crate::engine::api::Event;
 use crate::registry::Meter;
-use crate::runtime::Client;
+use crate::runtime::{Client, give_back};
 
 pub struct Orphans {
     /// The requests that the engine has yet to answer.
@@ -19,13 +19,7 @@ impl Orphans {
         while self.unanswered > 0 {
             match client.recv().await {
                 Some(Event::Published { .. }) => self.unanswered -= 1,
-                Some(
-                    Event::Deliver { queue, delivery, .. } | Event::Got { queue, result: Ok(Some((delivery, _))), .. },
-                ) => {
-                    let ids = delivery.run.ids().into();
-                    client.send(vec![Request::Settle { queue, how: Settlement::Unseen, ids }]);
-                }
-                Some(_) => {}
+                Some(event) => client.send(Vec::from_iter(give_back(event))),
                 None => break,
             }
         }

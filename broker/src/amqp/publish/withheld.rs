@@ -89,8 +89,8 @@ impl Withheld {
             others.append(&mut self.acknowledgements.take());
         }
         for request in others.extract_if(.., |request| self.exposed_cost > 0 && removes_messages(request)) {
-            if let Request::Settle { queue, how, ids } = request {
-                ids.ranges().for_each(|ids| self.acknowledgements.settle(queue, how, ids));
+            if let Request::Settle { queue, consumer, how, ids } = request {
+                ids.ranges().for_each(|ids| self.acknowledgements.settle(queue, consumer, how, ids));
             }
         }
         others
@@ -105,7 +105,9 @@ impl Withheld {
         requests.truncate(std::mem::take(&mut self.sheltered));
         requests.extend(others);
         requests.extend(self.acknowledgements.take().into_iter().map(|request| match request {
-            Request::Settle { queue, ids, .. } => Request::Settle { queue, how: Settlement::Requeue, ids },
+            Request::Settle { queue, consumer, ids, .. } => {
+                Request::Settle { queue, consumer, how: Settlement::Requeue, ids }
+            }
             other => other,
         }));
         (self.exposed_cost, self.exposed_counts) = (0, HeldCounts::default());
@@ -139,7 +141,12 @@ mod tests {
     fn work(held: &mut Withheld, task: u64) -> Vec<String> {
         let (queue, batch) = (QueueId(1), Batch { count: 1, persistent: true, ..Batch::default() });
         held.add([Request::Publish { queue, ticket: task, batch }].into_iter(), 100);
-        describe(held.let_pass(vec![Request::Settle { queue, how: Settlement::Ack, ids: (task..task + 1).into() }]))
+        describe(held.let_pass(vec![Request::Settle {
+            queue,
+            consumer: None,
+            how: Settlement::Ack,
+            ids: (task..task + 1).into(),
+        }]))
     }
 
     fn describe(requests: Vec<Request>) -> Vec<String> {

@@ -5,6 +5,7 @@
 
 mod publishes;
 mod questions;
+mod readers;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,9 @@ use leveret_cluster::raft::Millis;
 
 use self::publishes::Publishes;
 use self::questions::{Asker, Questions};
-use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note, Subscription};
+use self::readers::Readers;
+use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note, Records, Subscription};
+use super::stream::earliest;
 use crate::engine::api::{Event, Query, QueueError, Request, Settlement};
 use crate::engine::{Context, Token};
 use crate::id_set::{IdList, IdSet};
@@ -61,6 +64,8 @@ pub struct Handle {
     /// Acknowledged or rejected by them, and not yet known to be so in the queue's log.
     acked: IdSet,
     discarded: IdSet,
+    /// Of a stream, in the place of `consumers` and these sets.
+    readers: Option<Box<Readers>>,
 }
 
 impl Handle {
@@ -76,6 +81,7 @@ impl Handle {
             held: IdSet::default(),
             acked: IdSet::default(),
             discarded: IdSet::default(),
+            readers: None,
         }
     }
 
@@ -87,34 +93,48 @@ impl Handle {
 
     pub fn on_request(&mut self, client: ClientId, request: Request, context: &mut Context) {
         let give_up_at = context.host.now + PATIENCE;
-        match request {
-            Request::Publish { ticket, batch, .. } => self.publish(client, ticket, batch, false, context),
-            Request::Consume { consumer, options, credit, .. } => {
+        match (request, &mut self.readers) {
+            (Request::Read { consumer, reading, credit, .. }, readers) => {
+                let readers = readers.get_or_insert_with(|| Box::new(Readers::new(self.queue)));
+                let ask = readers.add(client.consumer(consumer), *reading, credit, context.host.now);
+                self.ask(ask, context);
+            }
+            (Request::Grant { consumer, credit, .. }, Some(readers)) => {
+                readers.grant(client.consumer(consumer), credit)
+            }
+            (Request::Cancel { consumer, .. }, Some(readers)) => {
+                readers.cancel(client.consumer(consumer), None, context)
+            }
+            (Request::Settle { consumer: Some(consumer), how, ids, .. }, Some(readers)) => {
+                readers.settle(client.consumer(consumer), how, &ids, context);
+            }
+            (Request::Publish { ticket, batch, .. }, _) => self.publish(client, ticket, batch, false, context),
+            (Request::Consume { consumer, options, credit, .. }, _) => {
                 let consumer = client.consumer(consumer);
                 let subscription = Subscription { consumer, options, credit, has_received: false };
                 self.consumers.insert(consumer, Consumer { subscription, give_up_at: Some(give_up_at) });
                 self.ask(Ask::Consume(subscription), context);
             }
-            Request::Grant { consumer, credit, .. } => {
+            (Request::Grant { consumer, credit, .. }, None) => {
                 let consumer = client.consumer(consumer);
                 if let Some(known) = self.consumers.get_mut(&consumer) {
                     known.subscription.credit.add(credit);
                     self.ask(Ask::Grant { consumer, credit }, context);
                 }
             }
-            Request::Cancel { consumer, .. } => {
+            (Request::Cancel { consumer, .. }, None) => {
                 let consumer = client.consumer(consumer);
                 if self.end_consumer(consumer, None, context) {
                     self.ask(Ask::Cancel { consumer }, context);
                 }
             }
-            Request::Get { ticket, .. } => {
+            (Request::Get { ticket, .. }, _) => {
                 self.questions.add(Asker::Get(client, ticket), self.publishes.last_of(client), give_up_at);
             }
-            Request::Browse { ticket, browse, .. } => {
+            (Request::Browse { ticket, browse, .. }, _) => {
                 self.questions.add(Asker::Browse(client, ticket, browse), self.publishes.last_of(client), give_up_at);
             }
-            Request::Settle { how, ids, .. } => self.settle(how, ids, context),
+            (Request::Settle { how, ids, .. }, _) => self.settle(how, ids, context),
         }
     }
 
@@ -155,7 +175,8 @@ impl Handle {
         let (accepted, new): (Vec<_>, Vec<_>) = self.consumers.values().partition(|it| it.give_up_at.is_none());
         let consumers = accepted.iter().map(|consumer| consumer.subscription).collect();
         let held = [&self.held, &self.acked, &self.discarded].into_iter().flat_map(IdSet::ranges).collect();
-        let attach = Attach { term, session: session.number, boot: context.origin.boot, consumers, held };
+        let readers = self.readers.as_mut().map(|readers| readers.begin_again(context)).unwrap_or_default();
+        let attach = Attach { term, session: session.number, boot: context.origin.boot, consumers, readers, held };
         context.post(leader, self.queue, Note::Attach(Box::new(attach)));
         for (how, ids) in [(Settlement::Ack, &self.acked), (Settlement::Discard, &self.discarded)] {
             if !ids.is_empty() {
@@ -220,12 +241,23 @@ impl Handle {
                     context.answer_query(token, query, result.map(|status| *status));
                 }
             }
+            Answer::Reader { reader, answer } => {
+                self.readers.iter_mut().for_each(|readers| readers.on_answer(reader, answer, context))
+            }
             Answer::Replicated => self.session.iter_mut().for_each(|session| session.is_local = false),
             Answer::Resigned => (self.session, self.seek_at) = (None, 0),
         }
     }
 
+    /// The answer to a reader's read with that serial. `None` if the replica that it asked lacks the records.
+    pub fn on_records(&mut self, read: (ConsumerId, u64), records: Option<Records>, context: &mut Context) {
+        if let Some(readers) = &mut self.readers {
+            readers.on_records(read, records, context);
+        }
+    }
+
     pub fn on_liveness(&mut self, node: NodeId, context: &mut Context) {
+        self.readers.iter_mut().for_each(|readers| readers.on_liveness(node));
         let lost = self.session.take_if(|session| session.leader == node && !context.host.reaches(node));
         if lost.is_some_and(|session| session.is_local) {
             // It may have delivered a publish and then lost it in a crash, and would deliver a repeat as new.
@@ -236,6 +268,11 @@ impl Handle {
 
     /// Sends what is due. Returns when to run again, unless something happens before.
     pub fn run(&mut self, placement: &Placement, context: &mut Context) -> Option<Millis> {
+        let read_at = self.readers.as_mut().and_then(|readers| readers.run(self.session, context));
+        earliest([read_at, self.keep_in_touch(placement, context)])
+    }
+
+    fn keep_in_touch(&mut self, placement: &Placement, context: &mut Context) -> Option<Millis> {
         let now = context.host.now;
         self.publishes.answer_refused(context);
         self.questions.fail(self.queue, now, QueueError::NoLeader, context);
@@ -258,7 +295,8 @@ impl Handle {
         }
         let has_messages =
             !(self.held.is_empty() && self.acked.is_empty() && self.discarded.is_empty() && self.publishes.is_empty());
-        if !has_messages && self.consumers.is_empty() && self.questions.deadline().is_none() {
+        let has_readers = self.readers.as_ref().is_some_and(|readers| !readers.is_empty());
+        if !has_messages && !has_readers && self.consumers.is_empty() && self.questions.deadline().is_none() {
             return None;
         }
         if self.seek_at <= now {
@@ -280,6 +318,7 @@ impl Handle {
             _ => self.publishes.fail(context),
         }
         self.questions.fail(self.queue, Millis::MAX, error, context);
+        self.readers.iter_mut().for_each(|readers| readers.fail(error, context));
         while let Some((&consumer, _)) = self.consumers.first_key_value() {
             self.end_consumer(consumer, Some(error), context);
         }

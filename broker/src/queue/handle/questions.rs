@@ -55,7 +55,7 @@ impl Questions {
                     Asker::Browse(.., browse) => Ask::Browse { question, browse: browse.clone() },
                     Asker::Get(..) => Ask::Get { question },
                     Asker::Query(_, query) => {
-                        Ask::Query { question, kind: query.kind, is_clients: query.client.is_some() }
+                        Ask::Query { question, kind: query.kind.clone(), is_clients: query.client.is_some() }
                     }
                 };
                 session.ask(ask, context);

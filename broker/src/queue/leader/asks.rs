@@ -6,11 +6,12 @@ use super::{Browser, Leader, Phase, Queue, Session};
 use crate::engine::Context;
 use crate::engine::api::{QueryKind, QueueError, QueueStatus, Reason, Settlement};
 use crate::id_set::{IdList, IdSet};
-use crate::ids::NodeId;
+use crate::ids::{ConsumerId, NodeId};
 use crate::queue::contents::Contents;
 use crate::queue::log::Log;
 use crate::queue::machine::Command;
-use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM, Subscription};
+use crate::queue::note::{Answer, Ask, Attach, LOCAL_TERM, ReaderAsk, Subscription};
+use crate::queue::stream;
 
 /// How long the node that asked for a deletion has to finish it. If it does, it learns how many messages went.
 const DELETION_GRACE: Millis = 1000;
@@ -37,6 +38,9 @@ impl Leader {
             self.agenda.answer_when_stored(session, Answer::Replicated);
         }
         self.dispatcher.adopt(node, &attach.held);
+        for (reader, join) in attach.readers {
+            self.on_reader(session, reader, ReaderAsk::Join(Box::new(join)), queue.context.host.now);
+        }
         attach.consumers.into_iter().for_each(|subscription| self.add_consumer(session, subscription, queue.context));
     }
 
@@ -70,6 +74,7 @@ impl Leader {
             Ask::Consume(subscription) => self.add_consumer(session, subscription, queue.context),
             Ask::Grant { consumer, credit } => self.dispatcher.consumers.grant((node, consumer), credit),
             Ask::Cancel { consumer } => self.dispatcher.cancel((node, consumer), now),
+            Ask::Reader { reader, ask } => self.on_reader(session, reader, ask, now),
             Ask::Get { question } => {
                 self.used_at = now;
                 self.dispatcher.add_get(node, question);
@@ -83,11 +88,17 @@ impl Leader {
     }
 
     pub(super) fn go_on_deleting(&mut self, queue: &mut Queue) {
-        while let Some(&Deletion { session, question, kind, latest }) = self.deletions.front()
+        while let Some(latest) = self.deletions.front().map(|deletion| deletion.latest)
             && (latest <= queue.context.host.now || !self.has_dead_letters(queue))
+            && let Some(Deletion { session, question, kind, .. }) = self.deletions.pop_front()
         {
-            self.deletions.pop_front();
             self.on_query(session, question, kind, true, queue);
+        }
+    }
+
+    fn on_reader(&mut self, session: Session, reader: ConsumerId, ask: ReaderAsk, now: Millis) {
+        if let Some(stream) = &mut self.stream {
+            stream.readers.on_ask(session, reader, ask, &mut self.agenda, now);
         }
     }
 
@@ -122,6 +133,10 @@ impl Leader {
         let reply = |result: Result<QueueStatus, _>| Answer::Status { question, result: result.map(Box::new) };
         match kind {
             QueryKind::Status => self.answer(session, reply(Ok(status)), queue.context),
+            QueryKind::SetPosition { name, offset } => {
+                let result = self.stream.as_mut().map_or(Ok(()), |it| it.readers.reset(name, offset, &mut self.agenda));
+                self.agenda.answer_when_stored(session, reply(result.map(|()| status)));
+            }
             QueryKind::Purge => {
                 let ids = self.dispatcher.ready.ids().ranges().chain(self.dispatcher.delayed().ranges()).collect();
                 self.purge(ids);
@@ -151,14 +166,20 @@ impl Leader {
 
     pub fn status(&self, log: &Log, contents: &Contents, context: &Context) -> QueueStatus {
         let roster = log.roster(&context.host);
+        let readers = self.stream.as_ref().map(|stream| &stream.readers);
+        let stream = self
+            .rules
+            .stream
+            .zip(readers)
+            .map(|(rules, readers)| Box::new(stream::status(contents, &rules, |name| readers.count_named(name))));
         QueueStatus {
-            ready: self.dispatcher.ready.ids().count(),
+            ready: stream.as_ref().map_or(self.dispatcher.ready.ids().count(), |stream| stream.records),
             unacknowledged: self.dispatcher.out_count(),
             delayed: self.dispatcher.delayed().count(),
             dead_letters_pending: contents.machine.outbox.values().map(IdSet::count).sum(),
             message_bytes: 0,
             dropped: contents.machine.dropped.clone(),
-            consumers: self.dispatcher.consumers.count() as u32,
+            consumers: readers.map_or(self.dispatcher.consumers.count(), |readers| readers.count()) as u32,
             active_consumer: self.dispatcher.consumers.active(),
             leader: context.origin.node,
             term: self.term,
@@ -167,6 +188,7 @@ impl Leader {
             members: roster.members,
             online: roster.online,
             synchronised: roster.in_step,
+            stream,
         }
     }
 

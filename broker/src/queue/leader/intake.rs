@@ -10,11 +10,12 @@ use sha2::{Digest, Sha256};
 use smallvec::{SmallVec, smallvec};
 
 use crate::engine::api::Credit;
-use crate::message::{Envelope, Message};
+use crate::message::{self, Envelope, Message};
 use crate::queue::dispatcher::Dispatcher;
 use crate::queue::machine::{Append, Key, Machine, Part, Span, Stamp, Verdicts, deadline};
 use crate::queue::note::Publish;
 use crate::queue::rules::{Overflow, Rules};
+use crate::stream::KeySource;
 
 /// How far a deadline may be rounded up, however distant it is.
 pub const COARSEST_DUE: Millis = 32;
@@ -111,9 +112,20 @@ impl Intake {
             (SmallVec::new(), is_repeat.then(|| Box::new(Verdicts { is_repeat, ..Verdicts::default() })));
         let mut append =
             Append { stamp, answered_below, time, persistent: batch.persistent, parts, verdicts, bytes: batch.bytes };
-        let reads_properties = batch.has_deadlines || rules.max_priority > 0 || rules.deduplication.is_some();
+        let count = match rules.stream {
+            // A dead letter or a moved message may be the only copy, so it is kept even without a key.
+            Some(stream) if stream.compacts && !batch.is_forwarded => {
+                refuse_keyless(stream.key_source, batch.count, &mut append)
+            }
+            _ => batch.count,
+        };
+        if count == 0 {
+            return append;
+        }
+        let has_deadlines = batch.has_deadlines && rules.stream.is_none();
+        let reads_properties = has_deadlines || rules.max_priority > 0 || rules.deduplication.is_some();
         if !reads_properties && !rules.refuses_when_full() {
-            let spans = smallvec![Span { count: batch.count, due: None, expires: expiry(rules.message_ttl, time) }];
+            let spans = smallvec![Span { count, due: None, expires: expiry(rules.message_ttl, time) }];
             append.parts.push(Part { lane: 0, len: append.bytes.len() as u32, is_overflow: false, spans });
             return append;
         }
@@ -174,6 +186,18 @@ impl Intake {
         self.keys.extend(key);
         self.drafted.keys.extend(key);
     }
+}
+
+/// Cuts the batch off before its first record without a key, and returns how many are left. Publishers begin a new batch
+/// where keys begin or end, so that none is refused for its neighbour's sake.
+fn refuse_keyless(keys: KeySource, count: u32, append: &mut Append) -> u32 {
+    let accepted = message::messages(&append.bytes).take_while(|it| keys.key_of(&it.head).is_some()).count() as u32;
+    if accepted < count {
+        append.bytes.truncate(message::skip(&append.bytes, 0, accepted.into(), usize::MAX).1);
+        let verdicts = append.verdicts.get_or_insert_default();
+        (verdicts.accepted, verdicts.keyless) = (Some(accepted), count - accepted);
+    }
+    accepted
 }
 
 fn key_of(properties: &Properties) -> Option<Key> {

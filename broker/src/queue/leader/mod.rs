@@ -9,6 +9,8 @@ mod intake;
 mod limits;
 mod outbox;
 mod propose;
+mod readers;
+mod retention;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -21,6 +23,8 @@ use self::clock::Clock;
 use self::intake::Intake;
 use self::outbox::Outbox;
 pub use self::outbox::{Arrived, DeadLetters};
+use self::readers::Readers;
+use self::retention::Retention;
 use super::contents::Contents;
 use super::dispatcher::Dispatcher;
 use super::log::Log;
@@ -62,6 +66,11 @@ enum Phase {
     Sealing,
 }
 
+struct Stream {
+    readers: Readers,
+    retention: Retention,
+}
+
 pub struct Leader {
     queue: QueueId,
     /// What handles know this leader by. It stays when a local queue is replicated in place, and so do their sessions.
@@ -91,6 +100,7 @@ pub struct Leader {
     deletions: VecDeque<Deletion>,
     /// When to remove the sealed queue from the metadata, if whoever asked for the deletion has not.
     delete_at: Option<Millis>,
+    stream: Option<Box<Stream>>,
 }
 
 impl Leader {
@@ -121,6 +131,9 @@ impl Leader {
             had_consumers: false,
             deletions: VecDeque::new(),
             delete_at: machine.is_sealed.then_some(0),
+            stream: rules
+                .stream
+                .map(|_| Box::new(Stream { readers: Readers::new(machine), retention: Retention::new(machine) })),
         };
         leader.set_rules(rules, now);
         leader
@@ -133,6 +146,13 @@ impl Leader {
         self.rules = rules;
         self.dispatcher.ready.set_weighing(rules.max_bytes.is_some());
         self.dispatcher.consumers.set_single(rules.single_active_consumer);
+        if let Some((stream, rules)) = self.stream.as_mut().zip(rules.stream) {
+            stream.retention.set_rules(&rules, &mut self.agenda);
+        }
+    }
+
+    pub fn on_cleaned_everywhere(&mut self, below: u64) {
+        self.stream.iter_mut().for_each(|stream| stream.retention.cleaned_everywhere = below);
     }
 
     /// Calls on every node that may have been using the queue under another leader.
@@ -167,6 +187,7 @@ impl Leader {
         if self.sessions.remove(&node).is_some() {
             self.dispatcher.remove_node(node);
             self.agenda.drop_node(node);
+            self.stream.iter_mut().for_each(|stream| stream.readers.drop_node(node));
             self.browsers.retain(|browser| browser.session.node != node);
         }
     }
@@ -216,13 +237,14 @@ impl Leader {
                 self.on_ask(session.node, session.number, ask, queue);
             }
         }
-        let mut unused_at;
+        let (mut unused_at, mut judge_at);
         loop {
             // Confirms go first: a publisher's next message waits for them, and nothing waits for a delivery here.
             self.keep_promises(queue);
-            unused_at = None;
+            (unused_at, judge_at) = (None, None);
             if self.phase == Phase::Serving && self.awaited.is_empty() {
                 self.serve(queue);
+                judge_at = self.serve_stream(queue);
                 if !queue.context.is_closing && (self.rules.auto_delete || self.rules.expires.is_some()) {
                     unused_at = self.judge_disuse(self.has_dead_letters(queue), now);
                 }
@@ -241,7 +263,7 @@ impl Leader {
         let agenda = self.agenda.due.filter(|_| queue.log.takes_commands());
         let waits = [self.deletions.front().map(|deletion| deletion.latest), self.dispatcher.next_election()];
         let wait = waits.into_iter().flatten().filter(|&end| end > now).min();
-        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, timer, wait].into_iter().flatten().min()
+        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, judge_at, timer, wait].into_iter().flatten().min()
     }
 
     fn take_in(&mut self, Queue { log, contents, .. }: &mut Queue) {
@@ -271,6 +293,16 @@ impl Leader {
         }
         self.send_dead_letters(queue);
         self.serve_browsers(queue);
+    }
+
+    /// Returns when to call again.
+    fn serve_stream(&mut self, queue: &mut Queue) -> Option<Millis> {
+        let (stream, rules) = self.stream.as_mut().zip(self.rules.stream)?;
+        let judge_at = stream.retention.run(&rules, queue.contents, &mut self.agenda, queue.context.host.now);
+        for (session, reader, answer) in stream.readers.run(self.queue, &mut self.agenda, queue) {
+            self.answer(session, Answer::Reader { reader, answer }, queue.context);
+        }
+        judge_at
     }
 
     /// Whether publishes are waiting for the node to have room again.

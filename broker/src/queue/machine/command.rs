@@ -6,7 +6,7 @@ use leveret_storage::{Malformed, Packed, decode, encode};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Key, Stamp};
+use super::{Key, Stamp, StreamCommand};
 use crate::engine::api::Reason;
 use crate::id_set::IdList;
 
@@ -34,6 +34,7 @@ pub enum Command {
     Use(bool),
     /// The queue is being deleted, and takes nothing more.
     Seal,
+    Stream(StreamCommand),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +77,8 @@ pub struct Verdicts {
     /// Refused and not dead-lettered.
     pub refused: u32,
     pub duplicates: u32,
+    /// Refused by a compacted stream.
+    pub keyless: u32,
     /// Dead letters that an earlier leader of their queue may have sent already.
     pub is_repeat: bool,
     pub keys: Vec<Key>,

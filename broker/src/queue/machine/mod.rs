@@ -5,6 +5,7 @@
 
 mod command;
 mod keys;
+mod outline;
 mod schedule;
 mod stamps;
 
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 pub use self::command::{Append, Command, Part, Span, Verdicts};
 pub use self::keys::Key;
 use self::keys::RecentKeys;
+pub use self::outline::{Outline, Segmenting, StreamCommand, Stretch};
 use self::schedule::Schedule;
 pub use self::schedule::deadline;
 use self::stamps::Refusals;
@@ -55,6 +57,7 @@ pub struct Machine {
     pub is_sealed: bool,
     pub stamps: LastStamps,
     pub refusals: Refusals,
+    pub stream: Option<Box<Outline>>,
 }
 
 /// What applying a command means outside the machine.
@@ -139,6 +142,7 @@ impl Machine {
             Command::Mark(below) => self.lane_mut(lane_of(below)).mark = below,
             Command::Use(is_used) => self.is_used = is_used,
             Command::Seal => self.is_sealed = true,
+            Command::Stream(command) => self.stream.get_or_insert_default().apply(command),
         }
     }
 
@@ -147,12 +151,14 @@ impl Machine {
         if self.is_sealed || !self.stamps.admit(stamp) {
             return;
         }
+        let time = self.stream.as_ref().map_or(time, |outline| outline.arrival_time(time));
         self.refusals.forget_before(Stamp { number: answered_below, ..stamp });
         let is_repeat = verdicts.as_ref().is_some_and(|verdicts| verdicts.is_repeat);
         if let Some(verdicts) = verdicts {
             verdicts.accepted.into_iter().for_each(|accepted| self.refusals.add(stamp, accepted));
             self.count(Reason::MaxLength, verdicts.refused.into());
             self.count(Reason::Duplicate, verdicts.duplicates.into());
+            self.count(Reason::Keyless, verdicts.keyless.into());
             if !verdicts.keys.is_empty() {
                 self.keys.add(verdicts.keys, verdicts.keys_until, verdicts.most_keys, time);
             }
@@ -162,6 +168,7 @@ impl Machine {
             let run = Run { first: lane.next_id, count, time, bytes: bytes.split_to(part.len as usize) };
             lane.next_id = run.end();
             self.live.insert(run.ids());
+            self.stream.iter_mut().for_each(|outline| outline.add(&run));
             if is_repeat {
                 self.repeats.insert(run.ids());
             }
@@ -195,6 +202,9 @@ impl Machine {
 
     fn remove(&mut self, ids: IdList, effect: &mut impl FnMut(&Self, Effect)) {
         ids.ranges().for_each(|ids| self.forget(ids));
+        if let Some((outline, live)) = self.stream.as_mut().zip(self.live.first()) {
+            outline.forget_below(live.start);
+        }
         effect(self, Effect::Removed(ids));
     }
 
@@ -232,6 +242,7 @@ impl Machine {
             + self.dues.bytes()
             + self.expiries.bytes()
             + self.keys.bytes()
+            + self.stream.as_ref().map_or(0, |outline| outline.bytes())
     }
 
     /// The parts of `ids` whose bytes must be kept. A follower that is catching up holds ids that it has yet to assign.

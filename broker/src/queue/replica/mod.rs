@@ -3,6 +3,7 @@
 mod inheritance;
 mod role;
 mod room;
+mod streaming;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use leveret_storage::{Malformed, Packed};
 
 pub use self::inheritance::Holding;
 use self::inheritance::begin_era;
+use self::streaming::Streaming;
 use super::catch_up::CatchUp;
 use super::contents::{Base, Contents};
 use super::leader::{Arrived, Leader, Queue};
@@ -45,6 +47,7 @@ pub struct Replica {
     drained: (Millis, u64),
     /// When to forget the deadlines of messages that are gone.
     prune_at: Option<Millis>,
+    stream: Option<Box<Streaming>>,
 }
 
 fn log_id(queue: QueueId) -> LogId {
@@ -107,6 +110,7 @@ impl Replica {
     fn new(def: Arc<QueueDef>, contents: Contents, log: Log) -> Self {
         let (catch_up, retired, drained) = (CatchUp::default(), Vec::new(), (0, contents.machine.removals()));
         Self {
+            stream: def.stream_rules().map(Streaming::new),
             def,
             contents,
             log,
@@ -132,6 +136,10 @@ impl Replica {
     pub fn redefine(&mut self, def: Arc<QueueDef>, now: Millis) {
         if let Some((_, leader)) = &mut self.leader {
             leader.set_rules(Rules::of(&def), now);
+        }
+        if let Some((stream, rules)) = self.stream.as_mut().zip(def.stream_rules()) {
+            stream.rules = rules;
+            stream.upkeep.on_rules();
         }
         self.def = def;
     }
@@ -162,6 +170,8 @@ impl Replica {
     pub fn destroy(mut self, context: &mut Context) {
         context.host.ledger.forget(log_id(self.def.id));
         context.delete_when_synced(self.files().collect());
+        context.cleaner.take_if(|holder| *holder == self.def.id);
+        self.stream.iter_mut().for_each(|stream| stream.reads.turn_away(self.def.id, context));
         self.resign(context);
     }
 
@@ -189,13 +199,17 @@ impl Replica {
             }
             (Note::Want(ids), _, Log::Raft(_)) => self.repair.on_want(from, ids),
             (Note::Spare(runs), _, Log::Raft(_)) => self.repair.on_spare(runs),
-            _ => {}
+            (note, ..) => self.on_stream_note(from, note),
         }
     }
 
     pub fn on_liveness(&mut self, node: NodeId, context: &mut Context) {
         if let Some(group) = self.log.group() {
             group.on_liveness(node, &context.host);
+        }
+        if let Some(stream) = &mut self.stream {
+            stream.reads.drop_node(node);
+            stream.upkeep.on_liveness();
         }
         match &mut self.leader {
             Some((_, leader)) if context.host.reaches(node) => leader.on_up(node, context),
@@ -211,8 +225,10 @@ impl Replica {
     /// Does all that can be done now. Returns when to run again, unless something happens before.
     pub fn run(&mut self, context: &mut Context) -> Option<Millis> {
         let queue = self.def.id;
+
         let tidy_at = self.contents.stores.tidy(queue, &self.contents.machine, context);
         self.advance_group(context);
+        self.prepare_stream();
         // A backlog that is building up takes messages no faster than they go to segments.
         let is_full = !self.is_consumed(context.host.now) && self.resident_bytes() > 2 * context.budget.segment;
         let lead_at = match &mut self.leader {
@@ -223,6 +239,7 @@ impl Replica {
         };
         self.contents.news.clear();
         self.contents.news.shrink_to(16);
+        let stream_at = self.run_stream(context);
         let base_bytes = self.base_bytes();
         let ledger = &context.host.ledger;
         let has_base = ledger.has_base(log_id(queue));
@@ -254,7 +271,7 @@ impl Replica {
         let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());
         let tidy_at = tidy_at.or_else(|| self.contents.stores.tidy(queue, &self.contents.machine, context));
-        [tidy_at, lead_at, retry_at, raft_at, repair_at, self.prune_at].into_iter().flatten().min()
+        [tidy_at, lead_at, retry_at, raft_at, repair_at, stream_at, self.prune_at].into_iter().flatten().min()
     }
 
     /// Whether something waits for the node to have room again.

@@ -14,7 +14,7 @@ use crate::message::Run;
 
 /// The head of the queue and a follower's place, each with the chunk after it.
 const MOST_CHUNKS: usize = 4;
-const KEPT_FOR: Millis = 1000;
+pub const KEPT_FOR: Millis = 1000;
 const RETRY_AFTER: Millis = 500;
 
 struct Chunk {
@@ -30,9 +30,11 @@ struct Chunk {
 pub struct Cache {
     /// The one used last comes first.
     chunks: VecDeque<Chunk>,
-    /// The segment that is being read, and where its ids ended then.
-    loading: Option<(u64, u64)>,
-    used_at: Millis,
+    /// The segment that is being read and from which id, and where its ids ended then.
+    loading: Option<((u64, u64), u64)>,
+    /// Of one reader of a stream, who never looks back: with how many others it shares the memory.
+    pub shared_by: Option<usize>,
+    pub used_at: Millis,
     retry_at: Option<Millis>,
 }
 
@@ -54,6 +56,9 @@ impl Cache {
         let next = chunk.covers.end;
         let reads_ahead = !chunk.has_read_ahead && self.loading.is_none();
         chunk.has_read_ahead |= reads_ahead;
+        if self.shared_by.is_some() {
+            self.chunks.retain(|other| other.covers.end > id);
+        }
         self.chunks.push_front(chunk);
         if reads_ahead && !self.covers(next) {
             self.load(queue, next, segments, context);
@@ -73,14 +78,22 @@ impl Cache {
         let (Some(segment), None, None) = (segments.at_or_after(from_id), self.loading, self.retry_at) else { return };
         let before = self.chunks.iter().filter(|chunk| chunk.segment == segment.number && chunk.covers.end <= from_id);
         let offset = before.map(|chunk| chunk.next_offset).max().unwrap_or(0);
-        let wanted =
-            Wanted { number: segment.number, size: segment.size, offset, from_id, max_bytes: context.chunk_bytes };
-        self.loading = Some((segment.number, segment.ids.end));
+        let max_bytes = context.chunk_bytes / (1 + self.shared_by.unwrap_or(0) / 16).min(16);
+        let wanted = Wanted { offset, from_id, ..Wanted::start_of((segment.number, segment.size), max_bytes) };
+        self.loading = Some(((segment.number, from_id), segment.ids.end));
         context.out.jobs.push(Job::Load { queue, wanted });
     }
 
+    pub fn awaits(&self, wanted: Wanted) -> bool {
+        self.loading.is_some_and(|(asked, _)| asked == (wanted.number, wanted.from_id))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty() && self.loading.is_none() && self.retry_at.is_none()
+    }
+
     pub fn on_loaded(&mut self, wanted: Wanted, found: Option<Found>, now: Millis) {
-        let Some((segment, segment_end)) = self.loading.take_if(|(number, _)| *number == wanted.number) else { return };
+        let Some(((segment, _), segment_end)) = self.loading.take() else { return };
         let Some(Found { blocks: runs, next_offset }) = found else {
             self.retry_at = Some(now + RETRY_AFTER);
             return;
@@ -91,8 +104,8 @@ impl Cache {
         self.chunks.push_front(Chunk { segment, covers, runs, next_offset, has_read_ahead: false });
     }
 
-    pub fn on_superseded(&mut self, wanted: Wanted) {
-        self.loading.take_if(|(number, _)| *number == wanted.number);
+    pub fn on_superseded(&mut self) {
+        self.loading = None;
     }
 
     pub fn expire(&mut self, now: Millis) -> Option<Millis> {

@@ -81,8 +81,11 @@ impl Store {
         let patched = std::mem::take(&mut holes.patched);
         if is_written && !patched.is_empty() {
             holes.ids.remove_all(&patched);
-            // It remembers which ids the old file lacked.
-            self.cache = Default::default();
+            // They remember which ids the old file lacked.
+            self.caches().for_each(|cache| *cache = Default::default());
+            if let Some((cleaning, first)) = self.cleaning.as_mut().zip(patched.ranges().next()) {
+                cleaning.doubt_from(first.start);
+            }
         }
     }
 }

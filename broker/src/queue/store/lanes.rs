@@ -107,6 +107,8 @@ impl Stores {
                 None => context.delete_when_synced(vec![segment]),
             },
             Done::Verified { segment, ids, found, .. } => self.of(ids.start).on_verified(segment, ids, &found, machine),
+            Done::Sought { wanted, found, .. } => self.of(0).on_sought(wanted, found),
+            Done::Cleaned { chore, outcome, .. } => self.of(0).on_cleaned(*chore, outcome, machine, context),
             Done::Measured { .. } => {}
         }
     }
@@ -115,7 +117,7 @@ impl Stores {
     pub fn tidy(&mut self, queue: QueueId, machine: &Machine, context: &mut Context) -> Option<Millis> {
         let now = context.host.now;
         let tidy = |store: &mut Store| {
-            [store.cache.expire(now), store.gathered.expire(now), store.segments.tidy(queue, machine, context)]
+            [store.expire_bookmarks(now), store.gathered.expire(now), store.segments.tidy(queue, machine, context)]
         };
         self.iter_mut().flat_map(tidy).flatten().min()
     }

@@ -3,22 +3,30 @@
 //! What is in memory is durable through the journal: in its own entry, or carried forward in a base. So a message that
 //! is consumed promptly is written once, and spilling to a segment is only ever a matter of room.
 
+mod bookmark;
 mod cache;
+mod cleaning;
+mod extent;
 mod gathered;
 mod holes;
 mod job;
+mod key_map;
 mod lanes;
 mod offline;
 mod segments;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use leveret_cluster::raft::Millis;
+use leveret_storage::Codec;
 use leveret_storage::segment::{Found, Wanted};
 use serde::{Deserialize, Serialize};
 
-use self::cache::Cache;
+use self::bookmark::{Bookmark, Cursor};
+pub use self::cleaning::Cleaned;
+use self::cleaning::Cleaning;
 use self::gathered::Gathered;
 use self::holes::Holes;
 use self::job::Written;
@@ -28,7 +36,7 @@ pub use self::offline::adopt_files;
 use self::segments::{Segment, Segments};
 use super::machine::Machine;
 use crate::engine::Context;
-use crate::ids::QueueId;
+use crate::ids::{ConsumerId, NodeId, QueueId};
 use crate::message::{self, Run};
 
 /// What a run in memory is taken to cost besides its bytes.
@@ -36,6 +44,8 @@ const RUN_OVERHEAD: usize = 128;
 /// Smaller runs are mostly overhead. Those of one millisecond are joined, up to the second size.
 const TINY_RUN: usize = 2 * RUN_OVERHEAD;
 const JOINED_RUN: usize = 2048;
+
+type Reader = (NodeId, ConsumerId);
 
 /// One lane's messages.
 #[derive(Default)]
@@ -48,12 +58,16 @@ pub struct Store {
     /// The runs below this id have been handed to a segment, and must stay as they are.
     spilled_below: u64,
     segments: Segments,
-    cache: Cache,
+    bookmark: Bookmark,
+    /// Of a stream's readers, each of whom is at a place of its own.
+    bookmarks: BTreeMap<Reader, Bookmark>,
     gathered: Gathered,
     /// The last id whose absence made us gather. If that did not bring it, an ordinary read must tell why.
     gathered_for: Option<u64>,
-    cursor: Cursor,
     holes: Option<Box<Holes>>,
+    /// The times that are being sought, and the offsets that were found.
+    seeks: BTreeMap<Millis, Option<u64>>,
+    pub cleaning: Option<Box<Cleaning>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -61,6 +75,7 @@ pub struct SavedStore {
     end: u64,
     segments: Vec<Segment>,
     pub runs: Vec<Run>,
+    cleaned: Option<Cleaned>,
 }
 
 impl From<SavedStore> for Store {
@@ -69,6 +84,7 @@ impl From<SavedStore> for Store {
         let mut store = Self { end, segments: Segments::from(saved.segments), ..Self::default() };
         saved.runs.into_iter().for_each(|run| store.insert(run));
         store.end = saved.end;
+        store.cleaning = saved.cleaned.map(|cleaned| Box::new(Cleaning::new(cleaned)));
         store
     }
 }
@@ -97,12 +113,13 @@ impl Store {
             return;
         }
         if run.first < self.end {
-            run = self.cursor.cut(&run, self.end..run.end(), usize::MAX);
+            run = Cursor::default().cut(&run, self.end..run.end(), (u64::MAX, usize::MAX));
         }
         self.end = run.end();
         if run.bytes.len() < TINY_RUN
             && let Some(last) = self.resident.get(&run.first)
             && (last.time == run.time && last.first >= self.spilled_below && last.bytes.len() < JOINED_RUN)
+            && !(last.is_gap() || run.is_gap())
         {
             let bytes = [&last.bytes[..], &run.bytes].concat().into();
             let joined = Run { count: last.count + run.count, bytes, ..*last };
@@ -133,12 +150,29 @@ impl Store {
 
     /// The first messages of `ids`: at least one, and no more once `max_bytes` are reached.
     pub fn read(&mut self, queue: QueueId, ids: Range<u64>, max_bytes: usize, context: &mut Context) -> Fetched {
+        self.read_for(None, queue, ids, (u64::MAX, max_bytes), context)
+    }
+
+    /// `most` is a count and bytes. A gap comes whole, whatever its count.
+    pub fn read_for(
+        &mut self,
+        reader: Option<Reader>,
+        queue: QueueId,
+        ids: Range<u64>,
+        most: (u64, usize),
+        context: &mut Context,
+    ) -> Fetched {
+        let shared_by = reader.map(|_| self.bookmarks.len());
+        let Bookmark { cache, cursor } = reader.map_or(&mut self.bookmark, |it| self.bookmarks.entry(it).or_default());
+        if reader.is_some() {
+            (cache.shared_by, cache.used_at) = (shared_by, context.host.now);
+        }
         let next_resident = self.resident.range(ids.start + 1..).next().map(|(_, run)| run);
         if let Some(run) = next_resident.filter(|run| run.first <= ids.start) {
-            return Fetched::Run(self.cursor.cut(run, ids, max_bytes));
+            return Fetched::Run(cursor.cut(run, ids, most));
         }
         if let Some(run) = self.gathered.get(ids.start) {
-            let run = self.cursor.cut(run, ids, max_bytes);
+            let run = cursor.cut(run, ids, most);
             self.gathered.release(run.ids());
             return Fetched::Run(run);
         }
@@ -146,9 +180,9 @@ impl Store {
             Some(segment) if segment.ids.start > ids.start => segment.ids.start,
             None => next_resident.map_or(ids.end, |run| run.first),
             Some(_) if self.gathered.awaits(ids.start) => return Fetched::Later,
-            Some(_) => match self.cache.find(queue, ids.start, &self.segments, context) {
+            Some(_) => match cache.find(queue, ids.start, &self.segments, context) {
                 None => return Fetched::Later,
-                Some(Ok(run)) => return Fetched::Run(self.cursor.cut(run, ids, max_bytes)),
+                Some(Ok(run)) => return Fetched::Run(cursor.cut(run, ids, most)),
                 Some(Err(next_known)) => next_known,
             },
         };
@@ -159,7 +193,17 @@ impl Store {
 
     pub fn save(&self, machine: &Machine) -> SavedStore {
         let runs = self.resident.values().flat_map(|run| message::parts(run, machine.needed(run.ids())));
-        SavedStore { end: self.end, runs: runs.collect(), segments: self.segments.live().cloned().collect() }
+        let cleaned = self.cleaning.as_ref().map(|cleaning| cleaning.cleaned);
+        SavedStore { end: self.end, cleaned, runs: runs.collect(), segments: self.segments.live().cloned().collect() }
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.resident_bytes
+    }
+
+    /// For what is written from now on.
+    pub fn set_codec(&mut self, codec: Codec) {
+        self.segments.codec = Some(codec);
     }
 
     /// How much [`Self::spill`] would take out of memory.
@@ -178,7 +222,7 @@ impl Store {
             // A large message gets a file of its own, which no small one can then keep alive.
             let is_large = run.bytes.len() >= context.budget.segment;
             let fits = room > 0 && run.time < arrived_before && (!is_large || room == context.budget.segment);
-            room = room.saturating_sub(run.bytes.len());
+            room = room.saturating_sub(run.bytes.len().max(1));
             fits
         });
         let runs: Vec<Run> = oldest.flat_map(|run| message::parts(run, machine.needed(run.ids()))).collect();
@@ -188,9 +232,12 @@ impl Store {
 
     fn on_loaded(&mut self, wanted: Wanted, found: Option<Found>, now: Millis) {
         // If the file was replaced and deleted meanwhile, finding nothing in it does not mean a loss.
-        match self.segments.at_or_after(wanted.from_id).is_some_and(|segment| segment.number == wanted.number) {
-            true => self.cache.on_loaded(wanted, found, now),
-            false => self.cache.on_superseded(wanted),
+        let is_current = self.segments.at_or_after(wanted.from_id).is_some_and(|it| it.number == wanted.number);
+        // Each that asked gets one answer, even if several asked for the same.
+        match self.caches().find(|cache| cache.awaits(wanted)) {
+            Some(cache) if is_current => cache.on_loaded(wanted, found, now),
+            Some(cache) => cache.on_superseded(),
+            None => {}
         }
     }
 
@@ -207,36 +254,12 @@ impl Store {
         is_on_disk
             && self.gathered.get(id).is_none()
             && !self.gathered.awaits(id)
-            && !self.cache.covers(id)
+            && !self.bookmark.cache.covers(id)
             && self.gathered_for.replace(id) != Some(id)
     }
 
     fn body_bytes(&self, machine: &Machine) -> u64 {
         let resident = self.resident.values().flat_map(|run| message::parts(run, machine.needed(run.ids())));
         resident.map(|run| message::body_bytes(&run.bytes)).sum::<u64>() + self.segments.body_bytes(machine)
-    }
-}
-
-/// Where the last cut ended, so that taking a run apart message by message walks over it once.
-#[derive(Default)]
-struct Cursor {
-    run_first: u64,
-    id: u64,
-    offset: usize,
-}
-
-impl Cursor {
-    fn cut(&mut self, run: &Run, ids: Range<u64>, max_bytes: usize) -> Run {
-        if self.run_first != run.first || self.id > ids.start {
-            *self = Self { run_first: run.first, id: run.first, offset: 0 };
-        }
-        let (_, start) = message::skip(&run.bytes, self.offset, ids.start - self.id, usize::MAX);
-        let (count, end) = if ids.end >= run.end() && run.bytes.len() - start <= max_bytes {
-            (run.end() - ids.start, run.bytes.len())
-        } else {
-            message::skip(&run.bytes, start, ids.end - ids.start, max_bytes.max(1))
-        };
-        (self.id, self.offset) = (ids.start + count, end);
-        Run { first: ids.start, count: count as u32, time: run.time, bytes: run.bytes.slice(start..end) }
     }
 }

@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use leveret_cluster::raft::Millis;
+use leveret_storage::Codec;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::job::Written;
+use super::extent::share;
+use super::job::{Weight, Written};
 use crate::engine::Context;
 use crate::id_set::{IdList, IdSet};
 use crate::ids::QueueId;
-use crate::message::{self, Run};
+use crate::message::Run;
 use crate::queue::machine::Machine;
 
 const REVIEW_EVERY: Millis = 1000;
@@ -24,8 +26,9 @@ pub struct Segment {
     pub number: u64,
     pub size: u64,
     pub ids: Range<u64>,
+    /// With the ids of its gaps.
     pub count: u64,
-    body_bytes: u64,
+    pub weight: Weight,
     /// How many were needed at the last review. A segment that is being drained is not worth rewriting.
     #[serde(skip)]
     needed_before: u64,
@@ -35,8 +38,12 @@ impl Segment {
     /// `None` without runs.
     pub fn holding(number: u64, size: u64, runs: &[Run]) -> Option<Self> {
         let (ids, count) = (runs.first()?.first..runs.last()?.end(), runs.iter().map(|run| u64::from(run.count)).sum());
-        let body_bytes = runs.iter().map(|run| message::body_bytes(&run.bytes)).sum();
-        Some(Self { number, size, ids, count, body_bytes, needed_before: 0 })
+        Some(Self { number, size, ids, count, weight: Weight::of(runs), needed_before: 0 })
+    }
+
+    /// What it takes to read all of it, which compression does not lessen.
+    pub fn bulk(&self) -> u64 {
+        self.size.max(self.weight.raw_bytes)
     }
 
     pub fn mean_message_bytes(&self) -> usize {
@@ -67,6 +74,8 @@ pub struct Segments {
     released: Vec<u64>,
     is_changed: bool,
     review_at: Option<Millis>,
+    /// Of a stream.
+    pub codec: Option<Codec>,
 }
 
 impl From<Vec<Segment>> for Segments {
@@ -77,7 +86,11 @@ impl From<Vec<Segment>> for Segments {
 
 impl Segments {
     pub fn at_or_after(&self, id: u64) -> Option<&Segment> {
-        self.live.range(id + 1..).next().map(|(_, segment)| segment)
+        self.starting_at(id).next()
+    }
+
+    pub fn starting_at(&self, id: u64) -> impl Iterator<Item = &Segment> {
+        self.live.range(id + 1..).map(|(_, segment)| segment)
     }
 
     pub fn is_writing(&self) -> bool {
@@ -94,7 +107,7 @@ impl Segments {
     }
 
     pub fn body_bytes(&self, machine: &Machine) -> u64 {
-        self.live.values().map(|segment| segment.body_bytes * segment.needed(machine) / segment.count.max(1)).sum()
+        self.live.values().map(|segment| share(segment.weight.body_bytes, segment.needed(machine), segment.count)).sum()
     }
 
     pub fn collect(&mut self, ids: Range<u64>, machine: &Machine) {
@@ -120,7 +133,7 @@ impl Segments {
         !self.dead.is_empty() && self.dead_bytes >= base_bytes as u64
     }
 
-    pub fn live(&self) -> impl Iterator<Item = &Segment> {
+    pub fn live(&self) -> impl DoubleEndedIterator<Item = &Segment> {
         self.live.values()
     }
 
@@ -139,7 +152,7 @@ impl Segments {
     pub fn append(&mut self, queue: QueueId, runs: Vec<Run>, context: &mut Context) {
         let (Some(first), Some(last), None) = (runs.first(), runs.last(), &self.writing) else { return };
         let has_room =
-            |segment: &&Segment| Some(segment.number) == self.open && segment.size < context.budget.segment as u64;
+            |segment: &&Segment| Some(segment.number) == self.open && segment.bulk() < context.budget.segment as u64;
         let extended =
             self.live.values().next_back().filter(|it| has_room(it) && first.bytes.len() < context.budget.segment);
         let mut segment = extended.cloned().unwrap_or_else(|| Segment {
@@ -147,13 +160,19 @@ impl Segments {
             size: 0,
             ids: first.ids(),
             count: 0,
-            body_bytes: 0,
+            weight: Weight::default(),
             needed_before: 0,
         });
         segment.ids.end = last.end();
         segment.count += runs.iter().map(|run| u64::from(run.count)).sum::<u64>();
         self.open = Some(segment.number);
-        context.write_segment(Job::Append { queue, segment: segment.number, size: segment.size, runs });
+        context.write_segment(Job::Append {
+            queue,
+            segment: segment.number,
+            size: segment.size,
+            runs,
+            codec: self.codec,
+        });
         self.writing = Some(Box::new(Writing { supersedes: extended.map(|old| old.ids.end), segment }));
     }
 
@@ -171,7 +190,7 @@ impl Segments {
         match (result, old) {
             (None, _) if is_extension => {}
             (None, _) => self.released.push(number),
-            (Some(Written { size, body_bytes }), old) => {
+            (Some(Written { size, weight }), old) => {
                 match old {
                     Some(old) if is_extension => drop(self.live.remove(&old.ids.end)),
                     Some(old) => {
@@ -181,10 +200,8 @@ impl Segments {
                     }
                     None => {}
                 }
-                self.live.insert(
-                    segment.ids.end,
-                    Segment { size, body_bytes: segment.body_bytes + body_bytes, ..segment.clone() },
-                );
+                self.live
+                    .insert(segment.ids.end, Segment { size, weight: segment.weight.plus(weight), ..segment.clone() });
             }
         }
         self.collect(around, machine);
@@ -196,10 +213,35 @@ impl Segments {
         let (number, count) = (context.new_segment(), old.needed(machine));
         let mut keep = IdSet::from(machine.needed(old.ids.clone()).collect::<IdList>());
         patch.iter().for_each(|run| keep.remove(run.ids()));
-        context.write_segment(Job::Rewrite { queue, segment: number, old: (old.number, old.size), keep, patch });
+        context.write_segment(Job::Rewrite {
+            queue,
+            segment: number,
+            old: (old.number, old.size),
+            keep,
+            patch,
+            codec: self.codec,
+        });
         let supersedes = Some(old.ids.end);
-        self.writing =
-            Some(Box::new(Writing { segment: Segment { number, size: 0, count, body_bytes: 0, ..old }, supersedes }));
+        self.writing = Some(Box::new(Writing {
+            segment: Segment { number, size: 0, count, weight: Weight::default(), ..old },
+            supersedes,
+        }));
+    }
+
+    /// Adds no more to these. False while one of them is being written to or rewritten.
+    pub fn leave_alone(&mut self, segments: &[Segment]) -> bool {
+        self.open.take_if(|open| segments.iter().any(|segment| segment.number == *open));
+        let busy = self.writing.as_ref().and_then(|writing| writing.supersedes);
+        segments.iter().all(|segment| Some(segment.ids.end) != busy)
+    }
+
+    /// Puts a new file with `count` ids in the place of neighbours. Returns where their ids end.
+    pub fn replace(&mut self, old: &[Segment], number: u64, count: u64, written: Written, machine: &Machine) -> u64 {
+        let (ids, Written { size, weight }) = (old[0].ids.start..old[old.len() - 1].ids.end, written);
+        old.iter().for_each(|segment| self.bury(segment.ids.end));
+        self.live.insert(ids.end, Segment { number, size, ids: ids.clone(), count, weight, needed_before: 0 });
+        self.collect(ids.clone(), machine);
+        ids.end
     }
 
     /// Rewrites a segment that is mostly dead and no longer being drained.
