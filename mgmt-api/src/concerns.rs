@@ -53,7 +53,7 @@ pub enum ConcernKind {
     Leaderless,
     /// It has dropped or refused messages within the last minute. Dead letters, purges and duplicates do not count.
     Dropping,
-    /// It has no consumer, and more ready messages than a minute ago.
+    /// It is no stream, and has no consumer and more ready messages than a minute ago.
     Unread,
     /// It runs, with a copy out of reach.
     Degraded,
@@ -114,7 +114,7 @@ impl Findings {
             (ConcernKind::Down, None) if copies(ReplicaState::Waiting) == 0 => copies(ReplicaState::Offline),
             (ConcernKind::Leaderless, None) => copies(ReplicaState::Waiting),
             (ConcernKind::Dropping, Some(_)) => self.losses(report).map(|(_, count)| count).sum(),
-            (ConcernKind::Unread, Some(status)) if status.consumers == 0 => {
+            (ConcernKind::Unread, Some(status)) if status.consumers == 0 && status.stream.is_none() => {
                 self.trend(report).map_or(0, |trend| trend.growth.min(status.ready))
             }
             (ConcernKind::Degraded, Some(_)) if is_replicated(report) => copies(ReplicaState::Offline),

@@ -11,6 +11,7 @@ mod body;
 mod browsers;
 mod caller;
 mod channels;
+mod child;
 mod clients;
 mod cluster;
 mod concerns;
@@ -50,6 +51,7 @@ mod search;
 mod server;
 mod shovels;
 mod stats;
+mod streams;
 mod summary;
 mod survey;
 mod tables;
@@ -66,6 +68,7 @@ use crate::error::ApiError;
 pub use crate::metrics::{Exposure, serve_metrics};
 use crate::openapi::Routes;
 pub use crate::stats::{run_if_archivist, save_history, start_sampling};
+pub use crate::streams::{discard_key_index, run_if_index_keeper};
 
 /// The RabbitMQ whose API and features this one follows. Tools choose what to ask for by it.
 const RABBITMQ_VERSION: &str = "3.13.7";
@@ -116,6 +119,7 @@ fn routes() -> Routes {
         .merge(routing::routes())
         .merge(search::routes())
         .merge(shovels::routes())
+        .merge(streams::routes())
         .merge(summary::routes())
 }
 

@@ -82,6 +82,7 @@ struct ObjectTotals {
     consumers: Option<u64>,
 }
 
+/// Without streams, whose records are no backlog.
 #[derive(Serialize, JsonSchema)]
 pub struct QueueTotals {
     messages: u64,
@@ -96,7 +97,7 @@ impl QueueTotals {
     /// `None` if there are queues, and none of them answered.
     pub fn of(reports: &[Report], figure: &Figure) -> Option<Self> {
         let statuses = || reports.iter().filter_map(Report::status);
-        let total = |count: fn(&QueueStatus) -> u64| statuses().map(count).sum();
+        let total = |count: fn(&QueueStatus) -> u64| statuses().filter(|it| it.stream.is_none()).map(count).sum();
         (reports.is_empty() || statuses().next().is_some()).then(|| Self {
             messages: total(messages),
             messages_ready: total(|status| status.ready),

@@ -18,7 +18,7 @@ use crate::scope::Scope;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Choice {
-    /// Keeps the queues of this type.
+    /// Keeps the queues of these types, which commas separate.
     #[serde(rename = "type")]
     kind: Option<String>,
     /// Keeps the queues that have several copies, or else those that have one.
@@ -50,7 +50,7 @@ impl Choice {
         let has = |wanted: &Option<String>, policy: &Option<Arc<Policy>>| {
             wanted.as_deref().is_none_or(|name| policy.as_ref().is_some_and(|policy| &*policy.name == name))
         };
-        self.kind.as_deref().is_none_or(|kind| kind == queue.kind.name())
+        self.kind.as_deref().is_none_or(|kinds| kinds.split(',').any(|kind| kind == queue.kind.name()))
             && self.replicated.is_none_or(|wanted| wanted.0 == queue.placement.nodes().nth(1).is_some())
             && node.is_none_or(|node| queue.placement.nodes().any(|other| other == node))
             && has(&self.policy, &queue.policy)

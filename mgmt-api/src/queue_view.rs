@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::cluster::running_nodes;
 use crate::replica_view::{ReplicaView, replicas};
 use crate::stats::{Figure, Figures, LengthDetails, QueueStats, Subject};
+use crate::streams::StreamCounts;
 use crate::survey::{Report, is_majority, messages};
 use crate::tables::{self, Object};
 
@@ -27,19 +28,19 @@ pub struct Queue {
     auto_delete: bool,
     exclusive: bool,
     arguments: Object,
-    policy: Option<Name>,
+    pub policy: Option<Name>,
     operator_policy: Option<Name>,
     effective_policy_definition: Object,
-    state: QueueState,
+    pub state: QueueState,
     /// The leader. Left out when it is one of several and unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<Name>,
     /// The nodes whose copies count towards a majority.
-    members: Vec<Name>,
-    online: Vec<Name>,
+    pub members: Vec<Name>,
+    pub online: Vec<Name>,
     /// Left out for a local queue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    replicas: Option<Vec<ReplicaView<Name>>>,
+    pub replicas: Option<Vec<ReplicaView<Name>>>,
     #[serde(flatten)]
     counts: Option<Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,7 +50,7 @@ pub struct Queue {
 /// Only a running queue has counts.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum QueueState {
+pub enum QueueState {
     Running,
     /// None of its nodes can be reached.
     Down,
@@ -80,6 +81,9 @@ struct Counts {
     lengths: Option<LengthDetails>,
     #[serde(flatten)]
     mirrors: Option<Mirrors>,
+    /// Only of a stream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<StreamCounts>,
 }
 
 /// Under the names that RabbitMQ 3 gives them.
@@ -206,6 +210,10 @@ impl Describer {
         }
     }
 
+    pub fn leader(&self, status: &QueueStatus) -> Option<Name> {
+        self.names.get(&status.leader).cloned()
+    }
+
     pub fn replication(&self, report: &Report) -> Option<Replication> {
         let status = report.status().filter(|_| report.queue.placement.replicas.is_some())?;
         let named = status.lag.iter().filter_map(|(node, lag)| Some((self.names.get(node)?.clone(), *lag)));
@@ -224,7 +232,7 @@ impl Describer {
     fn counts(&self, queue: &QueueDef, status: &QueueStatus, figure: Option<&Figure>) -> Counts {
         let followers = |nodes: &[NodeId]| self.names(nodes.iter().copied().filter(|node| *node != status.leader));
         Counts {
-            leader: self.names.get(&status.leader).cloned(),
+            leader: self.leader(status),
             messages: messages(status),
             messages_ready: status.ready,
             messages_unacknowledged: status.unacknowledged,
@@ -238,6 +246,7 @@ impl Describer {
                 slave_nodes: followers(&status.online),
                 synchronised_slave_nodes: followers(&status.synchronised),
             }),
+            stream: status.stream.as_deref().map(StreamCounts::of),
         }
     }
 

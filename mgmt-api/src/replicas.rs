@@ -1,4 +1,4 @@
-//! Adding and removing the replicas of quorum queues, and spreading the leaders.
+//! Adding and removing the replicas of quorum queues and streams, and spreading the leaders.
 
 use axum::Json;
 use axum::extract::Path;
@@ -20,10 +20,10 @@ use crate::openapi::Routes;
 
 pub fn routes() -> Routes {
     Routes::new("Replicas")
-        .post("/queues/quorum/{vhost}/{name}/replicas/add", add, "Give a quorum queue a replica on a node")
-        .delete("/queues/quorum/{vhost}/{name}/replicas/delete", delete, "Take a quorum queue's replica off a node")
-        .post("/queues/quorum/replicas/on/{node}/grow", grow, "Give quorum queues a replica on a node")
-        .delete("/queues/quorum/replicas/on/{node}/shrink", shrink, "Take all quorum queues' replicas off a node")
+        .post("/queues/quorum/{vhost}/{name}/replicas/add", add, "Give a quorum queue or stream a replica")
+        .delete("/queues/quorum/{vhost}/{name}/replicas/delete", delete, "Take its replica off a node")
+        .post("/queues/quorum/replicas/on/{node}/grow", grow, "Give quorum queues and streams a replica on a node")
+        .delete("/queues/quorum/replicas/on/{node}/shrink", shrink, "Take all their replicas off a node")
         .post("/rebalance/queues", rebalance, "Begin to spread the leaders evenly")
 }
 
@@ -125,7 +125,7 @@ async fn set_many(
     let (node, topology) = (node_named(&broker, node)?, broker.topology());
     let choose = move || {
         let (mut ids, mut report) = (Vec::new(), Vec::new());
-        for queue in topology.queues().filter(|queue| queue.kind == QueueKind::Quorum) {
+        for queue in topology.queues().filter(|queue| queue.kind != QueueKind::Classic) {
             let size = queue.placement.wanted_nodes().count();
             let (size, result) = match queue.placement.wanted_nodes().any(|other| other == node) {
                 is_there if is_there == is_wanted || !is_chosen(queue) => continue,

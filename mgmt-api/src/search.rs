@@ -44,6 +44,8 @@ struct Match {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum MatchKind {
+    /// A plain stream, a super stream, or a partition.
+    Stream,
     Queue,
     Exchange,
     Policy,
@@ -76,13 +78,16 @@ impl Search {
         let has = |role| caller.login.has_role(role);
         for queue in topology.queues().filter(|queue| !queue.is_hidden()) {
             if topology.vhost(&queue.vhost).is_some_and(|vhost| caller.sees(vhost)) {
-                self.offer(MatchKind::Queue, Some(&queue.vhost), &queue.name, None);
+                let kind = if queue.is_stream() { MatchKind::Stream } else { MatchKind::Queue };
+                self.offer(kind, Some(&queue.vhost), &queue.name, None);
             }
         }
         for vhost in topology.vhosts().filter(|vhost| caller.watches(vhost)) {
             self.offer(MatchKind::Vhost, None, &vhost.name, None);
             let Some(within) = caller.sees(vhost).then_some(&vhost.name) else { continue };
             vhost.exchanges().for_each(|it| self.offer(MatchKind::Exchange, Some(within), &it.def.name, None));
+            let super_streams = vhost.exchanges().filter(|it| it.def.is_super_stream());
+            super_streams.for_each(|it| self.offer(MatchKind::Stream, Some(within), &it.def.name, None));
             for (kind, tier) in [(MatchKind::Policy, Tier::User), (MatchKind::OperatorPolicy, Tier::Operator)] {
                 vhost.policies(tier).for_each(|it| self.offer(kind, Some(within), &it.name, None));
             }

@@ -273,7 +273,15 @@ impl Node {
     }
 
     pub fn http_with(&self, login: &str, method: &str, path: &str, body: Option<&Value>) -> (u16, Value) {
-        let body = body.map(Value::to_string).unwrap_or_default();
+        self.request(login, method, path, &body.map(Value::to_string).unwrap_or_default())
+    }
+
+    /// A POST as guest, whose body need not be JSON.
+    pub fn post_text(&self, path: &str, body: &str) -> (u16, Value) {
+        self.request(GUEST, "POST", path, body)
+    }
+
+    fn request(&self, login: &str, method: &str, path: &str, body: &str) -> (u16, Value) {
         let head =
             format!("Authorization: {login}\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
         let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.http_port())).unwrap();

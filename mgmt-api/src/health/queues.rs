@@ -80,7 +80,7 @@ async fn check(
 }
 
 pub fn is_replicated(queue: &QueueDef) -> bool {
-    queue.kind == QueueKind::Quorum || Mirroring::of_classic(queue).is_some()
+    queue.kind != QueueKind::Classic || Mirroring::of_classic(queue).is_some()
 }
 
 fn has_copies_here_and_elsewhere(queue: &QueueDef, node: NodeId) -> bool {

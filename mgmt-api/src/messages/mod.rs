@@ -13,6 +13,7 @@ use leveret_broker::Error;
 use leveret_broker::ops::Session;
 
 pub use self::properties::Encoded;
+pub use self::view::{Content, PayloadEncoding, Showing, WantedEncoding};
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::openapi::{Input, Routes};

@@ -29,9 +29,16 @@ pub enum WantedEncoding {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Message {
+    redelivered: bool,
+    #[serde(flatten)]
+    content: Content,
+}
+
+/// What its publisher sent.
+#[derive(Serialize, JsonSchema)]
+pub struct Content {
     /// The size of the whole body, also if `payload` is truncated.
     payload_bytes: usize,
-    redelivered: bool,
     exchange: String,
     routing_key: String,
     properties: Object,
@@ -48,24 +55,27 @@ pub struct Showing {
 impl Showing {
     /// Each message with its id.
     pub fn all(self, delivery: &Delivery) -> impl Iterator<Item = (u64, Message)> {
-        let stored = message::messages(&delivery.run.bytes);
-        delivery.run.ids().zip(stored.map(move |stored| self.one(stored, delivery.redelivered)))
+        let (stored, redelivered) = (message::messages(&delivery.run.bytes), delivery.redelivered);
+        delivery.run.ids().zip(stored.map(move |stored| Message { redelivered, content: self.content(stored) }))
     }
 
-    fn one(self, Stored { head, body }: Stored, redelivered: bool) -> Message {
-        let (exchange, key) = Route(head.route).parts();
-        let end = self.truncate.and_then(|most| most.0.try_into().ok()).map_or(body.len(), |most| body.len().min(most));
-        let (payload, payload_encoding) = match str::from_utf8(&body[..end]) {
+    pub fn bytes(self, bytes: &[u8]) -> (String, PayloadEncoding) {
+        let most = self.truncate.and_then(|most| most.0.try_into().ok());
+        let end = most.map_or(bytes.len(), |most| bytes.len().min(most));
+        match str::from_utf8(&bytes[..end]) {
             Ok(text) if self.encoding == WantedEncoding::Auto => (text.to_owned(), PayloadEncoding::String),
             // Text that was cut in the middle of a character.
-            Err(cut) if self.encoding == WantedEncoding::Auto && end < body.len() && cut.error_len().is_none() => {
-                (String::from_utf8_lossy(&body[..cut.valid_up_to()]).into(), PayloadEncoding::String)
+            Err(cut) if self.encoding == WantedEncoding::Auto && end < bytes.len() && cut.error_len().is_none() => {
+                (String::from_utf8_lossy(&bytes[..cut.valid_up_to()]).into(), PayloadEncoding::String)
             }
-            _ => (BASE64_STANDARD.encode(&body[..end]), PayloadEncoding::Base64),
-        };
-        Message {
+            _ => (BASE64_STANDARD.encode(&bytes[..end]), PayloadEncoding::Base64),
+        }
+    }
+
+    pub fn content(self, Stored { head, body }: Stored) -> Content {
+        let ((exchange, key), (payload, payload_encoding)) = (Route(head.route).parts(), self.bytes(body));
+        Content {
             payload_bytes: body.len(),
-            redelivered,
             exchange: String::from_utf8_lossy(exchange).into(),
             routing_key: String::from_utf8_lossy(key).into(),
             properties: properties::to_json(head.properties),

@@ -3,6 +3,7 @@
 mod node;
 mod objects;
 mod page;
+mod streams;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

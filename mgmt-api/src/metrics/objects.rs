@@ -1,23 +1,21 @@
 //! The metrics of queues, exchanges, channels and connections: for each, or in sum.
 
 use leveret_broker::engine::api::QueueStatus;
-use leveret_broker::meta::{QueueDef, QueueKind};
+use leveret_broker::meta::QueueDef;
 use leveret_broker::registry::Counter::{self, *};
 
-use super::Scrape;
-use super::page::{Labels, Page};
+use super::page::{Gauge, Labels, Page};
+use super::{Scrape, streams};
 use crate::stats::Subject;
 use crate::survey::messages;
 
-type Gauge = (&'static str, fn(&QueueStatus) -> u64, &'static str);
-
-const LENGTHS: [Gauge; 3] = [
+const LENGTHS: [Gauge<QueueStatus>; 3] = [
     ("rabbitmq_queue_messages_ready", |it| it.ready, "Messages ready for delivery"),
     ("rabbitmq_queue_messages_unacked", |it| it.unacknowledged, "Messages delivered and not yet acknowledged"),
     ("rabbitmq_queue_messages", messages, "Ready, unacknowledged and delayed messages"),
 ];
 
-const CONTENTS: [Gauge; 3] = [
+const CONTENTS: [Gauge<QueueStatus>; 3] = [
     ("rabbitmq_queue_messages_bytes", |it| it.message_bytes, "The size of the messages' bodies"),
     ("leveret_queue_messages_delayed", |it| it.delayed, "Messages that wait for their delay or their retry"),
     (
@@ -62,6 +60,7 @@ impl Scrape {
         let led = self.led.iter().filter(|(queue, _)| page.shows_vhost(&queue.vhost));
         let led: Vec<_> = led.map(|(queue, status)| (queue_labels(page, queue), status)).collect();
         write_queue_gauges(page, &led);
+        streams::write(page, &led);
         if !page.is_aggregated() {
             self.write_queue_particulars(page, &led);
         }
@@ -117,9 +116,9 @@ impl Scrape {
         if ["queue_coarse_metrics", "queue_consumer_count", "queue_metrics"].into_iter().any(|name| page.group(name)) {
             page.metric("rabbitmq_queue_info", "The type of each queue that this node leads");
             for (queue, _) in &self.led {
-                let kind = if queue.kind == QueueKind::Quorum { "rabbit_quorum_queue" } else { "rabbit_classic_queue" };
+                let kind = format!("rabbit_{}_queue", queue.kind.name());
                 if page.shows_vhost(&queue.vhost) {
-                    page.sample(&queue_labels(page, queue).with("queue_type", kind).with("membership", "leader"), 1);
+                    page.sample(&queue_labels(page, queue).with("queue_type", &kind).with("membership", "leader"), 1);
                 }
             }
         }
@@ -219,14 +218,12 @@ impl Scrape {
 }
 
 fn write_queue_gauges(page: &mut Page, led: &[(Labels, &QueueStatus)]) {
-    let write = |page: &mut Page, gauges: &[Gauge]| {
-        gauges.iter().for_each(|(name, value, help)| page.metric(name, help).each(led, |status| value(status)));
-    };
     page.group("queue_coarse_metrics");
-    write(page, &LENGTHS);
+    page.gauges(&LENGTHS, led);
     if ["queue_consumer_count", "queue_metrics"].into_iter().any(|name| page.group(name)) {
-        write(page, &[("rabbitmq_queue_consumers", |it| it.consumers.into(), "Consumers of a queue, on any node")]);
+        page.metric("rabbitmq_queue_consumers", "Consumers of a queue, on any node")
+            .each(led, |it| it.consumers.into());
     }
     page.group("queue_metrics");
-    write(page, &CONTENTS);
+    page.gauges(&CONTENTS, led);
 }

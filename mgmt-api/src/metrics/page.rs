@@ -13,6 +13,9 @@ pub enum View {
     },
 }
 
+/// A name, its value for an object, and its help.
+pub type Gauge<T> = (&'static str, fn(&T) -> u64, &'static str);
+
 pub struct Page {
     view: View,
     text: String,
@@ -23,7 +26,7 @@ pub struct Page {
 }
 
 /// As they stand in a line, or nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Labels(String);
 
 impl Labels {
@@ -105,6 +108,10 @@ impl Page {
         } else if self.is_wanted {
             objects.iter().for_each(|(labels, object)| self.sample(labels, value(object)));
         }
+    }
+
+    pub fn gauges<T>(&mut self, gauges: &[Gauge<T>], objects: &[(Labels, &T)]) {
+        gauges.iter().for_each(|(name, value, help)| self.metric(name, help).each(objects, |object| value(object)));
     }
 
     fn write(&mut self, text: std::fmt::Arguments) {

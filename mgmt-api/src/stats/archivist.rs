@@ -1,18 +1,16 @@
 //! A sled store, opened only in a short-lived child process.
-//!
-//! A panic ends a node, and sled may panic, hang or allocate without bound on a damaged store or a full disk. The child
-//! takes that risk, and gives back sled's memory and threads when it ends.
 
 use std::error::Error;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Stdio};
+use std::path::Path;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
+
+use crate::child;
 
 const FLAG: &str = "--history-store";
 const STORE: &str = "sled";
@@ -34,14 +32,13 @@ pub enum Errand {
 
 /// To be called first in `main`, which must end with the code if there is one.
 pub fn run_if_archivist() -> Option<ExitCode> {
-    let mut arguments = std::env::args_os().skip(1);
-    arguments.next().filter(|first| first == FLAG)?;
+    let folder = child::folder_if_run_with(FLAG)?;
     std::thread::spawn(|| {
         std::thread::sleep(LIFETIME);
         eprintln!("sled did not finish in {LIFETIME:?}; is the disk full?");
         std::process::exit(1);
     });
-    let outcome = serve(Path::new(&arguments.next()?)).inspect_err(|error| eprintln!("{error}"));
+    let outcome = serve(&folder).inspect_err(|error| eprintln!("{error}"));
     Some(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -49,12 +46,7 @@ fn serve(folder: &Path) -> Result<(), Box<dyn Error>> {
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input)?;
     let errand = postcard::from_bytes(&input)?;
-    if !folder.is_dir() {
-        fs::create_dir(folder)?;
-    }
-    // The child of a node that was killed may still be writing.
-    let lock = File::open(folder)?;
-    lock.lock()?;
+    let _lock = child::lock(folder)?;
     let path = folder.join(STORE);
     if matches!(errand, Errand::Write { from_scratch: true, .. }) && path.exists() {
         fs::remove_dir_all(&path)?;
@@ -87,11 +79,7 @@ fn serve(folder: &Path) -> Result<(), Box<dyn Error>> {
 
 /// `errand` is an encoded [`Errand`]. Returns the encoded list of what was read.
 pub async fn send(folder: &Path, errand: Bytes) -> io::Result<Bytes> {
-    let mut command = Command::new(own_program()?);
-    command.arg0("leveret").arg(FLAG).arg(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // In a group of its own, a Ctrl-C for the node does not interrupt it.
-    command.kill_on_drop(true).process_group(0);
-    let mut child = tokio::task::spawn_blocking(move || command.spawn()).await??;
+    let mut child = child::spawn(FLAG, folder).await?;
     let exchange = async {
         if let Some(mut input) = child.stdin.take() {
             input.write_all(&errand).await?;
@@ -105,14 +93,7 @@ pub async fn send(folder: &Path, errand: Bytes) -> io::Result<Bytes> {
     // It will not be trusted again, and messages may need its room.
     let store = folder.join(STORE);
     tokio::task::spawn_blocking(|| fs::remove_dir_all(store).ok()).await?;
-    let complaint: String = String::from_utf8_lossy(&output.stderr).trim().chars().take(300).collect();
-    Err(io::Error::other(format!("{complaint} ({})", output.status)))
-}
-
-/// Linux can run it even after an upgrade has replaced the file.
-fn own_program() -> io::Result<PathBuf> {
-    let link = Path::new("/proc/self/exe");
-    if link.exists() { Ok(link.into()) } else { std::env::current_exe() }
+    Err(child::complaint(&output))
 }
 
 /// The bytes in the files below it.

@@ -43,10 +43,9 @@ impl Book {
             saved.into_iter().map(|(subject, series)| (subject, Page { series, is_on_disk: true, is_changed: false }));
         let mut book = Self { pages: pages.collect(), stamp: saved_at.saturating_add(1), ..Self::default() };
         for queue in topology.queues().filter(|queue| queue.placement.nodes().count() > 1) {
-            let Some(vhost) = topology.vhost(&queue.vhost) else { continue };
             for field in Field::LENGTHS {
                 let length = book.value(&Subject::Queue(queue.id), field);
-                for subject in [Subject::Queue(queue.id), Subject::vhost(vhost), Subject::Node] {
+                for subject in counted_under(queue, topology) {
                     book.add(subject, field, length.saturating_neg());
                 }
             }
@@ -126,8 +125,7 @@ impl Book {
         for (id, status) in census {
             let own = [status.ready, status.unacknowledged, status.delayed];
             let queue = Some(*id).filter(|_| own != [0; 3]).and_then(|id| listed_queue(topology, id));
-            let Some(vhost) = queue.and_then(|queue| topology.vhost(&queue.vhost)) else { continue };
-            for subject in [Subject::Queue(*id), Subject::vhost(vhost), Subject::Node] {
+            for subject in queue.into_iter().flat_map(|queue| counted_under(queue, topology)) {
                 lengths.entry(subject).or_default().iter_mut().zip(own).for_each(|(sum, length)| *sum += length);
             }
         }
@@ -212,6 +210,12 @@ pub fn existing(topology: &Topology, clients: impl Iterator<Item = Subject>) -> 
         Subject::Queue(id) => topology.queue_by_id(*id).is_some(),
         other => subjects.contains(other),
     }
+}
+
+/// Where a queue's length counts. A stream's records are no backlog, so they are in no total.
+fn counted_under(queue: &QueueDef, topology: &Topology) -> impl Iterator<Item = Subject> {
+    let vhost = topology.vhost(&queue.vhost).filter(|_| !queue.is_stream());
+    vhost.into_iter().flat_map(|vhost| [Subject::vhost(vhost), Subject::Node]).chain([Subject::Queue(queue.id)])
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use crate::log::Log;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    if let Some(code) = leveret_mgmt_api::run_if_archivist() {
+    if let Some(code) = leveret_mgmt_api::run_if_archivist().or_else(leveret_mgmt_api::run_if_index_keeper) {
         return code;
     }
     run(Command::parse()).unwrap_or_else(|error| {

@@ -90,6 +90,7 @@ pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     let ports: String = doors.web.iter().map(|(port, _)| format!("{port}, ")).collect();
     info!("{ports}cluster port {cluster_address}");
     tokio::spawn(return_freed_memory());
+    leveret_mgmt_api::discard_key_index(&node).await;
     leveret_mgmt_api::start_sampling(node.clone());
     tokio::spawn(leveret_flow::run(node.clone()));
     answer_at(doors, &node, exposure);

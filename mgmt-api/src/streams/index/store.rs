@@ -1,0 +1,83 @@
+//! The node's end of the index's store. After any failure it stays closed.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use leveret_broker::ids::QueueId;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
+use tokio::time::{Instant, timeout};
+use tracing::warn;
+
+use super::keeper::{Errand, FLAG, NOTHING, Task};
+use crate::child;
+
+/// For one errand, which may have to open a large store first.
+const PATIENCE: Duration = Duration::from_secs(20);
+const IDLE_TIME: Duration = Duration::from_secs(30);
+
+pub struct Store {
+    folder: PathBuf,
+    /// With the time of its last errand.
+    keeper: Option<(Child, Instant)>,
+    changes: u64,
+    is_closed: bool,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, keeper: None, changes: 0, is_closed: false }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
+    pub async fn ask(&mut self, stream: QueueId, task: Task) -> io::Result<Option<u64>> {
+        // It stays so if the errand fails or is abandoned.
+        if std::mem::replace(&mut self.is_closed, true) {
+            return Err(io::Error::other("the store is closed"));
+        }
+        let errand = Errand { changes: self.changes, stream, task };
+        self.changes += u64::from(!matches!(errand.task, Task::Find(_)));
+        let answer = self.send(&errand).await;
+        let answer = answer.inspect_err(|error| warn!(reason = ?error.to_string(), "discarding the index of keys"))?;
+        self.is_closed = false;
+        Ok(Some(answer).filter(|offset| *offset != NOTHING))
+    }
+
+    async fn send(&mut self, errand: &Errand) -> io::Result<u64> {
+        let mut keeper = match self.keeper.take() {
+            Some((keeper, _)) => keeper,
+            None => child::spawn(FLAG, &self.folder).await?,
+        };
+        let bytes = postcard::to_stdvec(errand).map_err(io::Error::other)?;
+        let exchange = async {
+            let (input, output) = keeper.stdin.as_mut().zip(keeper.stdout.as_mut()).ok_or(io::ErrorKind::BrokenPipe)?;
+            input.write_all(&[&(bytes.len() as u32).to_be_bytes(), &bytes[..]].concat()).await?;
+            output.read_u64().await
+        };
+        match timeout(PATIENCE, exchange).await? {
+            Ok(answer) => {
+                self.keeper = Some((keeper, Instant::now()));
+                Ok(answer)
+            }
+            Err(_) => Err(child::complaint(&timeout(PATIENCE, keeper.wait_with_output()).await??)),
+        }
+    }
+
+    /// Ends the keeper, which has written all that it was given. The next errand starts another.
+    pub fn rest_if_idle(&mut self) {
+        self.keeper.take_if(|(_, used_at)| used_at.elapsed() > IDLE_TIME);
+    }
+
+    pub async fn discard(&mut self) {
+        self.is_closed = true;
+        if let Some((mut keeper, _)) = self.keeper.take() {
+            timeout(PATIENCE, keeper.kill()).await.ok();
+        }
+        let folder = self.folder.clone();
+        tokio::task::spawn_blocking(|| std::fs::remove_dir_all(folder)).await.ok();
+    }
+}
