@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use leveret_broker::Broker;
-use leveret_broker::engine::api::{ConsumerOptions, Credit, Settlement};
+use leveret_broker::engine::api::{ConsumerOptions, Credit, Delivery, Settlement};
 use leveret_broker::id_set::IdList;
 use leveret_broker::message;
 use leveret_broker::ops::{Inlet, Load, Login, Publication, Published, Session};
 use leveret_broker::runtime::Client;
+use leveret_broker::stream::Reading;
 use leveret_protocol::hot::Route;
 
 use crate::pump::{Message, Outcomes, Sink, Source};
@@ -41,6 +42,11 @@ impl Drop for Local {
     }
 }
 
+pub enum Taking {
+    Queue(ConsumerOptions),
+    Stream(Reading),
+}
+
 pub struct LocalSource {
     inlet: Inlet,
     local: Local,
@@ -51,9 +57,13 @@ pub struct LocalSource {
 }
 
 impl LocalSource {
-    pub async fn open(local: Local, queue: String, prefetch: u16, options: ConsumerOptions) -> Result<Self> {
-        let mut inlet = local.session.inlet(&queue)?;
-        inlet.consume(options, Credit { messages: prefetch.into(), bytes: WINDOW_BYTES }).await?;
+    pub async fn open(local: Local, queue: String, prefetch: u16, taking: Taking) -> Result<Self> {
+        let (mut inlet, credit) =
+            (local.session.inlet(&queue)?, Credit { messages: prefetch.into(), bytes: WINDOW_BYTES });
+        match taking {
+            Taking::Queue(options) => inlet.consume(options, credit).await?,
+            Taking::Stream(reading) => inlet.read(reading, credit).await?,
+        }
         Ok(Self { inlet, local, queue, deliveries: VecDeque::new(), acknowledged: 0 })
     }
 }
@@ -61,7 +71,7 @@ impl LocalSource {
 #[async_trait]
 impl Source for LocalSource {
     async fn next(&mut self) -> Result<Vec<Message>> {
-        let run = self.inlet.next().await?.run;
+        let Some(Delivery { run, .. }) = self.inlet.next_or_end().await? else { return Ok(Vec::new()) };
         self.local.check_still_allowed()?;
         self.local.session.queue_to_read(&self.queue)?;
         self.deliveries.push_back((run.count as usize, run.bytes.len()));

@@ -7,15 +7,16 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use lapin::options::QueueDeclareOptions;
 use leveret_broker::Broker;
 use leveret_broker::engine::api::ConsumerOptions;
-use leveret_broker::meta::Author;
+use leveret_broker::meta::{Author, QueueDef};
 use leveret_broker::ops::{Binding, Destination, Login, QueueDeclaration, Role};
+use leveret_broker::stream::Reading;
 use leveret_protocol::{FieldTable, FieldValue};
 use rand::seq::SliceRandom;
 use tracing::warn;
 
-use super::config::{Origin, QueueConfig, SourceConfig};
+use super::config::{DeleteAfter, Origin, QueueConfig, SourceConfig};
 use crate::endpoint::{Endpoint, LocalLogin, Place};
-use crate::local::{Local, LocalSink, LocalSource};
+use crate::local::{Local, LocalSink, LocalSource, Taking};
 use crate::pump::{Sink, Source};
 use crate::remote::{Link, RemoteSink, RemoteSource, Trust, plain, short, table};
 
@@ -88,21 +89,21 @@ impl End {
         })
     }
 
-    /// With the source comes the number of messages that were ready in its queue.
-    pub async fn into_source(self, config: &SourceConfig) -> Result<(Box<dyn Source>, u64)> {
+    /// With the source comes the number of messages that it has ready, at most. `shovel` is the shovel's name.
+    pub async fn into_source(self, shovel: &str, config: &SourceConfig) -> Result<(Box<dyn Source>, u64)> {
         let (queue, length) = match &config.origin {
             Origin::Queue(queue) => (queue.name.clone(), self.ensure_queue(queue).await?),
             Origin::Exchange { name, key } => (self.subscribe(name, key.as_deref().unwrap_or_default()).await?, 0),
         };
-        let source: Box<dyn Source> = match self {
+        Ok(match self {
             Self::Local(local) => {
-                let priority = config.consumer_arguments.get("x-priority").and_then(FieldValue::as_integer);
-                let options = ConsumerOptions { exclusive: false, priority: priority.unwrap_or(0) };
-                Box::new(LocalSource::open(local, queue, config.prefetch, options).await?)
+                let taking = taking(&*local.session.queue_to_read(&queue)?, shovel, config)?;
+                // Only the reading knows how much lies between its start and the stream's end.
+                let length = if matches!(taking, Taking::Stream(_)) { u64::MAX } else { length };
+                (Box::new(LocalSource::open(local, queue, config.prefetch, taking).await?), length)
             }
-            Self::Remote(link) => Box::new(consume(*link, &queue, config).await?),
-        };
-        Ok((source, length))
+            Self::Remote(link) => (Box::new(consume(*link, &queue, config).await?), length),
+        })
     }
 
     /// Returns its length. A queue that exists stays as it is, whatever its arguments.
@@ -162,6 +163,20 @@ impl End {
         }
         Ok(queue)
     }
+}
+
+/// A stream is always read under a name, so that the shovel goes on where it stopped.
+fn taking(queue: &QueueDef, shovel: &str, config: &SourceConfig) -> Result<Taking> {
+    let arguments = &config.consumer_arguments;
+    if !queue.is_stream() {
+        let priority = arguments.get("x-priority").and_then(FieldValue::as_integer);
+        return Ok(Taking::Queue(ConsumerOptions { exclusive: false, priority: priority.unwrap_or(0) }));
+    }
+    let tag = config.consumer_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(shovel);
+    let mut reading = Reading::from_arguments(arguments, tag, queue)?;
+    reading.name.get_or_insert_with(|| tag.into());
+    reading.stops_at_end = matches!(config.delete_after, DeleteAfter::QueueLength);
+    Ok(Taking::Stream(reading))
 }
 
 async fn consume(link: Link, queue: &str, config: &SourceConfig) -> Result<RemoteSource> {

@@ -168,7 +168,7 @@ impl Shovel {
     async fn open_source(&self) -> Result<(Pump, String)> {
         let (config, meter) = (&self.config.source, self.posting.entry.meter.clone());
         let (end, uri) = self.connect(&config.uris).await?;
-        let (source, length) = end.into_source(config).await?;
+        let (source, length) = end.into_source(&self.key.1, config).await?;
         let quota = match config.delete_after {
             DeleteAfter::Never => u64::MAX,
             DeleteAfter::QueueLength => length,
