@@ -10,6 +10,8 @@ from management import AMQP_PORT, ManagementCase, api, call, wait_for
 
 MESSAGE = {"routing_key": "jobs", "properties": {"headers": {"a": [1]}}, "payload": "m", "payload_encoding": "string"}
 HISTORY = "?page=1&" + "&".join(f"{kind}_age=10&{kind}_incr=5" for kind in ("lengths", "msg_rates", "data_rates"))
+# By the last segment of a path.
+QUERIES = {"search": ("?text=jo",), "latest": ("?key=%22k",), "records": ("?key=%22k", "?partition=log-1&from=1h")}
 
 
 class Document(ManagementCase):
@@ -35,7 +37,7 @@ class Document(ManagementCase):
                     continue
                 path = template.format_map({name: quote(str(value), safe="") for name, value in here.items()})
                 api("POST", "exchanges", self.vhost, "amq.default", "publish", body=MESSAGE)
-                queries = ("?text=jo",) if template == "/api/search" else ("", HISTORY)
+                queries = QUERIES.get(template.rsplit("/")[-1], ("", HISTORY))
                 for query in queries if method == "get" else ("",):
                     with self.subTest(f"{method} {template}{query}"):
                         body = None if method in ("get", "delete") else bodies[path.rsplit("/")[-1]]
@@ -73,6 +75,10 @@ class Document(ManagementCase):
         _, connection = self.connect()
         api("PUT", "queues", vhost, "jobs", body={"durable": True, "arguments": {"x-queue-type": "quorum"}})
         api("POST", "bindings", vhost, "e", "amq.topic", "q", "jobs", body={"routing_key": "jobs"})
+        api("PUT", "streams", vhost, "log", body={"partitions": 2})
+        api("PUT", "streams", vhost, "log", "positions", "reader", body={"to": "first"})
+        # As JSON the line is in quotes, so its key is `"k`.
+        call("POST", f"/api/streams/{vhost}/log/lines?separator=,", "k,v").raise_for_status()
         api("PUT", "policies", vhost, "jobs", body=policy)
         api("PUT", "operator-policies", vhost, "jobs", body=policy)
         api("PUT", "parameters", "shovel", vhost, "jobs", body={"value": shovel})
@@ -86,6 +92,7 @@ class Document(ManagementCase):
             "port": str(AMQP_PORT), "protocols": "amqp", "within": "1", "unit": "days", "count": "0",
             "exchanges": {"name": "amq.topic"}, "nodes": {"name": self.node}, "connections": {"name": connection},
             "channels": {"name": f"{connection} (1)"}, "global-parameters": {"name": "cluster_name"},
+            "streams": {"name": "log"},
         }  # fmt: skip
         bodies = {
             "authenticate": {"password": "p"},
@@ -93,6 +100,7 @@ class Document(ManagementCase):
             "publish-many": {"messages": [MESSAGE]},
             "get": {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"},
             "consume": {"count": 1},
+            "lines": "a line",
             "route": {"routing_key": "jobs"},
             "preview": policy,
             "move": {"count": 1, "to": "watched"},
