@@ -111,7 +111,7 @@ _DEEP_BACKLOG = (
 )
 _SMALL_DISK = (Target(Metric.PEAK_DISK, at_most=500),)
 _SEEKS = (Target(Metric.SEEK_BY_OFFSET, at_most=10), Target(Metric.SEEK_BY_TIME, at_most=10))
-_COMPACTION = (Target(Metric.COMPACTION, at_least=100), Target(Metric.PEAK_MEMORY))
+_COMPACTION = (Target(Metric.COMPACTION, at_least=100), Target(Metric.PEAK_MEMORY, at_most=256))
 _LINES = (Target(Metric.LINES, at_least=500_000),)
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 

@@ -139,12 +139,16 @@ impl Output {
 
     /// The lines must be safe to show.
     fn print(&self, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
+        self.write(String::from_iter(lines.into_iter().map(|line| line + "\n")).as_bytes()).map(drop)
+    }
+
+    /// Byte for byte. Returns false if the reader has seen enough, as `head` does.
+    pub fn write(&self, bytes: &[u8]) -> io::Result<bool> {
         self.has_printed.set(true);
-        let mut out = io::BufWriter::new(io::stdout().lock());
-        match lines.into_iter().try_for_each(|line| writeln!(out, "{line}")).and_then(|()| out.flush()) {
-            // The reader has seen enough, as `head` does.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written,
+        let mut out = io::stdout().lock();
+        match out.write_all(bytes).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+            written => written.map(|()| true),
         }
     }
 }

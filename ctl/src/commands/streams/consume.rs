@@ -105,7 +105,9 @@ impl Consume {
             if !self.layout.print(&cursor.partition, records, output)? {
                 break;
             }
-            if let Some(name) = self.position.as_ref().filter(|_| cursor.stored != Some(next_offset)) {
+            // --from may name an offset that is yet to come, where no position can be.
+            let has_moved = cursor.stored != Some(next_offset) && next_offset <= end_offset;
+            if let Some(name) = self.position.as_ref().filter(|_| has_moved) {
                 let call =
                     positions::store(vhost, &self.stream, name, &next_offset.to_string(), Some(&cursor.partition));
                 client.call(call).await.map_err(missing(&self.stream, vhost))?;

@@ -96,10 +96,13 @@ impl Produce {
             for piece in pieces {
                 unsent.extend_from_slice(&piece?);
             }
+            let bad_line = |number, cause| Failure::new(Exit::BadData, format!("line {number}: {cause}"));
+            if is_over && tally.lines_stored == 0 && without_line_end(&unsent).contains(&b'\r') {
+                return Err(bad_line(1, "the lines end in CR alone; save them with LF or CRLF".to_owned()));
+            }
             if is_over && !unsent.is_empty() {
                 unsent.push(b'\n');
             }
-            let bad_line = |number, cause| Failure::new(Exit::BadData, format!("line {number}: {cause}"));
             let text = match tally.lines_stored {
                 0 => without_mark(&unsent).map_err(|cause| bad_line(1, cause.to_owned()))?,
                 _ => &unsent,

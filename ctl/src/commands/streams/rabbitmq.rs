@@ -21,13 +21,13 @@ pub enum Command {
     AddSuperStream(AddSuperStream),
     /// Delete a stream with partitions
     DeleteSuperStream { name: Name },
-    /// Give a stream, or one partition, a replica on a node
+    /// Give a plain stream, or one partition, a replica on a node
     AddReplica(Member),
-    /// Take the replica of a stream, or of one partition, off a node
+    /// Take the replica of a plain stream, or of one partition, off a node
     DeleteReplica(Member),
-    /// Show the replicas of a stream, or of one partition
+    /// Show the replicas of a plain stream, or of one partition
     StreamStatus { stream: Name },
-    /// Set how long a stream keeps its records
+    /// Set how long a plain or a super stream keeps its records
     SetStreamRetentionPolicy {
         stream: Name,
         /// A number and one of Y, M, D, h, m and s, such as 7D

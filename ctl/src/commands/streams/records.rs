@@ -1,6 +1,6 @@
 //! Records as lines of text, and `stream get`.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
 use hyper::Method;
@@ -37,10 +37,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// A line each. Returns false if the reader has seen enough, as `head` does.
+    /// A line each. Returns false if nobody reads them any more.
     pub fn print(&self, partition: &str, records: Vec<Value>, output: &Output) -> io::Result<bool> {
-        let (mut text, mut out) = (Vec::new(), io::stdout().lock());
-        let is_terminal = out.is_terminal();
+        let (mut text, is_terminal) = (Vec::new(), io::stdout().is_terminal());
         for mut record in records {
             if output.is_json() {
                 record["partition"] = partition.into();
@@ -50,10 +49,7 @@ impl Layout {
             }
             text.push(b'\n');
         }
-        match out.write_all(&text).and_then(|()| out.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
-            written => written.map(|()| true),
-        }
+        output.write(&text)
     }
 
     fn render(&self, partition: &str, record: &Value, is_terminal: bool, text: &mut Vec<u8>) -> io::Result<()> {
