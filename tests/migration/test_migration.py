@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 BINARIES = Path(os.environ.get("LEVERET_BINARIES", ROOT / "target/debug"))
 PASSWORD = "p@ss/w:rd"
 BACKLOG = 60_000
+RECORDS = 1500
 PATIENCE = 60
 
 pytestmark = pytest.mark.filterwarnings("ignore:BlockingConnection is deprecated")
@@ -84,6 +86,23 @@ class Broker:
                 if len(received) == count:
                     return received
 
+    def append(self, stream, numbers):
+        """Only the last is confirmed, as RabbitMQ is slow to count a stream's records."""
+        with self.connect() as connection:
+            channel = connection.channel()
+            for number in numbers:
+                if number == numbers[-1]:
+                    channel.confirm_delivery()
+                channel.basic_publish("", stream, body(number), pika.BasicProperties(headers={"n": number}))
+
+    def headers(self, stream, count):
+        """Of a stream's first records."""
+        with self.connect() as connection:
+            channel = connection.channel()
+            channel.basic_qos(prefetch_count=count)
+            records = channel.consume(stream, arguments={"x-stream-offset": "first"}, inactivity_timeout=PATIENCE)
+            return [properties.headers for _, properties, _ in itertools.islice(records, count)]
+
     def numbers(self, queue, vhost="/"):
         return [number for number, _, _ in self.drain(queue, vhost)]
 
@@ -136,6 +155,7 @@ def furnish(rabbit):
         "queues/%2f/capped": queue | {"arguments": {"x-max-length": 100}},
         "queues/%2f/busy": queue,
         "queues/%2f/log": queue | {"arguments": {"x-queue-type": "stream"}},
+        "queues/%2f/blank": queue | {"arguments": {"x-queue-type": "stream", "x-max-age": "7D"}},
         "parameters/shovel/%2f/relay": {
             "value": {"src-uri": "amqp://", "src-exchange": "amq.topic", "dest-uri": "amqp://", "dest-queue": "busy"}
         },
@@ -149,6 +169,7 @@ def furnish(rabbit):
     rabbit.fill("fleeting", 300)
     rabbit.fill("capped", 100)
     rabbit.fill("busy", 20)
+    rabbit.append("log", range(RECORDS))
     wait_until("the mirror", lambda: rabbit.http("GET", "queues/shop/orders").get("synchronised_slave_nodes"))
 
 
@@ -202,6 +223,7 @@ def test_a_migration_that_is_interrupted_and_run_again(rabbit, leveret):
         interrupt(rabbit, leveret, interruption)
     obstacles_leave_their_messages_at_the_source(rabbit, leveret)
     every_message_has_arrived_once(rabbit, leveret)
+    a_stream_gets_only_the_records_that_it_lacks(rabbit, leveret)
     assert PASSWORD not in leveret.log.read_text()
 
 
@@ -213,10 +235,11 @@ def a_dry_run_reports_and_changes_nothing(rabbit, leveret):
     assert "set_permissions -p 'closed' 'mover'" in remaining["locked"]["error"]
 
     left_out = {note["name"].partition("-")[0]: note["text"] for note in report["notes"] if note["left_out"]}
-    assert left_out.keys() == {"dice", "log", "relay", "amq.gen"}
+    assert left_out.keys() == {"dice", "relay", "amq.gen"}
     assert "x-random" in left_out["dice"] and "exclusive" in left_out["amq.gen"]
     different = {note["name"]: note["text"] for note in report["notes"] if not note["left_out"]}
-    assert different.keys() == {"ha", "pinned", "payments"}
+    assert different.keys() == {"ha", "pinned", "payments", "log", "blank"}
+    assert remaining["log"]["messages"] >= RECORDS and "blank" not in remaining
     assert "federation-upstream-set" in different["ha"]
 
 
@@ -256,13 +279,12 @@ def obstacles_leave_their_messages_at_the_source(rabbit, leveret):
         channel.basic_qos(prefetch_count=5)
         next(channel.consume("busy"))
         _, remaining = migrate(rabbit, leveret, code=75)
-    assert remaining.keys() - {"log"} == {"capped", "busy", "locked"}
+    assert remaining.keys() == {"capped", "busy", "locked"}
     assert "full" in remaining["capped"]["error"] and remaining["capped"]["messages"] == 40
     assert remaining["busy"]["consumers"] == 1
     assert leveret.numbers("capped") == [*range(40), *range(60)]
 
     rabbit.http("PUT", "permissions/closed/mover", {"configure": "", "write": "", "read": ".*"})
-    rabbit.http("DELETE", "queues/%2f/log")
     report, remaining = migrate(rabbit, leveret, "--with-shovels")
     assert (report["moved"], remaining) == (40 + 5 + 10, {})
     wait_until("the shovel", lambda: leveret.http("GET", "shovels")[0]["state"] == "running")
@@ -281,3 +303,13 @@ def every_message_has_arrived_once(rabbit, leveret):
     assert leveret.numbers("capped") == list(range(60, 100))
     assert leveret.numbers("busy") == [*range(5, 20), *range(5)]
     assert rabbit.count("orders", "shop") == rabbit.count("fleeting") == 0
+
+
+def a_stream_gets_only_the_records_that_it_lacks(rabbit, leveret):
+    leveret.append("log", range(9000, 9020))
+    rabbit.append("log", range(RECORDS, RECORDS + 7))
+    assert [migrate(rabbit, leveret, "--messages-only")[0]["moved"] for _ in range(2)] == [7, 0]
+    assert leveret.count("log") == RECORDS + 27
+    here, there = leveret.headers("log", RECORDS + 27), rabbit.headers("log", RECORDS + 7)
+    assert [it["n"] for it in here] == [*range(RECORDS), *range(9000, 9020), *range(RECORDS, RECORDS + 7)]
+    assert [it["x-migrated-offset"] for it in here if it["n"] < 9000] == [it["x-stream-offset"] for it in there]

@@ -78,9 +78,10 @@ impl Inventory {
                 ))
             } else {
                 let mean_bytes = queue.message_bytes.zip(*messages).and_then(|(bytes, count)| bytes.checked_div(count));
-                let auto_delete = queue.auto_delete.unwrap_or(true);
+                let (auto_delete, stream) =
+                    (queue.auto_delete.unwrap_or(true), queue.r#type.as_deref() == Some("stream"));
                 movable.push(
-                    json!({ "vhost": vhost, "name": name, "auto_delete": auto_delete, "mean_bytes": mean_bytes }),
+                    json!({ "vhost": vhost, "name": name, "auto_delete": auto_delete, "stream": stream, "mean_bytes": mean_bytes }),
                 );
                 None
             };

@@ -32,7 +32,7 @@ const FULL: &str = "the queue is full here: raise its limit, or consume from it"
 
 /// It stops soon after the counted backlog, however fast more arrives.
 pub async fn run(migration: &Migration, link: &Arc<Link>, queue: &Queue, stop: watch::Receiver<()>) -> Result<()> {
-    let session = migration.broker.session(&migration.login, &queue.vhost, None)?;
+    let session = migration.session(queue)?;
     let most = (WINDOW_BYTES / queue.mean_bytes.unwrap_or(ASSUMED_MESSAGE_BYTES).max(1)).clamp(2, MAX_WINDOW);
     // What is delivered in vain counts towards the source's delivery limit.
     let sizes = repeat_n(queue.mean_bytes.unwrap_or(1) as usize, most as usize);

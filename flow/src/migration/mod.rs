@@ -1,6 +1,7 @@
-//! Moves what waits in another broker's queues into the queues of the same names here.
+//! Moves what waits in another broker's queues into the queues of the same names here. Streams are copied.
 
 mod drain;
+mod replay;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,7 +11,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use lapin::Channel;
 use leveret_broker::Broker;
-use leveret_broker::ops::Login;
+use leveret_broker::ops::{Login, Session};
 use tokio::sync::{Mutex, watch};
 
 use crate::endpoint::{Endpoint, Place};
@@ -30,9 +31,10 @@ pub struct Queue {
     pub name: String,
     /// Such a queue would go, with its messages, when a consumer leaves it.
     pub is_auto_delete: bool,
+    pub is_stream: bool,
     /// The size of a message, roughly, to bound what is held in memory.
     pub mean_bytes: Option<u64>,
-    /// As last counted at the source.
+    /// As last counted at the source. Of a stream, the records that have no copy here.
     pub backlog: Option<Backlog>,
     pub failure: Option<String>,
 }
@@ -108,7 +110,7 @@ impl Migration {
             match step {
                 Step::Count => {
                     let share = wanted.len().div_ceil(COUNTS_AT_ONCE);
-                    join_all(Vec::from_iter(wanted.chunks_mut(share).map(|queues| count(&link, queues)))).await;
+                    join_all(Vec::from_iter(wanted.chunks_mut(share).map(|queues| self.count(&link, queues)))).await;
                 }
                 Step::Drain => {
                     let drains = Vec::from_iter(wanted.into_iter().map(|queue| self.drain(&link, queue, stop)));
@@ -129,10 +131,39 @@ impl Migration {
     }
 
     async fn drain(&self, link: &Arc<Link>, queue: &mut Queue, stop: &watch::Receiver<()>) {
-        if stop.has_changed().is_ok()
-            && let Err(error) = drain::run(self, link, queue, stop.clone()).await
-        {
-            queue.fail(&error);
+        let outcome = match stop.has_changed() {
+            Err(_) => Ok(()),
+            Ok(_) if queue.is_stream => replay::run(self, link, queue, stop.clone()).await,
+            Ok(_) => drain::run(self, link, queue, stop.clone()).await,
+        };
+        outcome.unwrap_or_else(|error| queue.fail(&error));
+    }
+
+    fn session(&self, queue: &Queue) -> Result<Session> {
+        Ok(self.broker.session(&self.login, &queue.vhost, None)?)
+    }
+
+    /// The management API has these numbers only after a delay. A queue that has gone is empty.
+    async fn count(&self, link: &Arc<Link>, queues: &mut [&mut Queue]) {
+        let mut open = None;
+        for queue in queues {
+            let counted = async {
+                let channel: Channel = match open.take() {
+                    Some(channel) => channel,
+                    None => link.channel().await?,
+                };
+                let found = remote::inspect(&channel, &queue.name).await?;
+                open = found.is_some().then_some(channel);
+                if found.is_some() && queue.is_stream {
+                    let offsets = replay::uncopied(self, link, queue).await?;
+                    return Ok(Backlog { ready: offsets.end - offsets.start, consumers: 0 });
+                }
+                Ok(found.as_ref().map(Backlog::from).unwrap_or_default())
+            };
+            match counted.await {
+                Ok(backlog) => queue.backlog = Some(backlog),
+                Err(error) => queue.fail(&error),
+            }
         }
     }
 }
@@ -150,26 +181,6 @@ impl Queue {
 
     fn fail(&mut self, error: &anyhow::Error) {
         self.failure.get_or_insert_with(|| format!("{error:#}"));
-    }
-}
-
-/// The management API has these numbers only after a delay. A queue that has gone is empty.
-async fn count(link: &Link, queues: &mut [&mut Queue]) {
-    let mut open = None;
-    for queue in queues {
-        let counted = async {
-            let channel: Channel = match open.take() {
-                Some(channel) => channel,
-                None => link.channel().await?,
-            };
-            let found = remote::inspect(&channel, &queue.name).await?;
-            open = found.is_some().then_some(channel);
-            Ok(found.as_ref().map(Backlog::from).unwrap_or_default())
-        };
-        match counted.await {
-            Ok(backlog) => queue.backlog = Some(backlog),
-            Err(error) => queue.fail(&error),
-        }
     }
 }
 

@@ -155,6 +155,11 @@ fn caveats(section: &str, item: &Value, topology: &Topology) -> Vec<&'static str
     let all = [
         (has("message-ttl"), "the time to live of its messages starts again"),
         (has("expires"), "it expires here too, with the moved messages, unless a client uses it in time"),
+        (
+            queue.is_some_and(|queue| queue.is_stream()),
+            "its records are copied, and stay at the source; a copy has a new offset and time, and the old offset in \
+             the header x-migrated-offset",
+        ),
         (section == "exchanges" && text("type") == "x-delayed-message", "messages that it delays move only once due"),
         (
             section == "users" && text("password_hash").is_empty(),

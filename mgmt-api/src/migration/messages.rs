@@ -38,6 +38,9 @@ struct Wanted {
     vhost: String,
     name: String,
     auto_delete: bool,
+    /// Its records are copied, and stay at the source.
+    #[serde(default)]
+    stream: bool,
     mean_bytes: Option<u64>,
 }
 
@@ -83,10 +86,11 @@ pub async fn take(
 ) -> ApiResult<Lines> {
     let migration = Migration::new(caller.broker()?, caller.login, &order.uri);
     let migration = Arc::new(migration.map_err(|error| ApiError::BadRequest(format!("uri: {error:#}")))?);
-    let queue = |Wanted { vhost, name, auto_delete, mean_bytes }| Queue {
+    let queue = |Wanted { vhost, name, auto_delete, stream, mean_bytes }| Queue {
         vhost,
         name,
         is_auto_delete: auto_delete,
+        is_stream: stream,
         mean_bytes,
         backlog: None,
         failure: None,
@@ -122,9 +126,9 @@ mod tests {
     #[test]
     fn a_queue_that_failed_remains_though_it_was_counted_as_empty() {
         for failure in [None, Some("the connection was lost".to_owned())] {
-            let (vhost, name, is_auto_delete, mean_bytes) = Default::default();
+            let (vhost, name, is_auto_delete, is_stream, mean_bytes) = Default::default();
             let backlog = Some(Default::default());
-            let queue = Queue { vhost, name, is_auto_delete, mean_bytes, backlog, failure: failure.clone() };
+            let queue = Queue { vhost, name, is_auto_delete, is_stream, mean_bytes, backlog, failure: failure.clone() };
             assert_eq!(remaining(queue).map(|queue| queue.error), failure.map(Some));
         }
     }
