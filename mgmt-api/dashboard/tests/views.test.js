@@ -69,6 +69,7 @@ for (const [tag, hidden] of [
       "Overview",
       "Cluster",
       "Queues",
+      "Streams",
       "Exchanges",
       "Connections",
       "Channels",
@@ -106,6 +107,7 @@ test("the search is reached and used by keyboard alone, and finds every kind", a
   const tab = await (await open(node)).logIn();
   for (const [text, heading] of [
     ["ha.payments", "ha.payments"],
+    ["prices", "prices"],
     ["FULFIL", "fulfilment"],
     ["short-lived", "short-lived"],
     ["grafana", "grafana"],

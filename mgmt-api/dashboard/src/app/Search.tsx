@@ -22,6 +22,7 @@ function targetOf({ kind, name, ...match }: Schemas["Match"], user: User): strin
   const vhost = match.vhost ?? "";
   switch (kind) {
     case "queue":
+    case "stream":
     case "exchange":
     case "policy":
     case "shovel":
@@ -120,7 +121,7 @@ export function Search() {
         aria-controls="results"
         aria-expanded={isOpen}
         aria-activedescendant={isOpen && results[active] ? `result-${active}` : undefined}
-        placeholder="Search queues, exchanges, clients, policies…"
+        placeholder="Search queues, streams, exchanges, clients…"
         autoComplete="off"
         spellCheck={false}
         maxLength={255}

@@ -20,6 +20,8 @@ import { NewPolicy, PolicyPage } from "../pages/policies/PolicyPage";
 import { QueuePage } from "../pages/queues/QueuePage";
 import { Queues } from "../pages/queues/Queues";
 import { Shovels } from "../pages/shovels/Shovels";
+import { StreamPage } from "../pages/streams/StreamPage";
+import { Streams } from "../pages/streams/Streams";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/states";
 import { isOpenTo, sectionOf } from "./sections";
@@ -32,6 +34,8 @@ const VIEWS: Record<string, (first: string, second: string) => ReactNode> = {
   "nodes/*": (name) => <NodePage name={name} />,
   queues: () => <Queues />,
   "queues/*/*": (vhost, name) => <QueuePage vhost={vhost} name={name} />,
+  streams: () => <Streams />,
+  "streams/*/*": (vhost, name) => <StreamPage vhost={vhost} name={name} />,
   exchanges: () => <Exchanges />,
   "exchanges/*/*": (vhost, name) => <ExchangePage vhost={vhost} name={name} />,
   connections: () => <Connections />,

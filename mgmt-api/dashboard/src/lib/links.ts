@@ -3,9 +3,14 @@ import { href, type Params } from "./location";
 /** A path cannot hold the default exchange's empty name. */
 export const exchangeInPath = (name: string): string => name || "amq.default";
 
+/** As a filter of queues by type. What a stream retains is no backlog. */
+export const ALL_BUT_STREAMS = "classic,quorum";
+
 export const to = {
   queues: (params?: Params) => href(["queues"], params),
   queue: (vhost: string, name: string, params?: Params) => href(["queues", vhost, name], params),
+  streams: () => href(["streams"]),
+  stream: (vhost: string, name: string, params?: Params) => href(["streams", vhost, name], params),
   exchange: (vhost: string, name: string, params?: Params) => href(["exchanges", vhost, exchangeInPath(name)], params),
   node: (name: string) => href(["nodes", name]),
   connection: (name: string) => href(["connections", name]),

@@ -64,11 +64,12 @@ export class Node {
     if (this.process.kill("SIGKILL")) await once(this.process, "exit");
   }
 
-  /** A path is a text, or a list of segments. */
+  /** A path is a text, or a list of segments. A body is sent as JSON, unless it is a text. */
   async api(method, path, body) {
     const rest = Array.isArray(path) ? path.map(encodeURIComponent).join("/") : path;
     const headers = { authorization: `Basic ${btoa("guest:guest")}`, "content-type": "application/json" };
-    const response = await fetch(`${this.url}/api/${rest}`, { method, headers, body: body && JSON.stringify(body) });
+    const content = typeof body === "object" ? JSON.stringify(body) : body;
+    const response = await fetch(`${this.url}/api/${rest}`, { method, headers, body: content });
     const text = await response.text();
     assert.ok(response.ok, `${method} ${rest}: ${response.status} ${text}`);
     return text ? JSON.parse(text) : true;
@@ -80,6 +81,11 @@ export class Node {
 
   declare(name, args = {}, vhost = "/") {
     return this.api("PUT", ["queues", vhost, name], { durable: true, arguments: args });
+  }
+
+  /** Each line is a key, a comma and a value. */
+  produce(stream, lines) {
+    return this.api("POST", `streams/%2F/${encodeURIComponent(stream)}/lines?separator=,&tombstone=`, lines.join("\n"));
   }
 
   publish(key, payloads, { exchange = "amq.default", vhost = "/", properties = {}, encoding = "string" } = {}) {

@@ -23,6 +23,14 @@ const QUEUES = {
   unrouted: { "x-max-length": 10_000 },
 };
 
+const STREAMS = {
+  "order.history": { arguments: { "x-max-age": "30D", "x-stream-compression": "zstd" } },
+  prices: {
+    partitions: 3,
+    arguments: { "x-stream-cleanup-policy": "compact", "x-stream-segment-ms": 5000, "x-stream-compression": "lz4" },
+  },
+};
+
 const BINDINGS = [
   ["events", "order.#", "ha.orders"],
   ["events", "payment.*", "ha.payments"],
@@ -88,6 +96,21 @@ function order(number) {
   return Buffer.from(JSON.stringify({ order: 480_000 + number, currency: "EUR", gift: number % 7 === 0, lines }));
 }
 
+/** An empty value takes an article off the list. */
+function prices(first, amount) {
+  return Array.from({ length: amount }, (_, index) => {
+    const number = first + index;
+    return `BK-${1000 + (number % 700)},${number % 11 === 5 ? "" : JSON.stringify({ price: 9.5 + (number % 30), currency: "EUR" })}`;
+  });
+}
+
+async function openStreams(node) {
+  for (const [name, body] of Object.entries(STREAMS)) await node.api("PUT", ["streams", "/", name], body);
+  await node.api("POST", "bindings/%2F/e/events/q/order.history", { routing_key: "order.#" });
+  await node.api("PUT", "streams/%2F/prices/positions/catalogue", { to: "first" });
+  await node.api("PUT", "streams/%2F/order.history/positions/accounting", { to: "first" });
+}
+
 export class Shop {
   #connections = [];
   #sent = 0;
@@ -99,6 +122,7 @@ export class Shop {
       pattern: "^ha\\.payments",
       definition: { "max-length": 500_000 },
     });
+    await openStreams(nodes[0]);
     await nodes[0].api("POST", "rebalance/queues");
     const services = {
       checkout: ["ha.orders"],
@@ -114,6 +138,12 @@ export class Shop {
           consumerTag: `${service}-${queue}`,
         });
     }
+    const analytics = await shop.#channel(nodes[0], "analytics");
+    await analytics.prefetch(100);
+    await analytics.consume("order.history", (message) => shop.#settle(analytics, message), {
+      arguments: { "x-stream-group": "analytics" },
+    });
+    shop.node = nodes[0];
     shop.publisher = await shop.#channel(nodes[0], "storefront");
     return shop;
   }
@@ -154,7 +184,7 @@ export class Shop {
       this.publisher.publish("events", key, order(this.#sent), properties);
       if (this.#sent % 20 === 0) this.publisher.sendToQueue("audit", order(this.#sent));
     }
-    await this.publisher.waitForConfirms();
+    await Promise.all([this.publisher.waitForConfirms(), this.node.produce("prices", prices(this.#sent, count))]);
   }
 
   async close() {
@@ -166,7 +196,7 @@ export class Shop {
   static async views(node) {
     const [{ name: channel, connection_details: connection }] = await node.api("GET", "channels");
     const sections =
-      "cluster queues exchanges connections channels consumers policies operator-policies shovels users permissions vhosts limits definitions history";
+      "cluster queues streams exchanges connections channels consumers policies operator-policies shovels users permissions vhosts limits definitions history";
     return {
       overview: hashOf(""),
       ...Object.fromEntries(sections.split(" ").map((section) => [section, hashOf(section)])),
@@ -179,6 +209,14 @@ export class Shop {
         ]),
       ),
       "queue-messages": `${hashOf("queues", "/", "ha.dead-letters")}?tab=messages`,
+      "queue-stream": hashOf("queues", "/", "order.history"),
+      stream: hashOf("streams", "/", "prices"),
+      ...Object.fromEntries(
+        ["records", "positions", "settings"].map((tab) => [
+          `stream-${tab}`,
+          `${hashOf("streams", "/", "prices")}?tab=${tab}`,
+        ]),
+      ),
       exchange: `${hashOf("exchanges", "/", "events")}?key=order.eu.paid`,
       connection: hashOf("connections", connection.name),
       channel: hashOf("channels", channel),

@@ -53,7 +53,7 @@ function VhostFields({ vhost }: { vhost?: Vhost }) {
         </Field>
         <Field label="Default queue type">
           <select name="type" defaultValue={vhost?.default_queue_type}>
-            <Options of={["classic", "quorum"]} />
+            <Options of={["classic", "quorum", "stream"]} />
           </select>
         </Field>
       </div>

@@ -60,7 +60,7 @@ export function Cluster() {
           }
           empty={
             <Empty title="No queue is replicated">
-              With several nodes, quorum queues are, and so is every queue under a{" "}
+              With several nodes, quorum queues and streams are, and so is every queue under a{" "}
               <a href={href(["policies"])}>policy</a> with ha-mode.
             </Empty>
           }

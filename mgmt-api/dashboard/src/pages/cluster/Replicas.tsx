@@ -51,6 +51,17 @@ export function CopyMark({ copy: { state, lag, messages_to_copy: left }, of }: {
   );
 }
 
+export function copyColumns<Row extends Queue>(nodes: string[]): Column<Row>[] {
+  return nodes.map((node) => ({
+    header: shortNodeName(node, nodes),
+    kind: "picture",
+    cell(queue) {
+      const copy = copiesOf(queue).find((it) => it.node === node);
+      return copy && <CopyMark copy={copy} of={queue} />;
+    },
+  }));
+}
+
 interface ReplicasProps {
   listing: Listing;
   vhost?: string;
@@ -66,14 +77,6 @@ export function Replicas({ listing, vhost, choice, filters, empty }: ReplicasPro
   // Without the tag monitoring, the queues alone tell of the nodes.
   const holders = queues.data?.items.flatMap(copiesOf).map((copy) => copy.node) ?? [];
   const nodes = [...new Set([...useNodeNames(), ...holders])].sort();
-  const ofNode = (node: string): Column<Schemas["Queue"]> => ({
-    header: shortNodeName(node, nodes),
-    kind: "picture",
-    cell(queue) {
-      const copy = copiesOf(queue).find((it) => it.node === node);
-      return copy && <CopyMark copy={copy} of={queue} />;
-    },
-  });
   return (
     <List<Schemas["Queue"]>
       label="Replicas"
@@ -86,7 +89,7 @@ export function Replicas({ listing, vhost, choice, filters, empty }: ReplicasPro
       columns={[
         { header: "Queue", kind: "main", sort: "name", cell: (queue) => <QueueLink {...queue} tellsVhost={!vhost} /> },
         numeric("Messages", (queue) => count(queue.messages), "messages", true),
-        ...nodes.map(ofNode),
+        ...copyColumns<Schemas["Queue"]>(nodes),
       ]}
     />
   );

@@ -19,6 +19,9 @@ export function ExchangeTraits({ exchange }: { exchange: Exchange }) {
     <>
       {!exchange.durable && <Badge title="It is not durable">transient</Badge>}
       {exchange.auto_delete && <Badge title="It goes with its last binding">auto-delete</Badge>}
+      {exchange.arguments["x-super-stream"] === true && (
+        <Badge title="It leads to a stream’s partitions">super stream</Badge>
+      )}
       {exchange.internal && <Badge title="Only other exchanges can send to it">internal</Badge>}
       {exchange.alternate_exchange != null && <Badge title="It has an alternate exchange">alternate</Badge>}
     </>

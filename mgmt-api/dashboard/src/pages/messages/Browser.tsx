@@ -12,18 +12,12 @@ import { Card } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/states";
 import { numeric, Table } from "../../ui/Table";
 import type { Queue } from "../queues/QueuePage";
-import { asText, fromBase64, hexOf } from "./body";
+import { PREVIEW_BYTES, previewOf } from "./body";
 import { deathOf, type Message, MessageView } from "./MessageView";
 import { Transfers } from "./transfers";
 
 const PAGE_SIZE = 25;
-const PREVIEW_BYTES = 120;
 const STATES = ["ready", "unacknowledged", "delayed"] as const;
-
-function previewOf({ payload, payload_bytes: size }: Message): string {
-  const content = fromBase64(payload);
-  return asText(content, content.length < size) ?? hexOf(content);
-}
 
 export function Browser({ queue }: { queue: Queue }) {
   const path = { vhost: queue.vhost, name: queue.name };

@@ -1,5 +1,5 @@
 import { Download } from "lucide-react";
-import { useMemo } from "react";
+import { type ReactNode, useMemo } from "react";
 
 import { api } from "../../api/client";
 import { useGet } from "../../api/queries";
@@ -18,13 +18,17 @@ import { asHexDump, asJson, asText, fromBase64, type Token } from "./body";
 
 export type Message = Schemas["PeekedMessage"];
 
+/** What a queue's message and a stream's record have in common. */
+type Published = Pick<Message, "exchange" | "routing_key" | "properties" | "payload" | "payload_bytes">;
+type Fact = [string, ReactNode];
+
 interface Place {
   vhost: string;
   name: string;
   id: string;
 }
 
-const SHOWN_BYTES = 256 * 1024;
+export const SHOWN_BYTES = 256 * 1024;
 /** Each coloured token is an element of the page. */
 const MOST_COLOURED = 20_000;
 const MAX_DATE_SECONDS = 8.64e12;
@@ -35,30 +39,26 @@ export function deathOf({ properties }: Message): { queue?: unknown; reason?: un
   return Array.isArray(deaths) ? (deaths[0] ?? undefined) : undefined;
 }
 
-async function download({ id, ...path }: Place): Promise<void> {
-  const [message] = await api.get("/api/queues/{vhost}/{name}/messages", {
-    path,
-    query: { ids: id, encoding: "base64" },
-  });
-  if (!message) throw new Error("The message has left the queue.");
-  saveFile(`message-${id}.bin`, new Blob([fromBase64(message.payload)]));
+/** `ask` fetches the whole of it, in base64. */
+export function DownloadBody({ file, ask }: { file: string; ask: () => Promise<Published | undefined> }) {
+  async function download() {
+    const message = await ask();
+    if (!message) throw new Error("It is no longer there.");
+    saveFile(file, new Blob([fromBase64(message.payload)]));
+  }
+  return (
+    <button onClick={() => download().catch((error: Error) => toast(error.message, "bad"))}>
+      <Download /> Download
+    </button>
+  );
 }
 
 export function MessageView({ id, ...path }: Place) {
-  const query = { ids: id, encoding: "base64", truncate: SHOWN_BYTES } as const;
-  const found = useGet("/api/queues/{vhost}/{name}/messages", { path, query }, { live: false });
-  const save = () => download({ ...path, id }).catch((error: Error) => toast(error.message, "bad"));
+  const [route, query] = ["/api/queues/{vhost}/{name}/messages", { ids: id, encoding: "base64" }] as const;
+  const found = useGet(route, { path, query: { ...query, truncate: SHOWN_BYTES } }, { live: false });
+  const whole = async () => (await api.get(route, { path, query }))[0];
   return (
-    <Card
-      title="Message"
-      actions={
-        found.data?.[0] && (
-          <button onClick={save}>
-            <Download /> Download
-          </button>
-        )
-      }
-    >
+    <Card title="Message" actions={found.data?.[0] && <DownloadBody file={`message-${id}.bin`} ask={whole} />}>
       <Loaded query={found}>
         {([message]) =>
           message ? (
@@ -75,7 +75,7 @@ export function MessageView({ id, ...path }: Place) {
   );
 }
 
-function Body({ message: { payload, payload_bytes: size } }: { message: Message }) {
+export function Body({ message: { payload, payload_bytes: size } }: { message: Published }) {
   const { content, text, tokens } = useMemo(() => {
     const content = fromBase64(payload);
     const text = asText(content, content.length < size);
@@ -126,18 +126,27 @@ function textOf(name: string, value: unknown): string {
   return isTime ? `${value} (${moment(value * 1000)})` : plain(value);
 }
 
+export function routeOf({ exchange, routing_key }: Published, vhost: string): Fact[] {
+  const link = <a href={to.exchange(vhost, exchange)}>{exchange || "(default)"}</a>;
+  return [
+    ["Exchange", link],
+    ["Routing key", routing_key],
+  ];
+}
+
+export function propertiesOf({ properties: { headers, ...properties } }: Published): Fact[] {
+  return [
+    ...Object.entries(properties).map(([name, value]): Fact => [words(name), textOf(name, value)]),
+    ["Headers", headers !== undefined && <Pairs table={headers as Table} />],
+  ];
+}
+
 function Properties({ message, vhost }: { message: Message; vhost: string }) {
-  const [{ headers, ...properties }, death] = [message.properties, deathOf(message)];
+  const death = deathOf(message);
   return (
     <Facts
       facts={[
-        [
-          "Exchange",
-          <a key="exchange" href={to.exchange(vhost, message.exchange)}>
-            {message.exchange || "(default)"}
-          </a>,
-        ],
-        ["Routing key", message.routing_key],
+        ...routeOf(message, vhost),
         ["Id in the queue", message.id],
         ["State", words(message.state)],
         ["Redelivered", yesNo(message.redelivered)],
@@ -149,8 +158,7 @@ function Properties({ message, vhost }: { message: Message; vhost: string }) {
             </>
           ),
         ],
-        ...Object.entries(properties).map(([name, value]): [string, string] => [words(name), textOf(name, value)]),
-        ["Headers", headers !== undefined && <Pairs table={headers as Table} />],
+        ...propertiesOf(message),
       ]}
     />
   );

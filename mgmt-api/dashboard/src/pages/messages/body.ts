@@ -54,6 +54,14 @@ export function asJson(text: string): Token[] | undefined {
 export const hexOf = (bytes: Bytes): string =>
   Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join(" ");
 
+export const PREVIEW_BYTES = 120;
+
+/** Of a payload in base64, which may be cut. */
+export function previewOf({ payload, payload_bytes: size }: { payload: string; payload_bytes: number }): string {
+  const content = fromBase64(payload);
+  return asText(content, content.length < size) ?? hexOf(content);
+}
+
 export function asHexDump(bytes: Bytes): string {
   const lines = Array.from({ length: Math.ceil(bytes.length / 16) }, (_, line) => {
     const row = bytes.subarray(16 * line, 16 * line + 16);

@@ -2,7 +2,7 @@ import { useGet, usePage } from "../../api/queries";
 import { useAbout, useNodes } from "../../api/shared";
 import type { Schemas } from "../../api/types";
 import { bytes, count, duration, plural, UNKNOWN } from "../../lib/format";
-import { to } from "../../lib/links";
+import { ALL_BUT_STREAMS, to } from "../../lib/links";
 import { href } from "../../lib/location";
 import { BacklogChart, RatesChart } from "../../ui/chart/common";
 import { RangePicker, useHistory } from "../../ui/chart/range";
@@ -37,7 +37,7 @@ function Activity({ object_totals: objects, queue_totals, message_stats, uncount
           {
             label: "Messages",
             value: count(queue_totals.messages),
-            target: to.queues({ sort: "messages", reverse: "true" }),
+            target: to.queues({ type: ALL_BUT_STREAMS, sort: "messages", reverse: "true" }),
           },
           { label: "Queues", value: count(objects.queues), target: to.queues() },
           { label: "Exchanges", value: count(objects.exchanges), target: href(["exchanges"]) },
@@ -61,7 +61,7 @@ function Activity({ object_totals: objects, queue_totals, message_stats, uncount
 function LongestQueues() {
   const columns = "name,vhost,state,messages,consumers,message_stats.publish_details";
   const query = usePage("/api/queues", {
-    query: { page: 1, page_size: 5, sort: "messages", sort_reverse: true, columns },
+    query: { page: 1, page_size: 5, sort: "messages", sort_reverse: true, type: ALL_BUT_STREAMS, columns },
   });
   const amqp = useAbout().data?.listeners?.find((listener) => listener.protocol === "amqp");
   return (

@@ -13,7 +13,7 @@ import { Card } from "../../ui/Page";
 import { entriesOf, type Entry, tableOf } from "../../ui/pairs/entries";
 import { PairsEditor } from "../../ui/pairs/PairsEditor";
 import { Empty, Loaded, Notice } from "../../ui/states";
-import { APPLY_TO, type Kind, KINDS, objectsText } from "./kinds";
+import { APPLY_TO, type Kind, KINDS, keysFor, objectsText } from "./kinds";
 import { AffectedTable, CopyChanges, type Preview, totalOf } from "./Preview";
 
 interface Draft {
@@ -26,7 +26,15 @@ interface Draft {
 }
 
 /** The keys under which a queue can lose messages that it holds now. */
-const DESTRUCTIVE = ["max-length", "max-length-bytes", "message-ttl", "expires", "delivery-limit"];
+const DESTRUCTIVE = [
+  "max-length",
+  "max-length-bytes",
+  "message-ttl",
+  "expires",
+  "delivery-limit",
+  "max-age",
+  "stream-cleanup-policy",
+];
 
 function bodyOf({ pattern, applyTo, priority, entries }: Draft) {
   if (!Number.isSafeInteger(Number(priority))) throw new Error("The priority must be a whole number.");
@@ -52,7 +60,7 @@ export function Editor({ kind, initial, isNew }: { kind: Kind; initial: Schemas[
       entries: entriesOf(definition),
     };
   });
-  const [vhosts, { noun, one, keys }] = [useVhostNames(), KINDS[kind]];
+  const [vhosts, { noun, one }] = [useVhostNames(), KINDS[kind]];
   const bound = (field: Exclude<keyof Draft, "entries">) => ({
     value: draft[field],
     onChange: (event: { target: { value: string } }) => setDraft({ ...draft, [field]: event.target.value }),
@@ -104,7 +112,7 @@ export function Editor({ kind, initial, isNew }: { kind: Kind; initial: Schemas[
           </div>
           <PairsEditor
             label="Definition"
-            known={[...keys]}
+            known={keysFor(kind, draft.applyTo)}
             entries={draft.entries}
             onChange={(entries) => setDraft({ ...draft, entries })}
           />

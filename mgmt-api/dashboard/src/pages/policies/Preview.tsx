@@ -24,7 +24,9 @@ function outcomeOf({ outcome, policy_before: before, policy_after: after }: Affe
     case "outranked":
       return <Badge>{after} wins</Badge>;
     case "passed_over":
-      return <Badge title="A policy with ha-mode passes quorum queues by">not for its type</Badge>;
+      return (
+        <Badge title="A policy passes by a quorum queue or a stream that lacks one of its keys">not for its type</Badge>
+      );
   }
 }
 

@@ -1,6 +1,7 @@
 import { useCan } from "../../app/session";
 import { plural } from "../../lib/format";
-import { OPERATOR_POLICY_KEYS, POLICY_KEYS } from "../../ui/pairs/known";
+import type { Known } from "../../ui/pairs/entries";
+import { OPERATOR_POLICY_KEYS, POLICY_KEYS, STREAM_KEYS } from "../../ui/pairs/known";
 
 /** As in their routes. */
 export type Kind = keyof typeof KINDS;
@@ -33,6 +34,12 @@ export const APPLY_TO = [
   ["exchanges", "Exchanges"],
 ] as const;
 
+/** A policy with a key that streams lack passes them by, so one for streams is offered only theirs. */
+export function keysFor(kind: Kind, applyTo: string): Known[] {
+  const { keys } = KINDS[kind];
+  return applyTo === "streams" ? STREAM_KEYS.filter((it) => keys.some(({ key }) => key === it.key)) : keys;
+}
+
 export const applyToText = (value: string): string => APPLY_TO.find(([name]) => name === value)?.[1] ?? value;
 
 export const useMayEdit = (kind: Kind): boolean => useCan(KINDS[kind].role);
@@ -40,5 +47,5 @@ export const useMayEdit = (kind: Kind): boolean => useCan(KINDS[kind].role);
 /** So many of what a policy applies to. */
 export function objectsText(amount: number, applyTo: string): string {
   if (applyTo === "all") return plural(amount, "queue or exchange", "queues and exchanges");
-  return plural(amount, applyTo === "exchanges" ? "exchange" : "queue");
+  return plural(amount, { exchanges: "exchange", streams: "stream" }[applyTo] ?? "queue");
 }

@@ -1,3 +1,5 @@
+import { Logs } from "lucide-react";
+
 import { isMissing } from "../../api/client";
 import { useGet } from "../../api/queries";
 import type { Schemas } from "../../api/types";
@@ -11,21 +13,21 @@ import { ConsumerTable } from "../clients/Consumers";
 import { QueueBindings } from "../exchanges/Bindings";
 import { Browser } from "../messages/Browser";
 import { Publish } from "../messages/Publish";
+import { StreamQueueSummary } from "../streams/StreamSummary";
 import { DeleteQueue, Purge } from "./actions";
-import { QueueStatus, Traits, typeOf } from "./parts";
+import { PLIGHTS, QueueStatus, Traits, typeOf } from "./parts";
 import { QueueSummary } from "./QueueSummary";
 import { Settings } from "./Settings";
 
 export type Queue = Schemas["QueueInDetail"];
 
-const PLIGHTS = {
-  down: "No copy of this queue is on a running node. Its messages stay on disk until the node is back.",
-  minority: "Too few of its replicas can be reached. It confirms and delivers nothing until more than half are back.",
-  unresponsive: "Enough of its replicas are up, but no leader has answered. That normally passes within seconds.",
-};
-
 const TABS = [
-  { tab: undefined, label: "Overview", view: (queue: Queue) => <QueueSummary queue={queue} /> },
+  {
+    tab: undefined,
+    label: "Overview",
+    view: (queue: Queue) =>
+      queue.type === "stream" ? <StreamQueueSummary queue={queue} /> : <QueueSummary queue={queue} />,
+  },
   { tab: "messages", label: "Messages", amount: "messages", view: (queue: Queue) => <Browser queue={queue} /> },
   {
     tab: "consumers",
@@ -44,7 +46,9 @@ const TABS = [
 export function QueuePage(path: { vhost: string; name: string }) {
   const query = useGet("/api/queues/{vhost}/{name}", { path, query: useHistory() }, { keep: true });
   const [known, wanted] = [isMissing(query.error) ? undefined : query.data, useParam("tab")];
-  const current = TABS.find(({ tab }) => tab === wanted) ?? TABS[0];
+  const isStream = known?.type === "stream";
+  const tabs = TABS.filter(({ tab }) => !isStream || tab !== "messages");
+  const current = tabs.find(({ tab }) => tab === wanted) ?? TABS[0];
   return (
     <Page
       title={path.name}
@@ -59,12 +63,18 @@ export function QueuePage(path: { vhost: string; name: string }) {
         )
       }
       actions={
-        known && (
-          <>
-            <Purge queue={known} />
-            <DeleteQueue queue={known} />
-            <Publish vhost={path.vhost} queue={path.name} />
-          </>
+        isStream ? (
+          <a className="button primary" href={to.stream(path.vhost, path.name)}>
+            <Logs /> Open the stream
+          </a>
+        ) : (
+          known && (
+            <>
+              <Purge queue={known} />
+              <DeleteQueue queue={known} />
+              <Publish vhost={path.vhost} queue={path.name} />
+            </>
+          )
         )
       }
     >
@@ -73,7 +83,7 @@ export function QueuePage(path: { vhost: string; name: string }) {
           <>
             {queue.state !== "running" && <Notice tone="bad">{PLIGHTS[queue.state]}</Notice>}
             <Tabs
-              tabs={TABS.map((it) => ({
+              tabs={tabs.map((it) => ({
                 label: it.label,
                 target: to.queue(path.vhost, path.name, { tab: it.tab }),
                 isCurrent: it === current,

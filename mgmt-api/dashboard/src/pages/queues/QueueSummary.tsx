@@ -36,8 +36,8 @@ export function QueueSummary({ queue }: { queue: Queue }) {
   );
 }
 
-function Copies({ queue }: { queue: Queue }) {
-  const [copies, isResizable] = [copiesOf(queue), useCan("administrator") && queue.type === "quorum"];
+export function Copies({ queue }: { queue: Queue }) {
+  const [copies, isResizable] = [copiesOf(queue), useCan("administrator") && queue.type !== "classic"];
   const note = queue.type === "classic" && !queue.exclusive ? "They follow the ha-mode of its policy." : undefined;
   return (
     <Card title="Replicas" note={note} actions={isResizable && <AddReplica queue={queue} />}>
@@ -56,10 +56,14 @@ function Copies({ queue }: { queue: Queue }) {
   );
 }
 
-function Details({ queue }: { queue: Queue }) {
-  const { vhost, policy, operator_policy, owner_pid_details: owner } = queue;
+export function lossesOf(queue: Queue): string | undefined {
   const dropped = Object.entries(queue.messages_dropped ?? {}).filter(([, amount]) => amount > 0);
   const losses = dropped.map(([reason, amount]) => `${count(amount)} ${DROP_REASONS[reason] ?? reason}`).join(", ");
+  return queue.messages_dropped ? losses || "None" : undefined;
+}
+
+function Details({ queue }: { queue: Queue }) {
+  const { vhost, policy, operator_policy, owner_pid_details: owner } = queue;
   return (
     <Card title="Details">
       <Facts
@@ -69,7 +73,7 @@ function Details({ queue }: { queue: Queue }) {
           ["Operator policy", operator_policy && <PolicyLink vhost={vhost} name={operator_policy} isOperators />],
           ["Exclusive to", owner && <a href={to.connection(owner.name)}>{owner.name}</a>],
           ["Active consumer", queue.single_active_consumer_tag ?? queue.exclusive_consumer_tag],
-          ["Dropped or dead-lettered", queue.messages_dropped && (losses || "None")],
+          ["Dropped or dead-lettered", lossesOf(queue)],
           ["Dead letters under way", queue.messages_dlx ? count(queue.messages_dlx) : undefined],
           ["Raft term", queue.term],
         ]}

@@ -6,10 +6,10 @@ import { usePage } from "../../api/queries";
 import { useNodeNames } from "../../api/shared";
 import type { Schemas } from "../../api/types";
 import { count } from "../../lib/format";
-import { to } from "../../lib/links";
+import { ALL_BUT_STREAMS, to } from "../../lib/links";
 import { Action } from "../../ui/Action";
 import { Check, Field, Options, VhostField } from "../../ui/fields";
-import { Badge } from "../../ui/figures";
+import { Amount, Badge } from "../../ui/figures";
 import { Chip, ChoiceFilter, List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { QUEUE_ARGUMENTS } from "../../ui/pairs/known";
@@ -17,17 +17,24 @@ import { PairsField, pairsIn } from "../../ui/pairs/PairsEditor";
 import { Empty } from "../../ui/states";
 import { type Column, numeric } from "../../ui/Table";
 import { NodeLink } from "../cluster/nodes";
+import { SettingsFields, settingsIn } from "../streams/SettingsFields";
 import { concernIn, CONCERNS, PolicyLink, QueueLink, QueueStatus, rateOf, Traits, typeOf } from "./parts";
 
 type Queue = Schemas["Queue"];
 
 const FIELDS = [
   "name,vhost,type,durable,auto_delete,exclusive,arguments,policy,effective_policy_definition,state,node,replicas",
-  "messages_ready,messages_unacknowledged,consumers,message_stats.publish_details,message_stats.deliver_get_details",
+  "stream.records,messages_ready,messages_unacknowledged,consumers,message_stats.publish_details,message_stats.deliver_get_details",
 ].join();
 
 function rateColumn(header: string, field: "publish_details" | "deliver_get_details"): Column<Queue> {
   return numeric(header, (queue) => rateOf(queue, field), `message_stats.${field}.rate`, true);
+}
+
+/** A stream's records wait for nobody. */
+function Ready({ queue }: { queue: Queue }) {
+  if (queue.type !== "stream") return <Amount>{count(queue.messages_ready)}</Amount>;
+  return <span className="faint">{count(queue.stream?.records)} kept</span>;
 }
 
 export function Queues() {
@@ -56,7 +63,12 @@ export function Queues() {
             <>
               <TextFilter listing={listing} label="Filter by name" />
               <VhostFilter listing={listing} />
-              <ChoiceFilter listing={listing} name="type" all="All types" choices={["classic", "quorum"]} />
+              <ChoiceFilter
+                listing={listing}
+                name="type"
+                all="All types"
+                choices={["classic", "quorum", "stream", [ALL_BUT_STREAMS, "all but streams"]]}
+              />
               <ChoiceFilter listing={listing} name="concern" all="Any condition" choices={CONCERNS} />
               <Chip listing={listing} name="on_node" label="On node" />
             </>
@@ -89,7 +101,7 @@ export function Queues() {
               minor: true,
               cell: (it) => it.policy && <PolicyLink {...it} name={it.policy} />,
             },
-            numeric("Ready", (queue) => count(queue.messages_ready), "messages_ready"),
+            { header: "Ready", kind: "number", sort: "messages_ready", cell: (queue) => <Ready queue={queue} /> },
             numeric("Unacked", (queue) => count(queue.messages_unacknowledged), "messages_unacknowledged", true),
             numeric("Consumers", (queue) => count(queue.consumers), "consumers", true),
             rateColumn("In", "publish_details"),
@@ -105,7 +117,10 @@ const TYPES = [
   ["", "The virtual host’s default"],
   ["classic", "Classic: on one node, unless a policy replicates it"],
   ["quorum", "Quorum: always replicated"],
+  ["stream", "Stream: a replicated log, which reading does not empty"],
 ] as const;
+
+const isAlwaysDurable = (type: string) => type === "quorum" || type === "stream";
 
 function AddQueue() {
   return (
@@ -119,10 +134,13 @@ function AddQueue() {
       run={async (form) => {
         const [vhost, name, type] = [form.text("vhost"), form.text("name"), form.text("type")];
         const body = {
-          durable: form.flag("durable") || type === "quorum",
+          durable: form.flag("durable") || isAlwaysDurable(type),
           auto_delete: form.flag("auto_delete"),
           node: form.text("node"),
-          arguments: { ...(type && { "x-queue-type": type }), ...pairsIn(form, "arguments") },
+          arguments: {
+            ...(type && { "x-queue-type": type }),
+            ...(type === "stream" ? settingsIn(form, "x-") : pairsIn(form, "arguments")),
+          },
         };
         await api.put("/api/queues/{vhost}/{name}", { path: { vhost, name }, body });
         return { text: `The queue ${name} is ready.`, next: to.queue(vhost, name) };
@@ -155,13 +173,17 @@ function QueueFields() {
           </Field>
         )}
       </div>
-      {type !== "quorum" && (
+      {!isAlwaysDurable(type) && (
         <div className="fields">
           <Check name="durable" label="Durable" hint="It survives a restart." checked />
           <Check name="auto_delete" label="Auto-delete" hint="It goes with its last consumer." />
         </div>
       )}
-      <PairsField name="arguments" label="Arguments" known={QUEUE_ARGUMENTS} />
+      {type === "stream" ? (
+        <SettingsFields prefix="x-" />
+      ) : (
+        <PairsField name="arguments" label="Arguments" known={QUEUE_ARGUMENTS} />
+      )}
     </>
   );
 }

@@ -1,3 +1,5 @@
+import type { ReactNode } from "react";
+
 import type { Schemas } from "../../api/types";
 import { bytes, duration } from "../../lib/format";
 import { plain } from "../../lib/json";
@@ -10,7 +12,7 @@ import { Table } from "../../ui/Table";
 import { PolicyLink } from "./parts";
 import type { Queue } from "./QueuePage";
 
-type Setting = Schemas["QueueSetting"];
+type Setting = Omit<Schemas["QueueSetting"], "source"> & { source: Schemas["SettingSource"] | "default" };
 
 const TIMES = ["message-ttl", "expires", "consumer-timeout", "delayed-retry-min", "delayed-retry-max", "cache-ttl"];
 
@@ -24,7 +26,7 @@ function Value({ setting: { name, value, standing }, vhost }: { setting: Setting
   const text = <code className={standing === "overridden" ? "struck" : undefined}>{plain(value) || '""'}</code>;
   if (name === "dead-letter-exchange" && typeof value === "string")
     return <a href={to.exchange(vhost, value)}>{text}</a>;
-  const inWords = TIMES.includes(name) ? duration : name === "max-length-bytes" ? bytes : undefined;
+  const inWords = TIMES.includes(name) || name.endsWith("-ms") ? duration : name.endsWith("-bytes") ? bytes : undefined;
   return (
     <>
       {text} {typeof value === "number" && inWords && <small>{inWords(value)}</small>}
@@ -33,7 +35,8 @@ function Value({ setting: { name, value, standing }, vhost }: { setting: Setting
 }
 
 function Source({ source, queue }: { source: Setting["source"]; queue: Queue }) {
-  if (source === "argument") return "The queue’s argument";
+  if (source === "default") return <span className="faint">The default</span>;
+  if (source === "argument") return queue.type === "stream" ? "The stream’s argument" : "The queue’s argument";
   const isOperators = source === "operator_policy";
   return (
     <p>
@@ -43,20 +46,30 @@ function Source({ source, queue }: { source: Setting["source"]; queue: Queue }) 
   );
 }
 
-export function Settings({ queue }: { queue: Queue }) {
+interface SettingsProps {
+  queue: Queue;
+  title?: string;
+  /** Every value in force, of which those that nothing sets are shown as defaults. */
+  effective?: Record<string, unknown>;
+  actions?: ReactNode;
+}
+
+export function Settings({ queue, title = "Effective settings", effective = {}, actions }: SettingsProps) {
+  const defaults = Object.entries(effective)
+    .filter(([key, value]) => value !== null && !queue.settings.some(({ name }) => name === key))
+    .map(([name, value]): Setting => ({ name, value, source: "default", standing: "in_force" }));
+  const rows = [...queue.settings, ...defaults];
+  const rule = queue.type === "stream" ? "A policy wins over an argument." : "Of several limits the lowest holds.";
   return (
-    <Card
-      title="Effective settings"
-      note="Of several limits the lowest holds. Arguments are fixed, and policies can change at any time."
-    >
-      {queue.settings.length === 0 ? (
+    <Card title={title} note={`${rule} Arguments are fixed, and policies can change at any time.`} actions={actions}>
+      {rows.length === 0 ? (
         <Empty title="This queue has the defaults">
           It has no arguments, and no <a href={href(["policies"])}>policy</a> applies to it.
         </Empty>
       ) : (
         <Table
           label="Settings"
-          rows={queue.settings}
+          rows={rows}
           keyOf={(setting) => [setting.name, setting.source, setting.standing]}
           columns={[
             { header: "Setting", cell: (setting) => setting.name },

@@ -76,7 +76,7 @@ export function AddReplica({ queue }: { queue: Queue }) {
           return `${body.node} is getting a copy.`;
         }}
       >
-        <Field label="Node" hint="It gets the whole backlog, while clients go on.">
+        <Field label="Node" hint="It gets all the messages, while clients go on.">
           <select name="node">
             <Options of={spare} />
           </select>

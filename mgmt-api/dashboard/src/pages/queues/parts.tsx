@@ -23,6 +23,12 @@ export const CONCERNS: [Schemas["ConcernKind"], string][] = [
   ["syncing", "Replica catching up"],
 ];
 
+export const PLIGHTS = {
+  down: "No copy of this queue is on a running node. Its messages stay on disk until the node is back.",
+  minority: "Too few of its replicas can be reached. It confirms and delivers nothing until more than half are back.",
+  unresponsive: "Enough of its replicas are up, but no leader has answered. That normally passes within seconds.",
+};
+
 export const concernIn = (listing: Listing) => CONCERNS.find(([kind]) => kind === listing.get("concern"))?.[0];
 
 export function QueueLink({ vhost, name, tellsVhost = true }: { vhost: string; name: string; tellsVhost?: boolean }) {
@@ -70,7 +76,7 @@ export function Traits({ queue }: { queue: Queue }) {
     [queue.auto_delete, "auto-delete", "It goes with its last consumer"],
     [has("expires"), "expires", "It goes when it has been unused for a time"],
     [has("message-ttl"), "TTL", "Its messages expire"],
-    [has("max-length") || has("max-length-bytes"), "limit", "Its length is limited"],
+    [has("max-length") || has("max-length-bytes") || has("max-age"), "limit", "Its length is limited"],
     [has("dead-letter-exchange"), "DLX", "It has a dead-letter exchange"],
     [has("max-priority"), "priority", "It delivers by priority"],
   ];

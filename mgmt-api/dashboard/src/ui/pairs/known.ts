@@ -69,6 +69,70 @@ const REPLICATION: Known[] = [
   { key: "target-group-size", type: "number", hint: "The least number of replicas of a quorum queue." },
 ];
 
+const ONLY_STREAMS: Known[] = [
+  {
+    key: "max-age",
+    type: "text",
+    offer: "Max age",
+    hint: "A stream drops older segments. A number and one of s, m, h, D, M and Y, such as 7D.",
+  },
+  {
+    key: "stream-cleanup-policy",
+    type: "text",
+    offer: "Compaction",
+    choices: ["compact", "compact,delete", "delete"],
+    hint: "With compact, a stream keeps each key’s newest record. With delete, its limits of age and size hold.",
+  },
+  {
+    key: "stream-compression",
+    type: "text",
+    offer: "Compression",
+    choices: ["zstd", "lz4", "snappy", "gzip", "none"],
+    hint: "How a stream stores new records: zstd, lz4, snappy, gzip or none.",
+  },
+  {
+    key: "stream-max-segment-size-bytes",
+    type: "number",
+    offer: "Segment size",
+    hint: "A segment closes at this many bytes. Only closed ones are dropped or compacted.",
+  },
+  {
+    key: "stream-segment-ms",
+    type: "number",
+    offer: "Segment age",
+    hint: "A segment closes when a record arrives this many milliseconds after its first.",
+  },
+  {
+    key: "stream-min-dirty-ratio",
+    type: "number",
+    offer: "Dirty ratio",
+    hint: "Compaction starts when more than this share of the closed bytes is uncleaned. From 0 to 1; 0.5 by default.",
+  },
+  {
+    key: "stream-tombstone-retention-ms",
+    type: "number",
+    offer: "Tombstones",
+    hint: "For how many milliseconds a tombstone outlasts its first compaction. A day by default.",
+  },
+  {
+    key: "stream-min-compaction-lag-ms",
+    type: "number",
+    hint: "No record is compacted before this many milliseconds.",
+  },
+  { key: "stream-max-compaction-lag-ms", type: "number", hint: "Compaction is forced after this many milliseconds." },
+  {
+    key: "stream-key-source",
+    type: "text",
+    choices: ["routing-key"],
+    hint: "Takes a record’s key from its routing key, in place of the header x-stream-key.",
+  },
+];
+
+export const STREAM_KEYS: Known[] = [
+  { key: "max-length-bytes", type: "number", offer: "Max size", hint: "A stream drops old segments above this size." },
+  ...ONLY_STREAMS,
+];
+
 const ONLY_ARGUMENTS: Known[] = [
   { key: "max-priority", type: "number", offer: "Priorities", hint: "The highest priority, up to 255." },
   {
@@ -87,7 +151,13 @@ const ALTERNATE: Known = {
   hint: "Gets the messages that the exchange cannot route.",
 };
 
-export const POLICY_KEYS = [...REPLICATION, ...BOUNDS, ...BEHAVIOUR, ALTERNATE];
+export const POLICY_KEYS = [
+  ...REPLICATION,
+  ...BOUNDS,
+  ...BEHAVIOUR,
+  ALTERNATE,
+  ...ONLY_STREAMS.map((it) => ({ ...it, offer: undefined })),
+];
 export const OPERATOR_POLICY_KEYS = [...REPLICATION, ...BOUNDS];
 export const QUEUE_ARGUMENTS = [...BOUNDS, ...BEHAVIOUR, ...ONLY_ARGUMENTS].map((it) => ({
   ...it,
