@@ -12,7 +12,7 @@ const MARKUP = "<img src=x onerror=alert(1)>";
 const COMPACTED = { "x-stream-cleanup-policy": "compact" };
 let node, tab;
 
-suite(async ({ home, open }) => {
+const { home } = suite(async ({ home, open }) => {
   [node] = await home.cluster(3);
   tab = await (await open(node, { timezoneId: "Asia/Kolkata" })).logIn();
 });
@@ -222,4 +222,12 @@ test("among the queues a stream has no backlog, offers only what it allows, and 
   await tab.act("Save the policy", { says: "It will apply to 1 stream." });
   await tab.visit(hashOf("streams"));
   await tab.see("7 days", tab.row("journal"));
+});
+
+test("without a majority, positions are unknown rather than none", async () => {
+  await visit("prices", { tab: "positions" });
+  await tab.see("No position is stored");
+  await Promise.all(home.nodes.slice(1).map((other) => other.kill()));
+  await seeSoon("unknown while it has no leader", tab.card("Stored positions"));
+  assert.equal(await tab.page.getByText("No position is stored").count(), 0);
 });

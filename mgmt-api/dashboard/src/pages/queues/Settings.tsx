@@ -29,7 +29,7 @@ function Value({ setting: { name, value, standing }, vhost }: { setting: Setting
   const inWords = TIMES.includes(name) || name.endsWith("-ms") ? duration : name.endsWith("-bytes") ? bytes : undefined;
   return (
     <>
-      {text} {typeof value === "number" && inWords && <small>{inWords(value)}</small>}
+      {text} {typeof value === "number" && value > 0 && inWords && <small>{inWords(value)}</small>}
     </>
   );
 }

@@ -14,7 +14,7 @@ import { Status } from "../../ui/figures";
 import { Card } from "../../ui/Page";
 import { Empty, Notice } from "../../ui/states";
 import { actions, type Column, numeric, Table } from "../../ui/Table";
-import { pathOf, type Stream } from "./parts";
+import { isCounted, pathOf, type Stream } from "./parts";
 import { StartField, startIn } from "./StartField";
 
 type Position = Schemas["StoredPosition"] & { partition: string };
@@ -64,10 +64,15 @@ export function Positions({ stream }: { stream: Stream }) {
         note="Each can be changed while its consumer is away."
         actions={<AddPosition stream={stream} />}
       >
+        {!isCounted(stream) && (
+          <Notice tone="warn">The positions in a partition are unknown while it has no leader.</Notice>
+        )}
         {consumers.length === 0 ? (
-          <Empty title="No position is stored">
-            A consumer gets one with the argument x-stream-group, or x-stream-automatic-offset-tracking.
-          </Empty>
+          isCounted(stream) && (
+            <Empty title="No position is stored">
+              A consumer gets one with the argument x-stream-group, or x-stream-automatic-offset-tracking.
+            </Empty>
+          )
         ) : (
           <Table<Consumer>
             label="Stored positions"

@@ -14,7 +14,7 @@ import { PLIGHTS } from "../queues/parts";
 import type { Queue } from "../queues/QueuePage";
 import { Settings } from "../queues/Settings";
 import { AlterStream, DeleteStream, PublishRecord } from "./actions";
-import { type Stream, StreamStatus, StreamTraits, usePartition } from "./parts";
+import { isCounted, type Stream, StreamStatus, StreamTraits, usePartition } from "./parts";
 import { consumersOf, Positions } from "./Positions";
 import { Records } from "./Records";
 import { Partitions, PartitionSummary, StreamStats } from "./StreamSummary";
@@ -29,7 +29,12 @@ interface Tab {
 const TABS: Tab[] = [
   { label: "Overview", View: Summary },
   { tab: "records", label: "Records", amount: ({ records }) => records, View: Records },
-  { tab: "positions", label: "Positions", amount: (stream) => consumersOf(stream).length, View: Positions },
+  {
+    tab: "positions",
+    label: "Positions",
+    amount: (stream) => (isCounted(stream) ? consumersOf(stream).length : undefined),
+    View: Positions,
+  },
   { tab: "settings", label: "Settings", View: StreamSettings },
 ];
 

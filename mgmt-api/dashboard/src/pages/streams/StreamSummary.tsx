@@ -14,6 +14,7 @@ import {
   Cleaning,
   compacts,
   type Counts,
+  isCounted,
   offsetsText,
   type Partition,
   ratioText,
@@ -28,7 +29,7 @@ export function StreamStats({ stream }: { stream: Stream }) {
   const lags = consumersOf(stream).map(({ lag }) => lag);
   const lag = {
     label: "Largest lag",
-    value: count(lags.length > 0 ? Math.max(...lags) : null),
+    value: count(isCounted(stream) && lags.length > 0 ? Math.max(...lags) : null),
     target: tab("positions"),
   };
   return <Stats stats={[...sizeStats(stream, tab("records")), lag]} />;

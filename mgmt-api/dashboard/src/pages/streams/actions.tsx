@@ -14,7 +14,7 @@ import { STREAM_KEYS } from "../../ui/pairs/known";
 import { Notice } from "../../ui/states";
 import { MessageFields, publish } from "../messages/Publish";
 import type { Queue } from "../queues/QueuePage";
-import { compacts, type Partition, pathOf, replicasText, type Stream, usePartition } from "./parts";
+import { compacts, isCounted, type Partition, pathOf, replicasText, type Stream, usePartition } from "./parts";
 import { consumersOf } from "./Positions";
 import { SettingsFields, settingsIn } from "./SettingsFields";
 
@@ -133,8 +133,8 @@ export function DeleteStream({ stream }: { stream: Stream }) {
     >
       <Notice tone="warn">
         This deletes the stream from every node for good, with{" "}
-        {records !== undefined
-          ? `${plural(records, "record")} (${bytes(stream.stored_bytes)})`
+        {isCounted(stream)
+          ? `${plural(records!, "record")} (${bytes(stream.stored_bytes)})`
           : "all its records, which cannot be counted now"}
         {consumers > 0 && ` and the stored positions of ${plural(consumers, "consumer")}`}.
       </Notice>

@@ -13,6 +13,9 @@ export type Counts = Partial<Schemas["StreamCounts"]>;
 
 export const pathOf = ({ vhost, name }: Stream) => ({ vhost, name });
 
+/** Only a partition's leader knows its counts and positions. */
+export const isCounted = ({ records }: Stream): boolean => records !== undefined;
+
 export const compacts = ({ settings }: Partition): boolean => settings["stream-cleanup-policy"].includes("compact");
 
 /** The one that the URL names, or else the first. */
