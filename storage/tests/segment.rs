@@ -4,7 +4,7 @@ use std::io::IoSlice;
 
 use leveret_storage::journal::LogId;
 use leveret_storage::segment::{self, Wanted};
-use leveret_storage::{Block, Disk, SimulatedDisk};
+use leveret_storage::{Block, Codec, Disk, SimulatedDisk};
 
 /// Three ids each, with a gap of two after every block.
 fn blocks() -> Vec<Block> {
@@ -39,6 +39,25 @@ fn reads_from_any_id_in_chunks_of_any_size() {
         let expected: Vec<_> = blocks().into_iter().filter(|block| block.end() > from_id).collect();
         for max_bytes in [1, 40, 100, 333, 1 << 20] {
             assert_eq!(read_all(&disk, size, from_id, max_bytes), expected);
+        }
+    }
+}
+
+#[test]
+fn packs_give_back_the_same_blocks_from_any_id_and_time() {
+    let block = |n: u64| {
+        let length = [0, 40, 3000, 0, 100_000, 7][n as usize % 6];
+        Block { first: n * 3 + n / 25, count: 3, time: n / 2, bytes: vec![n as u8; length].into() }
+    };
+    let blocks: Vec<_> = (0..60).map(block).collect();
+    for codec in Codec::ALL {
+        let disk = SimulatedDisk::new(1 << 24);
+        let size = segment::append(&disk, LogId(1), 7, 0, &blocks, Some(codec)).unwrap();
+        assert_eq!(size < 200_000, codec != Codec::None, "{codec:?}");
+        for (index, block) in blocks.iter().enumerate() {
+            assert!(read_all(&disk, size, block.first + 1, 5000) == blocks[index..], "{codec:?}");
+            let found = segment::read(&disk, Wanted { from_time: block.time, ..Wanted::start_of((7, size), 100) });
+            assert_eq!(found.unwrap().blocks[0].first, blocks[index & !1].first);
         }
     }
 }

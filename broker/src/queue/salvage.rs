@@ -23,7 +23,7 @@ pub struct Salvaged {
 pub struct Audit {
     pub readable: u64,
     pub unreadable: u64,
-    /// Of the readable ones. Replicas that have applied the same have the same.
+    /// Of the readable ones. Replicas that have applied and cleaned the same have the same.
     pub checksum: u32,
 }
 
@@ -104,13 +104,17 @@ impl Salvaged {
 
     /// Reads every message.
     pub fn audit(&self, disk: &dyn Disk) -> Result<Audit, Error> {
-        let (mut readable, mut checksum) = (0, crc32fast::Hasher::new());
+        let (mut readable, mut compacted, mut checksum) = (0, 0, crc32fast::Hasher::new());
         for store in self.contents.stores.iter() {
             store.read_all(&self.contents.machine.live, disk, |run| {
-                readable += u64::from(run.count);
+                *(if run.is_gap() { &mut compacted } else { &mut readable }) += u64::from(run.count);
                 checksum.update(&run.bytes);
             })?;
         }
-        Ok(Audit { readable, unreadable: self.message_count().saturating_sub(readable), checksum: checksum.finalize() })
+        Ok(Audit {
+            readable,
+            unreadable: self.message_count().saturating_sub(readable + compacted),
+            checksum: checksum.finalize(),
+        })
     }
 }

@@ -14,13 +14,15 @@ use crate::world::{DISK, MILLI, NODES, SECOND};
 
 /// Which queues a run has, and so which damage they must survive.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub enum Kind {
     /// A quorum queue, a local one, and one that is mirrored at times. Replicas and members come and go.
     Mixed,
     /// One with every feature. If it is a quorum queue, segments are damaged on all nodes but one.
     Eventful,
     /// All have two replicas or more, and one node loses its journal or its whole disk.
     Replicated,
+    /// Its segments are damaged on all nodes but one.
+    DamagedStream,
 }
 
 fn one_fault(cluster: &mut Cluster, kind: Kind, size: u32, jumps_clocks: bool) {
@@ -72,6 +74,7 @@ fn one_fault(cluster: &mut Cluster, kind: Kind, size: u32, jumps_clocks: bool) {
         {
             world.flip_bit(node)
         }
+        14 | 15 if kind == Kind::DamagedStream && node != NODES[2] => world.flip_bit(node),
         14 if kind == Kind::Mixed => match world.random.random() {
             true => world.add_machine(size),
             false => {
@@ -93,9 +96,20 @@ fn one_fault(cluster: &mut Cluster, kind: Kind, size: u32, jumps_clocks: bool) {
             world.input(node, Input::Drain(is_on));
         }
         17 => world.input(node, Input::Rebalance),
-        18 if kind != Kind::Replicated => world.input(node, ask(Change::Evacuate { node: NODES[0] })),
+        18 if matches!(kind, Kind::Mixed | Kind::Eventful) => {
+            world.input(node, ask(Change::Evacuate { node: NODES[0] }))
+        }
         19 => world.cut_one_way(node, other),
         _ => cluster.queues.iter_mut().for_each(|clients| (clients.consume, clients.hoard) = world.random.random()),
+    }
+}
+
+pub fn many_faults(cluster: &mut Cluster, kind: Kind, size: u32, jumps_clocks: bool) {
+    for _ in 0..25 {
+        one_fault(cluster, kind, size, jumps_clocks);
+        let most = *[5 * MILLI, 50 * MILLI, 600 * MILLI].choose(&mut cluster.world.random).unwrap();
+        let duration = cluster.world.random.random_range(1..most);
+        cluster.run_for(duration);
     }
 }
 
@@ -118,19 +132,14 @@ fn any_faults(seed: u64) -> u64 {
             let overflow = ["drop-head", "reject-publish", "reject-publish-dlx"].choose(random).unwrap();
             cluster.declare_eventful("ha.eventful", kind, overflow);
         }
-        Kind::Replicated => {
+        Kind::Replicated | Kind::DamagedStream => {
             cluster.change(NODES[0], Cluster::mirror_on(&NODES[..2]));
             cluster.declare(NODES[1], "ha.always", QueueKind::Classic);
             cluster.queues[0].is_replicated = true;
             cluster.declare(NODES[2], "quorum", QueueKind::Quorum);
         }
     }
-    for _ in 0..25 {
-        one_fault(&mut cluster, kind, size, seed % 11 < 3);
-        let most = *[5 * MILLI, 50 * MILLI, 600 * MILLI].choose(&mut cluster.world.random).unwrap();
-        let duration = cluster.world.random.random_range(1..most);
-        cluster.run_for(duration);
-    }
+    many_faults(&mut cluster, kind, size, seed % 11 < 3);
     // Lets stops finish and frozen nodes wake.
     cluster.queues.iter_mut().for_each(|clients| clients.publish = false);
     cluster.revive_all();

@@ -7,6 +7,7 @@ use leveret_broker::meta::{Applied, ApplyTo, Change, NewQueue, Policy, QueueKind
 use leveret_protocol::{FieldTable, FieldValue};
 
 use crate::clients::{Clients, Mode};
+use crate::stream_users::Users;
 use crate::world::{DISK, MILLI, Micros, NODES, SECOND, World, name};
 
 /// How often clients act.
@@ -15,6 +16,7 @@ const PACE: Micros = 3 * MILLI;
 pub struct Cluster {
     pub world: World,
     pub queues: Vec<Clients>,
+    pub stream: Option<Users>,
     /// By the ids that they had at first.
     pub client_nodes: Vec<NodeId>,
 }
@@ -26,7 +28,7 @@ impl Cluster {
 
     pub fn of(size: u32, seed: u64, slowest_sync: Micros) -> Self {
         let world = World::new(seed, slowest_sync, size);
-        let mut cluster = Self { client_nodes: world.members.clone(), world, queues: Vec::new() };
+        let mut cluster = Self { client_nodes: world.members.clone(), world, queues: Vec::new(), stream: None };
         for node in cluster.members() {
             if node != NodeId::FOUNDER {
                 let add = Change::AddMember { name: name(node), address: String::new(), join_token: 1 };
@@ -52,6 +54,7 @@ impl Cluster {
             let machines = self.client_nodes.iter().filter_map(|first| self.world.members.get(first.0 as usize - 1));
             let nodes: Vec<NodeId> = machines.copied().collect();
             self.queues.iter_mut().for_each(|clients| clients.act(&nodes, &mut self.world));
+            self.stream.iter_mut().for_each(|users| users.act(&nodes, &mut self.world));
             let until = end.min(self.world.now + PACE);
             loop {
                 self.world.run_until(until);
@@ -63,9 +66,12 @@ impl Cluster {
                     if self.world.is_leaving(node) {
                         continue;
                     }
-                    self.queues
+                    let left = self
+                        .queues
                         .iter_mut()
                         .try_fold(event, |event, clients| clients.hear(client, event, &mut self.world));
+                    left.zip(self.stream.as_mut())
+                        .and_then(|(event, users)| users.hear(client, event, &mut self.world));
                 }
             }
         }

@@ -9,6 +9,8 @@ mod disaster;
 mod ending;
 mod failover;
 mod repair;
+mod stream_users;
+mod streams;
 mod world;
 
 use leveret_broker::engine::api::QueryKind;

@@ -156,6 +156,8 @@ impl Readers {
                 reader.progress = Some(Progress { next: offset, until, ..Progress::default() });
             }
             ReaderAnswer::Standby => {}
+            // It has crossed the word that the reader has stopped.
+            ReaderAnswer::Yield if reader.progress.is_none() => {}
             ReaderAnswer::Yield => drop(reader.stop_at.get_or_insert(context.host.now + PATIENCE)),
         }
         if reader.give_up_at.take().is_some() {

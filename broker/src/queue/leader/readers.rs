@@ -25,6 +25,8 @@ enum State {
     New,
     Standby,
     Active,
+    /// It was cut off, and another of its group has read further since.
+    Overtaken,
     Yielding,
 }
 
@@ -69,11 +71,21 @@ impl Readers {
                 self.all.insert(key, Reader { session, join: *join, state });
             }
             ReaderAsk::Reached(offset) => {
+                let Some(Reader { join: Join { name: Some(name), is_grouped, .. }, state, .. }) =
+                    self.all.get_mut(&key)
+                else {
+                    return;
+                };
                 // Of two readers with one name, each has had all that is behind it.
-                if let Some(name) = self.all.get(&key).and_then(|reader| reader.join.name.clone())
-                    && self.positions.get(&name).is_none_or(|&stored| stored < offset)
-                {
-                    self.store(name, Some(offset), agenda, now + POSITION_PATIENCE).ok();
+                match self.positions.get(name) {
+                    Some(&stored) if stored > offset && *is_grouped && *state == State::Active => {
+                        (*state, self.is_settled) = (State::Overtaken, false);
+                    }
+                    Some(&stored) if stored >= offset => {}
+                    _ => {
+                        let name = name.clone();
+                        self.store(name, Some(offset), agenda, now + POSITION_PATIENCE).ok();
+                    }
                 }
             }
             ReaderAsk::Yielded => self.all.get_mut(&key).into_iter().for_each(|it| it.state = State::Standby),
@@ -126,6 +138,7 @@ impl Readers {
                 }
                 State::New => (State::Standby, ReaderAnswer::Standby),
                 State::Active if !is_wanted => (State::Yielding, ReaderAnswer::Yield),
+                State::Overtaken => (State::Yielding, ReaderAnswer::Yield),
                 _ => continue,
             };
             if let Some(reader) = self.all.get_mut(&key) {

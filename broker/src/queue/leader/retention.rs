@@ -74,7 +74,9 @@ impl Retention {
         // The newest stays, whatever its age and size.
         let closed = outline.closed_from(self.first);
         let older = &closed[..closed.len().saturating_sub(outline.active.is_none().into())];
-        let needless_below = max_bytes.map_or(0, |bytes| stores.of(0).start_of_newest(bytes));
+        // The store can only guess at a place within a file. What has arrived is known exactly, and is never less.
+        let needless_below =
+            max_bytes.map_or(0, |bytes| stores.of(0).start_of_newest(bytes).min(outline.start_of_newest(bytes)));
         let expiry = |last_time: Millis| max_age.map(|age| last_time.saturating_add(age));
         let count =
             older.partition_point(|it| it.end <= needless_below || expiry(it.last_time).is_some_and(|due| due <= now));

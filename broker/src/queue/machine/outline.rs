@@ -118,6 +118,16 @@ impl Outline {
         &self.closed[self.closed.partition_point(|stretch| stretch.end <= offset)..]
     }
 
+    /// The last end of a stretch after which at least `bytes` have arrived, or else 0.
+    pub fn start_of_newest(&self, bytes: u64) -> u64 {
+        let mut later = self.active.map_or(0, |active| active.bytes);
+        let is_followed_by_enough = |stretch: &&Stretch| {
+            later += stretch.bytes;
+            later - stretch.bytes >= bytes
+        };
+        self.closed.iter().rev().find(is_followed_by_enough).map_or(0, |stretch| stretch.end)
+    }
+
     pub fn cleaned_everywhere_below(&self) -> u64 {
         self.cleanings.last().map_or(0, |&(below, _)| below)
     }

@@ -55,7 +55,13 @@ impl Replica {
     /// Returns when to run again.
     pub(super) fn run_stream(&mut self, context: &mut Context) -> Option<Millis> {
         let (queue, mut stream) = (self.def.id, self.stream.take()?);
-        let is_behind = self.catch_up.is_under_way() || self.contents.machine.stream.is_none() || self.is_dormant();
+        // With a full disk it may take no more entries.
+        let has_disk_alarm = context.liveness.report_of(context.origin.node).has_disk_alarm;
+        let is_behind = has_disk_alarm || self.catch_up.is_under_way() || self.contents.machine.stream.is_none();
+        // What was salvaged may never have been committed.
+        if !self.log.is_replicated() {
+            stream.reads.turn_away(queue, context);
+        }
         stream.reads.run(queue, stream.rules.key_source, (self.leads(), is_behind), &mut self.contents, context);
         self.contents.stores.of(0).forget_seeks();
 

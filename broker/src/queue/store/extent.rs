@@ -46,13 +46,16 @@ impl Store {
         })
     }
 
-    /// The last offset from which the store takes at least `bytes`, or else 0.
+    /// About the last offset from which the store takes at least `bytes`, or else 0.
     pub fn start_of_newest(&self, mut bytes: u64) -> u64 {
-        let resident = self.resident.values().rev().map(|run| (run.end(), run.count.into(), run.bytes.len() as u64));
-        for (end, count, size) in resident.chain(self.segments.live().rev().map(|it| (it.ids.end, it.count, it.size))) {
+        let resident = self.resident.values().rev().map(|run| (run.ids(), run.count.into(), run.bytes.len() as u64));
+        let filed = self.segments.live().rev().map(|it| (it.ids.clone(), it.weight.records, it.size));
+        for (ids, records, size) in resident.chain(filed) {
             match bytes.checked_sub(size) {
                 Some(left @ 1..) => bytes = left,
-                _ => return end - (count - share(count, size - bytes, size)),
+                // With gaps, the records may all be at its start.
+                _ if records < ids.end - ids.start => return ids.start,
+                _ => return ids.start + share(records, size - bytes, size),
             }
         }
         0

@@ -7,7 +7,7 @@ use super::{bytes_of, earliest};
 use crate::engine::Context;
 use crate::ids::{NodeId, QueueId};
 use crate::queue::contents::Contents;
-use crate::queue::machine::{Machine, Outline};
+use crate::queue::machine::{Machine, Outline, Stretch};
 use crate::queue::note::Note;
 use crate::queue::store::{Cleaned, Store};
 use crate::stream::{Codec, StreamRules};
@@ -111,10 +111,14 @@ impl Upkeep {
         now: Millis,
     ) -> Option<Millis> {
         let dirty = outline.closed_from(below);
-        let (ripe, young) =
-            dirty.split_at(dirty.partition_point(|it| it.last_time.saturating_add(rules.min_lag) <= now));
+        // Without a lag, not even a leader whose clock was ahead holds it up.
+        let is_ripe = |it: &Stretch| rules.min_lag == 0 || it.last_time.saturating_add(rules.min_lag) <= now;
+        let (ripe, young) = dirty.split_at(dirty.partition_point(is_ripe));
         let ripe_at = young.first().map(|stretch| stretch.last_time.saturating_add(rules.min_lag));
         let (Some(oldest), Some(newest)) = (ripe.first(), ripe.last()) else { return ripe_at };
+        if self.goal >= newest.end {
+            return ripe_at;
+        }
         let forced_at = rules.max_lag.map(|lag| oldest.first_time.saturating_add(lag));
         let is_dirty_enough = self.spared != Some(newest.end) && {
             let clean = store.extent(machine).raw_bytes.saturating_sub(bytes_of(dirty.iter().chain(&outline.active)));
