@@ -12,7 +12,7 @@ mod terminal;
 
 use serde_json::Value;
 
-use crate::support::{Finished, Node};
+use crate::support::{Finished, Node, expect_failures};
 
 /// `NAME@host`.
 fn full_name(node: &Node) -> String {
@@ -34,16 +34,6 @@ fn ctl_json(node: &Node, line: &str) -> Value {
 fn expect_output(node: &Node, script: &[(&str, &str)]) {
     for (line, expected) in script {
         assert_eq!(ctl(node, line).success(), *expected, "{line}");
-    }
-}
-
-/// Each line must fail with its exit code, and say its reason.
-#[track_caller]
-fn expect_failures(node: &Node, script: &[(&str, i32, &str)]) {
-    for (line, code, reason) in script {
-        let finished = ctl(node, line);
-        assert_eq!(finished.code, Some(*code), "{line}: {finished:?}");
-        finished.fails_with(reason);
     }
 }
 

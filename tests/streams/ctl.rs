@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Node, cluster, wait_until};
+use crate::support::{Finished, Node, cluster, expect_failures, wait_until};
 
 /// Arguments are separated by spaces.
 fn command(node: &Node, line: &str) -> Command {
@@ -34,16 +34,6 @@ fn produce(node: &Node, line: &str, input: impl AsRef<[u8]>) -> Finished {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(input.as_ref()).and_then(|()| file.rewind()).unwrap();
     Finished::run(command(node, &format!("stream produce {line}")).stdin(file))
-}
-
-/// Each line must fail with its exit code, and say its reason.
-#[track_caller]
-fn expect_failures(node: &Node, script: &[(&str, i32, &str)]) {
-    for (line, code, reason) in script {
-        let finished = ctl(node, line);
-        assert_eq!(finished.code, Some(*code), "{line}: {finished:?}");
-        finished.fails_with(reason);
-    }
 }
 
 #[test]

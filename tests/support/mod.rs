@@ -63,3 +63,13 @@ pub fn get(node: &Node, path: &str) -> serde_json::Value {
     assert_eq!(status, 200, "{path}: {body}");
     body
 }
+
+/// Each line of `leveretctl`'s arguments must fail with its exit code, and say its reason.
+#[track_caller]
+pub fn expect_failures(node: &Node, script: &[(&str, i32, &str)]) {
+    for (line, code, reason) in script {
+        let finished = node.ctl(&Vec::from_iter(line.split(' ')));
+        assert_eq!(finished.code, Some(*code), "{line}: {finished:?}");
+        finished.fails_with(reason);
+    }
+}
