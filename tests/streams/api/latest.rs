@@ -90,7 +90,7 @@ fn an_expired_value_is_not_found() {
 
 #[test]
 fn lookups_outlast_a_damaged_store_and_a_full_disk() {
-    let node = Node::start();
+    let mut node = Node::start();
     declare(&node, "s", json!({}));
     fill(&node, "a");
     fs::create_dir(index(&node)).unwrap();
@@ -99,7 +99,7 @@ fn lookups_outlast_a_damaged_store_and_a_full_disk() {
     wait_until("the store to go", || node.log().contains("discarding the index of keys") && !index(&node).exists());
     wait_until("a new store", || latest(&node, "4").as_deref() == Some("a") && index(&node).exists());
 
-    node.ctl(&["set_disk_free_limit", "1000000GB"]).success();
-    wait_until("the store to make room", || !index(&node).exists());
+    node.terminate();
+    node.up_with("disk_free_limit.absolute = 1000000GB");
     assert_eq!((latest(&node, "5").as_deref(), index(&node).exists()), (Some("a"), false));
 }

@@ -16,18 +16,21 @@ use crate::child;
 /// For one errand, which may have to open a large store first.
 const PATIENCE: Duration = Duration::from_secs(20);
 const IDLE_TIME: Duration = Duration::from_secs(30);
+/// Whatever its cache's capacity, sled keeps up to 16,000 pages that it has read. A new keeper begins with none.
+const ERRANDS_PER_KEEPER: u64 = 1000;
 
 pub struct Store {
     folder: PathBuf,
     /// With the time of its last errand.
     keeper: Option<(Child, Instant)>,
+    errands: u64,
     changes: u64,
     is_closed: bool,
 }
 
 impl Store {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, keeper: None, changes: 0, is_closed: false }
+        Self { folder, keeper: None, errands: 0, changes: 0, is_closed: false }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -48,7 +51,8 @@ impl Store {
     }
 
     async fn send(&mut self, errand: &Errand) -> io::Result<u64> {
-        let mut keeper = match self.keeper.take() {
+        self.errands += 1;
+        let mut keeper = match self.keeper.take().filter(|_| !self.errands.is_multiple_of(ERRANDS_PER_KEEPER)) {
             Some((keeper, _)) => keeper,
             None => child::spawn(FLAG, &self.folder).await?,
         };
