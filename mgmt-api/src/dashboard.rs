@@ -1,5 +1,6 @@
 //! The dashboard's files, which are built from `dashboard/src` and embedded.
 
+use std::collections::hash_map::Entry;
 use std::io::Write;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -58,10 +59,10 @@ fn accepts_gzip(codings: &str) -> bool {
 
 fn compressed(file: EmbeddedFile) -> ApiResult<Bytes> {
     let (mut known, hash) = (COMPRESSED.lock().unwrap_or_else(PoisonError::into_inner), file.metadata.sha256_hash());
-    if !known.contains_key(&hash) {
+    if let Entry::Vacant(entry) = known.entry(hash) {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
         let zipped = encoder.write_all(&file.data).and_then(|()| encoder.finish());
-        known.insert(hash, zipped.map_err(|error| ApiError::Unavailable(error.to_string()))?.into());
+        entry.insert(zipped.map_err(|error| ApiError::Unavailable(error.to_string()))?.into());
     }
     Ok(known[&hash].clone())
 }
