@@ -1,10 +1,12 @@
 //! Segment files: the blocks of one queue in the order of their ids, with gaps where records are gone.
 //!
-//! A segment has no index. It is small enough to scan, and whoever reads it in order is told where to go on.
+//! A segment has no index. It is small enough to scan, whoever reads it in order is told where to go on, and whoever
+//! writes it is told of a few places at which a read can begin.
 
 use std::io::{self, IoSlice};
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
 
 use crate::block::checked;
 use crate::disk::read_around_bad_sectors;
@@ -21,6 +23,16 @@ const UNPACKED: u8 = 0;
 /// After passing over a block of this size, a reader expects more, and reads only their headers.
 const LARGE_BLOCK: usize = 8 << 10;
 
+const MARK_EVERY: u64 = 1 << 20;
+
+/// A block, and where in the file it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub offset: u64,
+    pub first: u64,
+    pub time: u64,
+}
+
 pub fn file_name(number: u64) -> String {
     format!("{PREFIX}{number}")
 }
@@ -36,8 +48,8 @@ pub fn remove(disk: &dyn Disk, number: u64) -> io::Result<()> {
     }
 }
 
-/// Adds blocks to a segment of `size` bytes, or makes one if that is 0. Returns its new size once they are synced.
-/// With a codec they are stored in packs.
+/// Adds blocks to a segment of `size` bytes, or makes one if that is 0. With a codec they are stored in packs.
+/// Once they are synced, it returns the new size and marks for some of them.
 pub fn append(
     disk: &dyn Disk,
     owner: LogId,
@@ -45,7 +57,7 @@ pub fn append(
     size: u64,
     blocks: &[Block],
     codec: Option<Codec>,
-) -> Result<u64, Error> {
+) -> Result<(u64, Vec<Mark>), Error> {
     let blocks = match codec {
         Some(codec) => pack(blocks, codec)?,
         None => blocks.iter().map(|block| (block.clone(), None)).collect(),
@@ -59,7 +71,7 @@ pub fn append(
     parts.extend(
         headers.iter().zip(&blocks).flat_map(|(header, (block, _))| [IoSlice::new(header), IoSlice::new(&block.bytes)]),
     );
-    let length: usize = parts.iter().map(|part| part.len()).sum();
+
     if let Err(error) = file.write(size, &mut parts) {
         file.truncate(size)?;
         return Err(error.into());
@@ -68,7 +80,15 @@ pub fn append(
     if size == 0 {
         disk.sync_names()?;
     }
-    Ok(size + length as u64)
+    let (mut offset, mut marks) = (size.max(FILE_HEADER), Vec::new());
+    for (block, _) in &blocks {
+        let end = offset + (BLOCK_HEADER + block.bytes.len()) as u64;
+        if offset / MARK_EVERY < end / MARK_EVERY {
+            marks.push(Mark { offset, first: block.first, time: block.time });
+        }
+        offset = end;
+    }
+    Ok((offset, marks))
 }
 
 /// The log for which a segment was written, and its size. `None` if its header is damaged.
@@ -131,7 +151,7 @@ pub struct Wanted {
     pub number: u64,
     /// The size that [`append`] last returned. What lies beyond was never promised.
     pub size: u64,
-    /// 0, or the `next_offset` of a read that ended at or before `from_id`.
+    /// 0, or that of a mark or the `next_offset` of a read, before which nothing is wanted.
     pub offset: u64,
     pub from_id: u64,
     /// Blocks that arrived earlier are passed over too.

@@ -15,8 +15,8 @@ fn blocks() -> Vec<Block> {
 
 fn written() -> (SimulatedDisk, u64) {
     let (disk, blocks) = (SimulatedDisk::new(1 << 20), blocks());
-    let size = segment::append(&disk, LogId(1), 7, 0, &blocks[..8], None).unwrap();
-    let size = segment::append(&disk, LogId(1), 7, size, &blocks[8..], None).unwrap();
+    let size = segment::append(&disk, LogId(1), 7, 0, &blocks[..8], None).unwrap().0;
+    let size = segment::append(&disk, LogId(1), 7, size, &blocks[8..], None).unwrap().0;
     (disk, size)
 }
 
@@ -52,7 +52,7 @@ fn packs_give_back_the_same_blocks_from_any_id_and_time() {
     let blocks: Vec<_> = (0..60).map(block).collect();
     for codec in Codec::ALL {
         let disk = SimulatedDisk::new(1 << 24);
-        let size = segment::append(&disk, LogId(1), 7, 0, &blocks, Some(codec)).unwrap();
+        let size = segment::append(&disk, LogId(1), 7, 0, &blocks, Some(codec)).unwrap().0;
         assert_eq!(size < 200_000, codec != Codec::None, "{codec:?}");
         for (index, block) in blocks.iter().enumerate() {
             assert!(read_all(&disk, size, block.first + 1, 5000) == blocks[index..], "{codec:?}");

@@ -29,7 +29,7 @@ pub struct NoMajority;
 
 #[derive(Debug)]
 pub enum Reply {
-    Query(Result<QueueStatus, QueueError>),
+    Query(Result<Box<QueueStatus>, QueueError>),
     Change(Result<Outcome, NoMajority>),
 }
 
@@ -203,7 +203,7 @@ impl Context {
     pub fn answer_query(&mut self, token: Token, query: Query, result: Result<QueueStatus, QueueError>) {
         match (&query.kind, result) {
             (QueryKind::Delete { .. }, Ok(status)) => self.deletions.push((token, query.queue, status)),
-            (_, result) => self.out.replies.push((token, Reply::Query(result))),
+            (_, result) => self.out.replies.push((token, Reply::Query(result.map(Box::new)))),
         }
     }
 

@@ -69,7 +69,7 @@ impl Engine {
             | Done::Verified { queue, .. }
             | Done::Sought { queue, .. } => (queue, None),
             Done::Cleaned { queue, ref chore, .. } => (queue, Some(chore.number)),
-            Done::Written { queue, segment, result } => {
+            Done::Written { queue, segment, ref result } => {
                 self.context.writes -= 1;
                 self.room.has_failed = result.is_none();
                 self.room.look_at = self.context.host.now + if result.is_some() { 0 } else { RETRY_AFTER };

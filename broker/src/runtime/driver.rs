@@ -246,7 +246,7 @@ impl Driver {
         }
         for (token, reply) in out.replies.drain(..) {
             match (self.replies.remove(&token), reply) {
-                (Some(ReplyTo::Query(to)), Reply::Query(result)) => drop(to.send(result)),
+                (Some(ReplyTo::Query(to)), Reply::Query(result)) => drop(to.send(result.map(|status| *status))),
                 (Some(ReplyTo::Change(to)), Reply::Change(result)) => drop(to.send(result)),
                 _ => {}
             }

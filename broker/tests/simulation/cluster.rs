@@ -101,7 +101,7 @@ impl Cluster {
 
     pub fn query(&mut self, node: NodeId, queue: QueueId, kind: QueryKind) -> QueueStatus {
         match self.ask(node, |token| Input::Query(token, Query { queue, client: None, kind })) {
-            Reply::Query(Ok(status)) => status,
+            Reply::Query(Ok(status)) => *status,
             other => panic!("{other:?}"),
         }
     }

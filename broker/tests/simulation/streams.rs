@@ -73,7 +73,7 @@ fn stream_under_faults(seed: u64) {
     cluster.declare_with(NODES[0], "stream", QueueKind::Stream, false, arguments);
     cluster.stream = Some(Users::new(cluster.queues.remove(0).queue));
     cluster.run_for(300 * MILLI);
-    let kind = if seed % 3 == 0 && size == 3 { Kind::DamagedStream } else { Kind::Replicated };
+    let kind = if seed.is_multiple_of(3) && size == 3 { Kind::DamagedStream } else { Kind::Replicated };
     many_faults(&mut cluster, kind, size, false);
 
     // Lets stops finish and frozen nodes wake.

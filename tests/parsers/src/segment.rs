@@ -32,7 +32,7 @@ static VALID: LazyLock<Valid> = LazyLock::new(|| {
     let blocks = (0..6).map(|n| {
         let block = Block { first: n * 5, count: 3, time: n, bytes: vec![n as u8; 1 + n as usize * 20].into() };
         let start = FILE_HEADER.max(size as usize);
-        size = segment::append(&disk, OWNER, NUMBER, size, std::slice::from_ref(&block), None).unwrap();
+        size = segment::append(&disk, OWNER, NUMBER, size, std::slice::from_ref(&block), None).unwrap().0;
         (block, start..size as usize)
     });
     let valid = Valid { blocks: blocks.collect(), files: damage::files_of(&disk) };

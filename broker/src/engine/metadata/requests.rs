@@ -139,7 +139,7 @@ impl Requests {
             Waiter::Change(token) => context.out.replies.push((token, Reply::Change(outcome))),
             Waiter::Deletion(token, status) => {
                 let result = outcome.map(|_| *status).map_err(|NoMajority| QueueError::NoLeader);
-                context.out.replies.push((token, Reply::Query(result)));
+                context.out.replies.push((token, Reply::Query(result.map(Box::new))));
             }
         }
     }

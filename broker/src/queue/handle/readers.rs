@@ -38,6 +38,8 @@ struct Progress {
     next: u64,
     until: u64,
     source: Source,
+    /// The node that last gave it records, and has read ahead for it.
+    served_by: Option<NodeId>,
     /// Only kept for a reader that has a name.
     unsettled: IdSet,
     /// The first offset that the client has given back.
@@ -66,7 +68,8 @@ impl Progress {
     }
 
     fn withdraw(&mut self, queue: QueueId, reader: ConsumerId, context: &mut Context) {
-        if let Source::Asked { node, .. } = std::mem::take(&mut self.source) {
+        let asked = if let Source::Asked { node, .. } = std::mem::take(&mut self.source) { Some(node) } else { None };
+        for node in asked.into_iter().chain(self.served_by.take().filter(|&node| Some(node) != asked)) {
             context.post(node, queue, Note::Unread(reader));
         }
     }
@@ -179,7 +182,7 @@ impl Readers {
             progress.source = if is_here { Source::Leader } else { Source::Later(context.host.now + SEEK_EVERY) };
             return;
         };
-        (progress.next, progress.source) = (next, Source::Here);
+        (progress.next, progress.source, progress.served_by) = (next, Source::Here, Some(node));
         for run in runs {
             credit.spend(&run);
             if join.name.is_some() {

@@ -50,6 +50,6 @@ impl Replica {
     pub fn base_bytes(&self) -> usize {
         const EMPTY: usize = 256;
         let unapplied = if let Log::Raft(group) = &self.log { group.unapplied_bytes() } else { 0 };
-        EMPTY + self.resident_bytes() + unapplied + self.contents.machine.bytes()
+        EMPTY + self.resident_bytes() + unapplied + self.contents.machine.bytes() + self.contents.stores.listing_bytes()
     }
 }

@@ -32,7 +32,10 @@ impl Replica {
     pub(super) fn on_stream_note(&mut self, from: NodeId, note: Note) {
         match (note, &mut self.stream) {
             (Note::Read(read), Some(stream)) => stream.reads.add(from, *read),
-            (Note::Unread(reader), Some(stream)) => stream.reads.remove(from, reader),
+            (Note::Unread(reader), Some(stream)) => {
+                stream.reads.remove(from, reader);
+                self.contents.stores.of(0).drop_bookmark((from, reader));
+            }
             (Note::Cleaned { replica, below }, Some(stream)) => {
                 stream.reports.retain(|other, _| other.node() != replica.node());
                 stream.reports.insert(replica, below);

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use leveret_cluster::raft::Millis;
 
-use super::Store;
 use super::cache::{Cache, KEPT_FOR};
+use super::{Reader, Store};
 use crate::message::{self, Run};
 
 #[derive(Default)]
@@ -17,6 +17,10 @@ pub struct Bookmark {
 impl Store {
     pub(super) fn caches(&mut self) -> impl Iterator<Item = &mut Cache> {
         [&mut self.bookmark].into_iter().chain(self.bookmarks.values_mut()).map(|bookmark| &mut bookmark.cache)
+    }
+
+    pub fn drop_bookmark(&mut self, reader: Reader) {
+        self.bookmarks.remove(&reader);
     }
 
     /// Returns when to call again.

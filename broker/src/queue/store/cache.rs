@@ -77,7 +77,8 @@ impl Cache {
     fn load(&mut self, queue: QueueId, from_id: u64, segments: &Segments, context: &mut Context) {
         let (Some(segment), None, None) = (segments.at_or_after(from_id), self.loading, self.retry_at) else { return };
         let before = self.chunks.iter().filter(|chunk| chunk.segment == segment.number && chunk.covers.end <= from_id);
-        let offset = before.map(|chunk| chunk.next_offset).max().unwrap_or(0);
+        let offset =
+            before.map(|chunk| chunk.next_offset).fold(segment.offset_while(|mark| mark.first <= from_id), u64::max);
         let max_bytes = context.chunk_bytes / (1 + self.shared_by.unwrap_or(0) / 16).min(16);
         let wanted = Wanted { offset, from_id, ..Wanted::start_of((segment.number, segment.size), max_bytes) };
         self.loading = Some(((segment.number, from_id), segment.ids.end));

@@ -76,7 +76,7 @@ impl Store {
     pub fn begin_pass(&mut self, end: u64, horizon: u64, context: &Context) {
         let cleaning = self.cleaning.get_or_insert_default();
         let Cleaned { below, source, .. } = cleaning.cleaned;
-        let keys = KeyMap::new(below, KEY_ROOM * context.budget.segment);
+        let keys = KeyMap::new(KEY_ROOM * context.budget.segment);
         // A tombstone must outlast its key's older records here too, whatever the other replicas have done.
         let pass = Pass { keys, source, end, horizon: horizon.min(below), first_tombstone: None };
         cleaning.under_way = Some(UnderWay { task: Task::Map, next: below, step: Step::Ready(Box::new(pass)) });

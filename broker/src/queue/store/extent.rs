@@ -79,7 +79,8 @@ impl Store {
         let Some(segment) = self.segments.live().find(|segment| segment.weight.last_time >= time) else {
             return Some(self.resident.values().find(|run| run.time >= time).map_or(self.end, |run| run.first));
         };
-        let wanted = Wanted { from_time: time, ..Wanted::start_of((segment.number, segment.size), SEEK_BYTES) };
+        let offset = segment.offset_while(|mark| mark.time < time);
+        let wanted = Wanted { offset, from_time: time, ..Wanted::start_of((segment.number, segment.size), SEEK_BYTES) };
         context.out.jobs.push(Job::Seek { queue, wanted });
         *place.insert(None)
     }

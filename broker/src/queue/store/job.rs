@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use bytes::Bytes;
 use leveret_cluster::raft::Millis;
 use leveret_storage::journal::LogId;
-use leveret_storage::segment::{self, Found, Wanted};
+use leveret_storage::segment::{self, Found, Mark, Wanted};
 use leveret_storage::{Codec, Disk, Error};
 use serde::{Deserialize, Serialize};
 
@@ -71,12 +71,13 @@ pub enum Done {
     Measured { free_bytes: u64 },
 }
 
-#[derive(Clone, Copy)]
 pub struct Written {
     /// Of the whole segment.
     pub size: u64,
     /// Of the messages just written.
     pub weight: Weight,
+    /// Only a stream is read from anywhere but its front.
+    pub marks: Vec<Mark>,
 }
 
 /// What some runs come to, without their gaps and without compression.
@@ -195,7 +196,8 @@ pub(super) fn append(
     runs: &[Run],
     codec: Option<Codec>,
 ) -> Result<Written, Error> {
-    Ok(Written { size: segment::append(disk, LogId(queue.0), number, size, runs, codec)?, weight: Weight::of(runs) })
+    let (size, marks) = segment::append(disk, LogId(queue.0), number, size, runs, codec)?;
+    Ok(Written { size, weight: Weight::of(runs), marks: codec.map(|_| marks).unwrap_or_default() })
 }
 
 /// Shows `visit` what a segment has of `ids`, in order.

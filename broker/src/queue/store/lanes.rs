@@ -70,6 +70,10 @@ impl Stores {
         self.iter().map(|store| store.resident_bytes).sum()
     }
 
+    pub fn listing_bytes(&self) -> usize {
+        self.iter().map(|store| store.segments.listing_bytes()).sum()
+    }
+
     pub fn body_bytes(&self, machine: &Machine) -> u64 {
         self.iter().map(|store| store.body_bytes(machine)).sum()
     }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use leveret_cluster::raft::Millis;
 use leveret_storage::Codec;
+use leveret_storage::segment::Mark;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
@@ -29,6 +30,7 @@ pub struct Segment {
     /// With the ids of its gaps.
     pub count: u64,
     pub weight: Weight,
+    marks: Vec<Mark>,
     /// How many were needed at the last review. A segment that is being drained is not worth rewriting.
     #[serde(skip)]
     needed_before: u64,
@@ -38,12 +40,17 @@ impl Segment {
     /// `None` without runs.
     pub fn holding(number: u64, size: u64, runs: &[Run]) -> Option<Self> {
         let (ids, count) = (runs.first()?.first..runs.last()?.end(), runs.iter().map(|run| u64::from(run.count)).sum());
-        Some(Self { number, size, ids, count, weight: Weight::of(runs), needed_before: 0 })
+        Some(Self { number, size, ids, count, weight: Weight::of(runs), marks: Vec::new(), needed_before: 0 })
     }
 
     /// What it takes to read all of it, which compression does not lessen.
     pub fn bulk(&self) -> u64 {
         self.size.max(self.weight.raw_bytes)
+    }
+
+    /// The offset of the last mark that `is_early`, or else 0.
+    pub fn offset_while(&self, is_early: impl Fn(&Mark) -> bool) -> u64 {
+        self.marks.iter().take_while(|mark| is_early(mark)).last().map_or(0, |mark| mark.offset)
     }
 
     pub fn mean_message_bytes(&self) -> usize {
@@ -129,6 +136,11 @@ impl Segments {
         }
     }
 
+    /// About what a stream's files add to a base record. It keeps them for long, and may have very many.
+    pub fn listing_bytes(&self) -> usize {
+        self.codec.map_or(0, |_| 160 * self.live.len())
+    }
+
     pub fn wants_base(&self, base_bytes: usize) -> bool {
         !self.dead.is_empty() && self.dead_bytes >= base_bytes as u64
     }
@@ -161,6 +173,7 @@ impl Segments {
             ids: first.ids(),
             count: 0,
             weight: Weight::default(),
+            marks: Vec::new(),
             needed_before: 0,
         });
         segment.ids.end = last.end();
@@ -183,14 +196,14 @@ impl Segments {
     /// `result` is `None` if the write failed. Returns the id below which all is now in segments.
     pub fn on_written(&mut self, result: Option<Written>, machine: &Machine) -> u64 {
         let Some(Writing { segment, supersedes }) = self.writing.take().map(|writing| *writing) else { return 0 };
-        let number = segment.number;
+        let (number, is_written) = (segment.number, result.is_some());
         let old = supersedes.and_then(|key| self.live.get(&key)).cloned();
         let is_extension = old.as_ref().is_some_and(|old| old.number == number);
         let around = old.as_ref().map_or(segment.ids.clone(), |old| old.ids.start..old.ids.end.max(segment.ids.end));
         match (result, old) {
             (None, _) if is_extension => {}
             (None, _) => self.released.push(number),
-            (Some(Written { size, weight }), old) => {
+            (Some(Written { size, weight, marks }), old) => {
                 match old {
                     Some(old) if is_extension => drop(self.live.remove(&old.ids.end)),
                     Some(old) => {
@@ -200,12 +213,19 @@ impl Segments {
                     }
                     None => {}
                 }
-                self.live
-                    .insert(segment.ids.end, Segment { size, weight: segment.weight.plus(weight), ..segment.clone() });
+                self.live.insert(
+                    segment.ids.end,
+                    Segment {
+                        size,
+                        weight: segment.weight.plus(weight),
+                        marks: [&segment.marks[..], &marks].concat(),
+                        ..segment.clone()
+                    },
+                );
             }
         }
         self.collect(around, machine);
-        if result.is_some() { segment.ids.end } else { 0 }
+        if is_written { segment.ids.end } else { 0 }
     }
 
     /// Starts to copy what is needed of a segment to a new file, but for the messages in `patch`, which come from there.
@@ -223,7 +243,7 @@ impl Segments {
         });
         let supersedes = Some(old.ids.end);
         self.writing = Some(Box::new(Writing {
-            segment: Segment { number, size: 0, count, weight: Weight::default(), ..old },
+            segment: Segment { number, size: 0, count, weight: Weight::default(), marks: Vec::new(), ..old },
             supersedes,
         }));
     }
@@ -237,9 +257,9 @@ impl Segments {
 
     /// Puts a new file with `count` ids in the place of neighbours. Returns where their ids end.
     pub fn replace(&mut self, old: &[Segment], number: u64, count: u64, written: Written, machine: &Machine) -> u64 {
-        let (ids, Written { size, weight }) = (old[0].ids.start..old[old.len() - 1].ids.end, written);
+        let (ids, Written { size, weight, marks }) = (old[0].ids.start..old[old.len() - 1].ids.end, written);
         old.iter().for_each(|segment| self.bury(segment.ids.end));
-        self.live.insert(ids.end, Segment { number, size, ids: ids.clone(), count, weight, needed_before: 0 });
+        self.live.insert(ids.end, Segment { number, size, ids: ids.clone(), count, weight, marks, needed_before: 0 });
         self.collect(ids.clone(), machine);
         ids.end
     }

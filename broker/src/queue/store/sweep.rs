@@ -8,7 +8,7 @@ use bytes::Bytes;
 use leveret_storage::{Codec, Disk, Error};
 
 use super::job::{Written, append, scan};
-use super::key_map::KeyMap;
+use super::key_map::{KeyMap, Keyed};
 use crate::id_set::IdSet;
 use crate::ids::QueueId;
 use crate::message::{self, Message, Run};
@@ -79,24 +79,25 @@ impl Chore {
 }
 
 impl Pass {
-    /// False once there is no more room.
-    fn map(&mut self, run: &Run) -> bool {
-        for (offset, message) in (run.first..).zip(message::messages(&run.bytes)) {
-            if self.source.key_of(&message.head).is_some_and(|key| !self.keys.insert(&key, offset)) {
-                self.end = offset;
-                return false;
-            }
-        }
-        true
+    fn keys_of<'r>(&self, run: &'r Run, is_wanted: impl Fn(u64) -> bool) -> Vec<Keyed<'r>> {
+        let records = (run.first..).zip(message::messages(&run.bytes)).take_while(|(offset, _)| is_wanted(*offset));
+        records.filter_map(|(offset, it)| Some(self.keys.hashed(offset, self.source.key_of(&it.head)?))).collect()
     }
 
+    /// False once there is no more room.
+    fn map(&mut self, run: &Run) -> bool {
+        let refused = self.keys_of(run, |_| true).into_iter().find(|keyed| !self.keys.insert(keyed));
+        refused.inspect(|keyed| self.end = keyed.offset).is_none()
+    }
+
+    /// Of a record that is the newest of its key.
     fn keeps(&mut self, offset: u64, Message { head, .. }: &Message) -> bool {
-        let Some(key) = self.source.key_of(head).filter(|_| offset < self.end) else { return true };
-        if self.keys.has_newer(&key, offset) {
-            return false;
-        }
         // Once one is known to stay, so do all that follow.
-        if self.first_tombstone.is_none() && is_tombstone(head) {
+        if self.first_tombstone.is_none()
+            && offset < self.end
+            && is_tombstone(head)
+            && self.source.key_of(head).is_some()
+        {
             self.first_tombstone = (offset >= self.horizon).then_some(offset);
             return offset >= self.horizon;
         }
@@ -104,12 +105,17 @@ impl Pass {
     }
 
     fn sift(&mut self, run: &Run, survivors: &mut Survivors) {
+        let mut outdated = self.keys_of(run, |offset| self.keys.is_before(offset));
+        outdated.retain(|keyed| self.keys.contains(keyed));
+        let mut outdated = outdated.into_iter().peekable();
         // The stretch of records with one fate that is being passed: where it begins, and whether it stays.
         let (mut first, mut start, mut is_kept) = (run.first, 0, true);
         let (mut offset, mut rest) = (run.first, &run.bytes[..]);
         while let Some((message, following)) = Message::split(rest) {
             let at = run.bytes.len() - rest.len();
-            if self.keeps(offset, &message) != is_kept {
+            let is_outdated =
+                outdated.next_if(|keyed| keyed.offset == offset).is_some() || self.keys.is_outdated(offset);
+            if (!is_outdated && self.keeps(offset, &message)) != is_kept {
                 survivors.add(run, first..offset, is_kept.then_some(start..at));
                 (first, start, is_kept) = (offset, at, !is_kept);
             }
