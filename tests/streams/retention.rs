@@ -37,3 +37,14 @@ async fn age_drops_all_but_the_newest_segment_while_idle_and_after_a_restart() {
     node.wait_for_stream("s", "retention", |stream| stream["records"] == 1);
     assert_eq!(offsets(&mut node.client().await.reader("s", text("first")).await, 1).await, [4]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_was_altered_does_not_outlive_a_stream_that_is_deleted_over_amqp() {
+    let node = Node::start();
+    let client = node.client().await;
+    client.stream("s", &[]).await;
+    node.ctl(&["stream", "alter", "s", "--config", "retention.ms=1000"]).success();
+    client.channel.queue_delete("s".into(), Default::default()).await.unwrap();
+    client.stream("s", &[("x-max-age", text("7D"))]).await;
+    assert_eq!(node.wait_for_stream("s", "the stream", |_| true)["settings"]["max-age"], "7D");
+}

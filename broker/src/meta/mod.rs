@@ -48,7 +48,7 @@ pub use self::password::{Hashing, PasswordHash};
 pub use self::pattern::Pattern;
 pub use self::permissions::{Grant, Permission, Right, TopicPermission};
 pub use self::placement::{Mirroring, Placement, Replicas};
-pub use self::policies::{ApplyTo, Policy, Tier};
+pub use self::policies::{ApplyTo, OWN_POLICY_PREFIX, Policy, Tier};
 pub use self::queues::{NewQueue, Owner, QueueDef, QueueKind};
 pub(crate) use self::text::{Plain, Resource};
 pub use self::users::{User, UserUpdate};

@@ -12,6 +12,9 @@ use super::{Applied, Change, Mirroring, Name, Outcome, QueueDef, QueueKind, Topo
 use crate::Error;
 use crate::stream::suits_streams;
 
+/// Followed by a stream's name, it names the policy that holds what was altered of that stream.
+pub const OWN_POLICY_PREFIX: &str = "stream:";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     pub name: Name,
@@ -137,6 +140,19 @@ impl Topology {
     pub(super) fn clear_policy(&mut self, vhost: &str, tier: Tier, name: &str, touched: &mut Touched) {
         self.vhost_mut(vhost).policies[tier as usize].remove(name);
         self.match_policies_anew(vhost, touched);
+    }
+
+    /// With the last partition of a deleted stream, however that went. It would override the next stream of that name.
+    pub(super) fn forget_own_policy(&mut self, deleted: &QueueDef) {
+        let owner = |name: &str| {
+            let rest = deleted.name.strip_prefix(name.strip_prefix(OWN_POLICY_PREFIX)?)?;
+            Some(rest.is_empty() || rest.starts_with('-'))
+        };
+        if let Some(policy) = deleted.policy.as_ref().filter(|it| deleted.is_stream() && owner(&it.name) == Some(true))
+            && !self.queues().any(|other| other.vhost == deleted.vhost && other.policy == deleted.policy)
+        {
+            self.vhost_mut(&deleted.vhost).policies[Tier::User as usize].remove(&policy.name);
+        }
     }
 
     fn match_policies_anew(&mut self, vhost: &str, touched: &mut Touched) {

@@ -185,6 +185,7 @@ impl Topology {
         vhost.queue_ids.remove(queue.name.as_bytes());
         vhost.hidden_queues -= usize::from(queue.is_hidden());
         vhost.unbind_all(vhost.bindings_to(Target::Queue(id)));
+        self.forget_own_policy(&queue);
         touched.queues.push(id);
     }
 

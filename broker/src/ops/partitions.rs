@@ -8,7 +8,7 @@ use leveret_protocol::{FieldTable, FieldValue};
 use super::{Binding, Destination, ExchangeDeclaration, QueueDeclaration, Session, exchanges};
 use crate::Error;
 use crate::ids::Origin;
-use crate::meta::{Change, ExchangeDef, Name, QueueDef, QueueKind, Right, Target, Tier, Topology, Vhost};
+use crate::meta::{Change, ExchangeDef, Name, OWN_POLICY_PREFIX, QueueDef, QueueKind, Right, Target, Topology, Vhost};
 use crate::routing::partition_of;
 
 /// Each is a Raft group, and all are declared in one change.
@@ -57,7 +57,7 @@ impl Stream {
 
     /// The name of the policy that holds what was altered, and goes when the stream does.
     pub fn own_policy(&self) -> Name {
-        format!("stream:{}", self.name).into()
+        format!("{OWN_POLICY_PREFIX}{}", self.name).into()
     }
 }
 
@@ -181,7 +181,7 @@ impl Session {
         if stream.is_super {
             self.delete_exchange(name, false).await?;
         }
-        self.submit(Change::clear_policy(stream.vhost.clone(), Tier::User, stream.own_policy())).await.map(drop)
+        Ok(())
     }
 
     async fn declare_super_stream(&self, whole: QueueDeclaration, keys: Vec<String>) -> Result<(), Error> {

@@ -9,7 +9,7 @@ use leveret_broker::Broker;
 use leveret_broker::engine::api::ConsumerOptions;
 use leveret_broker::meta::{Author, QueueDef};
 use leveret_broker::ops::{Binding, Destination, Login, QueueDeclaration, Role};
-use leveret_broker::stream::Reading;
+use leveret_broker::stream::{OFFSET, Reading, Start};
 use leveret_protocol::{FieldTable, FieldValue};
 use rand::seq::SliceRandom;
 use tracing::warn;
@@ -176,6 +176,9 @@ fn taking(queue: &QueueDef, shovel: &str, config: &SourceConfig) -> Result<Takin
     let mut reading = Reading::from_arguments(arguments, tag, queue)?;
     reading.name.get_or_insert_with(|| tag.into());
     reading.stops_at_end = matches!(config.delete_after, DeleteAfter::QueueLength);
+    if reading.stops_at_end && arguments.get(OFFSET).is_none() {
+        reading.start = Start::First;
+    }
     Ok(Taking::Stream(reading))
 }
 

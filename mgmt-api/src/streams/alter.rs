@@ -12,6 +12,7 @@ use leveret_broker::stream::suits_streams;
 use leveret_protocol::FieldTable;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::sync::Mutex;
 
 use super::Addressed;
 use crate::body::JsonBody;
@@ -36,6 +37,9 @@ pub struct Alteration {
 type Moves = BTreeMap<(bool, NodeId), Vec<QueueId>>;
 
 pub async fn alter(addressed: Addressed, JsonBody(wanted): JsonBody<Alteration>) -> ApiResult<StatusCode> {
+    // Each reads the policy and writes all of it.
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let _turn = TURN.lock().await;
     let Addressed { caller, session, stream } = addressed;
     let (stream, broker) = (session.stream_to_configure(&stream.name)?, caller.broker()?);
     let mut moves = Moves::new();
@@ -62,6 +66,12 @@ fn revised_policy(stream: &Stream, set: &FieldTable, unset: &[String]) -> Result
         return Err(format!("'{key}' is not a setting of streams"));
     }
     let inherited = first.policy.as_ref().map(|policy| policy.definition.clone()).unwrap_or_default();
+    if let Some(other) = stream.partitions.iter().find(|it| it.queue.policy != first.policy) {
+        let (first, other) = (&first.name, &other.queue.name);
+        return Err(format!(
+            "'{first}' and '{other}' follow different policies, and one would lose its settings: change those instead"
+        ));
+    }
     let is_declared = |key: &str| first.arguments.get(&format!("x-{key}")).is_some();
     if let Some(key) = unset.iter().find(|key| inherited.get(key).is_none() && is_declared(key)) {
         return Err(format!("'{key}' was declared as an argument, so it can be set to another value but not unset"));

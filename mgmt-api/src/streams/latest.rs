@@ -17,6 +17,10 @@ use crate::input::{Count, Parameters};
 use crate::listing::off_the_runtime;
 use crate::messages::{PayloadEncoding, Showing, WantedEncoding};
 
+/// In offsets.
+const LONG_SEARCH: u64 = 10_000;
+const MOST_SEARCHES: usize = 8;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Lookup {
     key: String,
@@ -38,8 +42,9 @@ pub struct Latest {
 pub async fn show(addressed: Addressed, Parameters(lookup): Parameters<Lookup>) -> ApiResult<Serialized<Latest>> {
     let key = decode_key(lookup.key, lookup.key_encoding)?;
     let source = addressed.partition(lookup.partition.as_deref(), Some(&key))?;
-    let hint = index::consult(&source, source.status().await?, &key).await;
-    let newest = newest(&source, hint, &key).await.map_err(|error| source.failure(error))?;
+    let status = source.status().await?;
+    let (end, hint) = (status.next_offset, index::consult(&source, status, &key).await);
+    let newest = newest(&source, hint, end, &key).await.map_err(|error| source.failure(error))?;
     // The hint is worth nothing for another stream of the same name.
     if addressed.caller.broker()?.topology().was_deleted(source.queue.id) {
         return Err(ApiError::Missing("the stream was deleted".into()));
@@ -55,7 +60,7 @@ pub async fn show(addressed: Addressed, Parameters(lookup): Parameters<Lookup>) 
 }
 
 /// As a run of one. The indexed record is read first: if compaction has just removed it, its successor is in the rest.
-async fn newest(source: &Readable<'_>, hint: Hint, key: &[u8]) -> Result<Option<Run>, Error> {
+async fn newest(source: &Readable<'_>, hint: Hint, mut end: u64, key: &[u8]) -> Result<Option<Run>, Error> {
     let Readable { session, queue, rules, .. } = source;
     let has_key =
         |run: &Run| message::messages(&run.bytes).all(|it| rules.key_source.key_of(&it.head) == Some(key.into()));
@@ -64,9 +69,17 @@ async fn newest(source: &Readable<'_>, hint: Hint, key: &[u8]) -> Result<Option<
         newest = first_from(session, &queue.name, Start::Offset(offset)).await?;
         newest = newest.filter(|run| run.first == offset && has_key(run));
     }
-    let mut rest = Scan::open(session, &queue.name, to_the_end(Start::Offset(hint.end), Some(key)), None).await?;
-    while let Some(run) = rest.next().await? {
-        newest = message::parts(&run, std::iter::once(run.end() - 1..run.end())).next();
+    let mut from = hint.end;
+    for _ in 0..MOST_SEARCHES {
+        let mut rest = Scan::open(session, &queue.name, to_the_end(Start::Offset(from), Some(key)), None).await?;
+        while let Some(run) = rest.next().await? {
+            newest = message::parts(&run, std::iter::once(run.end() - 1..run.end())).next();
+        }
+        // During a long search the key may have been written again, and compaction have removed the record ahead of us.
+        if !rules.compacts || end.saturating_sub(from) < LONG_SEARCH {
+            break;
+        }
+        (from, end) = (end, session.stream_status(&queue.name).await?.next_offset);
     }
     Ok(newest)
 }
