@@ -44,8 +44,22 @@ impl Codec {
         }
     }
 
+    /// By what its format allows, so that a damaged length takes no memory.
+    fn most_expanded(self, stored: &[u8]) -> Option<usize> {
+        match self {
+            Self::None => Some(stored.len()),
+            Self::Gzip => Some(1032 * stored.len()),
+            Self::Lz4 => Some(255 * stored.len()),
+            Self::Snappy => Some(22 * stored.len()),
+            Self::Zstd => zstd::zstd_safe::get_frame_content_size(stored).ok()??.try_into().ok(),
+        }
+    }
+
     /// `None` unless that gives `length` bytes.
     pub(crate) fn expand(self, stored: &[u8], length: usize) -> Option<Vec<u8>> {
+        if length > self.most_expanded(stored)? {
+            return None;
+        }
         let mut raw = vec![0; length];
         let filled = match self {
             Self::None => (&mut &*stored).read(&mut raw).ok(),

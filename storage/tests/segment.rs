@@ -46,14 +46,14 @@ fn reads_from_any_id_in_chunks_of_any_size() {
 #[test]
 fn packs_give_back_the_same_blocks_from_any_id_and_time() {
     let block = |n: u64| {
-        let length = [0, 40, 3000, 0, 100_000, 7][n as usize % 6];
+        let length = if n == 58 { 5_000_000 } else { [0, 40, 3000, 0, 100_000, 7][n as usize % 6] };
         Block { first: n * 3 + n / 25, count: 3, time: n / 2, bytes: vec![n as u8; length].into() }
     };
     let blocks: Vec<_> = (0..60).map(block).collect();
     for codec in Codec::ALL {
         let disk = SimulatedDisk::new(1 << 24);
         let size = segment::append(&disk, LogId(1), 7, 0, &blocks, Some(codec)).unwrap().0;
-        assert_eq!(size < 200_000, codec != Codec::None, "{codec:?}");
+        assert_eq!(size < 400_000, codec != Codec::None, "{codec:?}");
         for (index, block) in blocks.iter().enumerate() {
             assert!(read_all(&disk, size, block.first + 1, 5000) == blocks[index..], "{codec:?}");
             let found = segment::read(&disk, Wanted { from_time: block.time, ..Wanted::start_of((7, size), 100) });

@@ -144,7 +144,7 @@ fn a_mistake_names_its_line_and_its_cause() {
         ("proxy_protocol = yes", "true or false"),
         ("heartbeat = -1", "from 0 to 65535"),
         ("frame_max = 100", "4096 or more"),
-        ("default_queue_type = stream", "no streams"),
+        ("default_queue_type = lazy", "unsupported queue type"),
         ("log.file.level = loud", "debug, info"),
         ("log.file.rotation.date = $D24", "at midnight"),
         ("vm_memory_high_watermark.relative = 40", "from 0 to 1"),
