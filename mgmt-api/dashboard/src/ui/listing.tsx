@@ -208,3 +208,18 @@ function Pager({ page, turnTo }: { page: Page<unknown>; turnTo: (number: number)
     </div>
   );
 }
+
+/** What a list of things that belong to a virtual host is filtered by. */
+export function NameFilters({ listing }: { listing: ReturnType<typeof useListing> }) {
+  return (
+    <>
+      <TextFilter listing={listing} label="Filter by name" />
+      <VhostFilter listing={listing} />
+    </>
+  );
+}
+
+/** Follows a name on a screen that is too narrow for the column of virtual hosts. */
+export function VhostNote({ vhost }: { vhost: string }) {
+  return vhost !== "/" && <small className="narrow-only name">in {vhost}</small>;
+}

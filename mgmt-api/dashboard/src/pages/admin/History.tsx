@@ -4,7 +4,7 @@ import type { Schemas } from "../../api/types";
 import { moment, words } from "../../lib/format";
 import { to } from "../../lib/links";
 import { Badge, Pairs } from "../../ui/figures";
-import { ChoiceFilter, List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
+import { ChoiceFilter, List, NameFilters, useListing, useVhostColumn } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { Empty, type Tone } from "../../ui/states";
 
@@ -52,8 +52,7 @@ export function History() {
           empty={<Empty title="Nothing has been changed yet" />}
           filters={
             <>
-              <TextFilter listing={listing} label="Filter by name" />
-              <VhostFilter listing={listing} />
+              <NameFilters listing={listing} />
               <ChoiceFilter
                 listing={listing}
                 name="kind"

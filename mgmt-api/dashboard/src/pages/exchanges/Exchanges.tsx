@@ -9,7 +9,7 @@ import { to } from "../../lib/links";
 import { Action } from "../../ui/Action";
 import { Check, Field, Options, VhostField } from "../../ui/fields";
 import { Badge } from "../../ui/figures";
-import { List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
+import { List, NameFilters, useListing, useVhostColumn, VhostNote } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { EXCHANGE_ARGUMENTS } from "../../ui/pairs/known";
 import { PairsField, pairsIn } from "../../ui/pairs/PairsEditor";
@@ -48,12 +48,7 @@ export function Exchanges() {
           empty={
             <Empty title="There are no exchanges to show">Your user has no permissions in any virtual host.</Empty>
           }
-          filters={
-            <>
-              <TextFilter listing={listing} label="Filter by name" />
-              <VhostFilter listing={listing} />
-            </>
-          }
+          filters={<NameFilters listing={listing} />}
           columns={[
             {
               header: "Name",
@@ -61,8 +56,7 @@ export function Exchanges() {
               sort: "name",
               cell: (it) => (
                 <div className="with-badges">
-                  <ExchangeLink {...it} />{" "}
-                  {it.vhost !== "/" && <small className="narrow-only name">in {it.vhost}</small>}
+                  <ExchangeLink {...it} /> <VhostNote vhost={it.vhost} />
                   <ExchangeTraits exchange={it} />
                 </div>
               ),

@@ -10,7 +10,7 @@ import { ALL_BUT_STREAMS, to } from "../../lib/links";
 import { Action } from "../../ui/Action";
 import { Check, Field, Options, VhostField } from "../../ui/fields";
 import { Amount, Badge } from "../../ui/figures";
-import { Chip, ChoiceFilter, List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
+import { Chip, ChoiceFilter, List, NameFilters, useListing, useVhostColumn, VhostNote } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { QUEUE_ARGUMENTS } from "../../ui/pairs/known";
 import { PairsField, pairsIn } from "../../ui/pairs/PairsEditor";
@@ -61,8 +61,7 @@ export function Queues() {
           }
           filters={
             <>
-              <TextFilter listing={listing} label="Filter by name" />
-              <VhostFilter listing={listing} />
+              <NameFilters listing={listing} />
               <ChoiceFilter
                 listing={listing}
                 name="type"
@@ -80,8 +79,7 @@ export function Queues() {
               sort: "name",
               cell: (queue) => (
                 <div className="with-badges">
-                  <QueueLink {...queue} tellsVhost={false} />{" "}
-                  {queue.vhost !== "/" && <small className="narrow-only name">in {queue.vhost}</small>}
+                  <QueueLink {...queue} tellsVhost={false} /> <VhostNote vhost={queue.vhost} />
                   <Traits queue={queue} />
                 </div>
               ),

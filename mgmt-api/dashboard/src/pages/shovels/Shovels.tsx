@@ -10,7 +10,7 @@ import { count } from "../../lib/format";
 import { Action } from "../../ui/Action";
 import { Field, type Form, Options, useLikelyVhost } from "../../ui/fields";
 import { Status } from "../../ui/figures";
-import { List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
+import { List, NameFilters, useListing, useVhostColumn } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { Empty, Loaded, Notice } from "../../ui/states";
 import { actions, numeric } from "../../ui/Table";
@@ -58,12 +58,7 @@ export function Shovels() {
           query={shovels}
           keyOf={(it) => [it.vhost, it.name]}
           empty={<Empty title="There are no shovels" />}
-          filters={
-            <>
-              <TextFilter listing={listing} label="Filter by name" />
-              <VhostFilter listing={listing} />
-            </>
-          }
+          filters={<NameFilters listing={listing} />}
           columns={[
             {
               header: "Name",

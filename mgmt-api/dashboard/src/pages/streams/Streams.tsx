@@ -1,7 +1,7 @@
 import { usePage } from "../../api/queries";
 import { bytes, count } from "../../lib/format";
 import { Badge } from "../../ui/figures";
-import { List, TextFilter, useListing, useVhostColumn, VhostFilter } from "../../ui/listing";
+import { List, NameFilters, useListing, useVhostColumn, VhostNote } from "../../ui/listing";
 import { Card, Page } from "../../ui/Page";
 import { Empty } from "../../ui/states";
 import { numeric } from "../../ui/Table";
@@ -32,12 +32,7 @@ export function Streams() {
               A stream keeps its records after they are read, so that any number of consumers can replay them.
             </Empty>
           }
-          filters={
-            <>
-              <TextFilter listing={listing} label="Filter by name" />
-              <VhostFilter listing={listing} />
-            </>
-          }
+          filters={<NameFilters listing={listing} />}
           columns={[
             {
               header: "Name",
@@ -45,8 +40,7 @@ export function Streams() {
               sort: "name",
               cell: (stream) => (
                 <div className="with-badges">
-                  <StreamLink stream={stream} />{" "}
-                  {stream.vhost !== "/" && <small className="narrow-only name">in {stream.vhost}</small>}
+                  <StreamLink stream={stream} /> <VhostNote vhost={stream.vhost} />
                   <StreamTraits stream={stream} />
                 </div>
               ),
