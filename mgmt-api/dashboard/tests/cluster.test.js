@@ -134,7 +134,12 @@ test("a running node is removed without losing its messages, and can be added ag
   assert.equal(message.payload, "only on node2");
 
   await tab.act("Add a node", { Node: "node2" });
-  await tab.see("6 in sync", nodeCard(nodes[1]));
+  // The rebalancing of the test before goes on for ten seconds, and may give it leaders.
+  await until("six replicas that lead or are in sync", async () => {
+    const text = (await nodeCard(nodes[1]).allInnerTexts()).join();
+    const counts = [...text.matchAll(/(\d+) (?:leading|in sync)/g)].map(([, count]) => Number(count));
+    return counts.reduce((sum, count) => sum + count, 0) === 6;
+  });
 });
 
 test("before a dead node is removed, the queues that go with it are named", async () => {
