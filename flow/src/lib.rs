@@ -1,21 +1,53 @@
-//! Moves messages between queues and brokers, at least once and in order.
+//! Data flows, and the shovels and migrations that are built from their parts. All move messages at least once.
 //!
-//! A pump takes batches from a source, gives them to a sink, and acknowledges what the sink has confirmed. Each end is
-//! either this broker (`local`) or any AMQP 0-9-1 broker (`remote`). Shovels and migrations are built from these.
+//! A `document` names `components` and connects them, and a [`Flow`] is one in the cluster's metadata. The `engine`
+//! runs each component as a pump, which acknowledges to its source only what its sink has confirmed.
 
-mod endpoint;
-mod local;
+pub mod allow;
+mod amqp;
+mod component;
+mod components;
+mod compression;
+pub mod document;
+mod engine;
+mod expression;
+mod flow;
+mod json;
+mod message;
 pub mod migration;
-mod pump;
-mod remote;
+pub mod provenance;
 pub mod shovel;
+mod text;
+mod values;
 
+use std::sync::OnceLock;
+
+pub use leveret_broker::meta::FLOW_COMPONENT as COMPONENT;
 use leveret_broker::node::Node;
 
-/// Runs this node's share of the shovels whenever it serves.
-pub async fn run(node: Node) {
-    loop {
-        let (broker, stop) = node.next_run().await;
-        shovel::supervise(broker, stop).await;
+use self::allow::Allowed;
+pub use self::component::Category;
+pub use self::component::catalog::{Kind, catalog};
+pub use self::document::Document;
+pub use self::engine::board::{Bulletin, Counts, Level, Phase, Report, reports};
+pub use self::engine::plan::EXPIRY;
+pub use self::flow::{Change, Flow, Problems, Refusal, Saved, Saving};
+pub use self::message::Id;
+
+/// It comes from the node's configuration, and nothing can change it.
+static ALLOWED: OnceLock<Allowed> = OnceLock::new();
+
+/// Runs this node's share of the flows and shovels whenever it serves. To be called before any flow is looked at.
+pub fn run(node: Node, allowed: Allowed) -> impl Future<Output = ()> {
+    ALLOWED.get_or_init(|| allowed);
+    async move {
+        loop {
+            let (broker, stop) = node.next_run().await;
+            engine::supervisor::supervise(broker, stop).await;
+        }
     }
+}
+
+fn allowed() -> &'static Allowed {
+    ALLOWED.get_or_init(Allowed::default)
 }

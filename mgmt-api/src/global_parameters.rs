@@ -45,7 +45,7 @@ impl GlobalParameter {
             return input::convert(CLUSTER_NAME, value).map(Definition::ClusterName);
         }
         let (component, value) = (Name::default(), value.to_string());
-        Ok(Definition::GlobalParameter(Parameter { component, name, value, set_by: set_by.clone() }))
+        Ok(Definition::GlobalParameter(Parameter { component, name, value, set_by: set_by.clone(), edition: None }))
     }
 }
 

@@ -51,14 +51,20 @@ impl<'a> RawTable<'a> {
 
     /// The other entries, byte for byte.
     pub fn without(self, unwanted: &[u8]) -> Vec<u8> {
-        let (mut kept, mut input) = (Vec::with_capacity(self.0.len()), self.0);
+        let mut kept = Vec::with_capacity(self.0.len());
+        self.copy_those(|name| name != unwanted, &mut kept);
+        kept
+    }
+
+    /// Appends the entries whose names are wanted, byte for byte.
+    pub fn copy_those(self, is_wanted: impl Fn(&[u8]) -> bool, out: &mut Vec<u8>) {
+        let mut input = self.0;
         while let Ok((rest, (name, _))) = entry(input) {
-            if name != unwanted {
-                kept.extend_from_slice(&input[..input.len() - rest.len()]);
+            if is_wanted(name) {
+                out.extend_from_slice(&input[..input.len() - rest.len()]);
             }
             input = rest;
         }
-        kept
     }
 
     /// Bytes of a key that are not UTF-8 become replacement characters.

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use leveret_protocol::FieldTable;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -188,6 +189,11 @@ pub enum Change {
         version: u32,
         heir: NodeId,
     },
+    /// For a queue of a flow, to which no policy applies.
+    SetQueueArguments {
+        id: QueueId,
+        arguments: FieldTable,
+    },
 }
 
 pub type Outcome = Result<Applied, Error>;
@@ -294,6 +300,9 @@ impl Topology {
                 self.judge_replace_member(*node, *join_token, *is_forced)
             }
             Change::RefoundQueue { queue, version, .. } => self.judge_refound_queue(*queue, *version),
+            Change::SetQueueArguments { id, arguments } => {
+                unchanged_if(self.queue_by_id(*id).is_none_or(|queue| queue.arguments == *arguments))
+            }
         }
     }
 
@@ -353,6 +362,7 @@ impl Topology {
                 return Ok(Applied::Member(self.replace_member(node, address, join_token, touched)));
             }
             Change::RefoundQueue { queue, heir, .. } => self.refound_queue(queue, heir, touched),
+            Change::SetQueueArguments { id, arguments } => self.set_queue_arguments(id, arguments, touched),
         }
         Ok(Applied::Changed)
     }

@@ -6,9 +6,11 @@ use imbl::Vector;
 use leveret_protocol::{FieldTable, FieldValue};
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Binding, Change, Destination, Limited, Name, Outcome, Policy, QueueDef, Topology, Touched};
+use super::{
+    Applied, Binding, Change, Destination, FLOW_COMPONENT, Limited, Name, Outcome, Policy, QueueDef, Topology, Touched,
+};
 
-/// For each of the two lists.
+/// For each of the lists.
 const MOST_RECORDS: usize = 5000;
 /// Every node keeps the history in memory.
 const MOST_DETAIL_BYTES: usize = 1024;
@@ -56,6 +58,7 @@ pub enum Kind {
     Queue,
     Exchange,
     Binding,
+    Flow,
 }
 
 impl Kind {
@@ -68,8 +71,8 @@ impl Kind {
 #[derive(Clone, Default)]
 pub(super) struct History {
     last_number: u64,
-    /// The administered and the declared, each oldest first.
-    lists: [Vector<Arc<Record>>; 2],
+    /// The administered, the declared and the flows, each oldest first.
+    lists: [Vector<Arc<Record>>; 3],
 }
 
 impl History {
@@ -82,7 +85,7 @@ impl History {
 
     pub fn push(&mut self, record: Arc<Record>) {
         self.last_number = record.number;
-        let list = &mut self.lists[usize::from(record.kind.is_declared())];
+        let list = &mut self.lists[if record.kind == Kind::Flow { 2 } else { usize::from(record.kind.is_declared()) }];
         list.push_back(record);
         if list.len() > MOST_RECORDS {
             list.pop_front();
@@ -212,6 +215,15 @@ impl Topology {
             Change::SetOperatorPolicy { vhost, policy } => Deed::of_policy(Kind::OperatorPolicy, vhost, policy),
             Change::ClearPolicy { vhost, name } => Deed::new(Deleted, Kind::Policy, Some(vhost), name),
             Change::ClearOperatorPolicy { vhost, name } => Deed::new(Deleted, Kind::OperatorPolicy, Some(vhost), name),
+            Change::SetParameter { vhost, parameter } if &*parameter.component == FLOW_COMPONENT => {
+                let notes = parameter.edition.as_ref()?.notes.as_ref()?.iter();
+                notes.fold(Deed::new(Changed, Kind::Flow, vhost.as_ref(), &parameter.name), |deed, (name, it)| {
+                    deed.with(name, it.clone())
+                })
+            }
+            Change::ClearParameter { vhost, component, name } if &**component == FLOW_COMPONENT => {
+                Deed::new(Deleted, Kind::Flow, vhost.as_ref(), name)
+            }
             Change::SetParameter { vhost, parameter } => {
                 Deed::new(Changed, Kind::Parameter, vhost.as_ref(), &parameter.name)
                     .with_some("component", vhost.as_ref().map(|_| &*parameter.component))

@@ -43,7 +43,7 @@ pub use self::limits::{Limit, Limited, Limits};
 pub use self::logins::{EndedLogins, LoginId};
 pub use self::members::Member;
 use self::parameters::Parameters;
-pub use self::parameters::{Author, Parameter};
+pub use self::parameters::{Author, Edition, FLOW_COMPONENT, Parameter, is_about_flows};
 pub use self::password::{Hashing, PasswordHash};
 pub use self::pattern::Pattern;
 pub use self::permissions::{Grant, Permission, Right, TopicPermission};
@@ -67,6 +67,12 @@ pub const RESERVED_PREFIX: &str = "amq.";
 
 /// Begins the names of the hidden queues behind direct reply-to.
 pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";
+
+/// Begins the names of the queues and streams that belong to flows.
+pub const FLOW_QUEUE_PREFIX: &str = "amq.flow.";
+
+/// Ends the name of the one among them that takes a flow's expired messages.
+pub const EXPIRED_SUFFIX: &str = ".expired";
 
 #[derive(Clone, Default)]
 pub struct Topology {

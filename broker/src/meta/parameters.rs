@@ -4,10 +4,20 @@ use std::fmt;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use leveret_protocol::{FieldTable, ReplyCode};
 use serde::{Deserialize, Serialize};
 
 use super::change::{Verdict, unchanged_if};
 use super::{Applied, Name, Topology, Vhost};
+use crate::Error;
+
+/// Of the parameters that are flows.
+pub const FLOW_COMPONENT: &str = "flow";
+
+/// Flows, and what goes with them, such as `flow-template`.
+pub fn is_about_flows(component: &str) -> bool {
+    component.split('-').next() == Some(FLOW_COMPONENT)
+}
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameter {
@@ -18,6 +28,16 @@ pub struct Parameter {
     pub value: String,
     /// With whose rights it acts.
     pub set_by: Author,
+    pub edition: Option<Edition>,
+}
+
+/// For a value that is read, changed and written back.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edition {
+    /// It is refused as locked unless this is one more than that of the parameter it replaces.
+    pub number: u64,
+    /// For the history, which leaves out a change that has none.
+    pub notes: Option<FieldTable>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +91,15 @@ impl Topology {
             Some(vhost) => &self.existing_vhost(vhost)?.parameters,
             None => &self.parameters,
         };
-        unchanged_if(parameters.get(&key).map(Arc::as_ref) == new)
+        let old = parameters.get(&key).map(Arc::as_ref);
+        let number = |parameter: Option<&Parameter>| Some(parameter?.edition.as_ref()?.number);
+        if old != new && number(new).is_some_and(|new| new.checked_sub(1) != number(old).or(Some(0))) {
+            return Err(Error::new(
+                ReplyCode::ResourceLocked,
+                format!("{} '{}' has been changed meanwhile", key.0, key.1),
+            ));
+        }
+        unchanged_if(old == new)
     }
 
     pub(super) fn parameters_mut(&mut self, vhost: Option<&str>) -> &mut Parameters {

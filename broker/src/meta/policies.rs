@@ -53,6 +53,8 @@ impl Policy {
     /// Whatever its name.
     pub fn is_for(&self, queue: &QueueDef) -> bool {
         match (queue.kind, self.apply_to) {
+            // A length limit meant for other queues would drop a flow's messages.
+            _ if queue.belongs_to_flow() => false,
             (QueueKind::Classic, ApplyTo::All | ApplyTo::Queues | ApplyTo::ClassicQueues) => !queue.is_hidden(),
             // As in RabbitMQ, a mirroring policy passes quorum queues by, with all its other keys.
             (QueueKind::Quorum, ApplyTo::All | ApplyTo::Queues | ApplyTo::QuorumQueues) => {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Verdict;
 use super::{
-    Applied, Limit, Mirroring, Name, Placement, Policy, REPLY_QUEUE_PREFIX, Resource, Target, Topology, Touched, Vhost,
-    equivalence,
+    Applied, FLOW_QUEUE_PREFIX, Limit, Mirroring, Name, Placement, Policy, REPLY_QUEUE_PREFIX, Resource, Target,
+    Topology, Touched, Vhost, equivalence,
 };
 use crate::Error;
 use crate::ids::{ClientId, NodeId, Origin, QueueId, ReplicaId};
@@ -86,6 +86,10 @@ impl QueueDef {
     /// A queue behind direct reply-to. Listings, policies and limits pass it by.
     pub fn is_hidden(&self) -> bool {
         self.name.starts_with(REPLY_QUEUE_PREFIX)
+    }
+
+    pub fn belongs_to_flow(&self) -> bool {
+        self.name.starts_with(FLOW_QUEUE_PREFIX)
     }
 
     pub(crate) fn resource(&self) -> Resource<'_> {
@@ -208,6 +212,13 @@ impl Topology {
         let queue = self.queues.get_mut(&id).map(Arc::make_mut);
         if let Some(replicas) = queue.and_then(|queue| queue.placement.replicas.as_mut()) {
             replicas.leaving.retain(|other| *other != replica);
+            touched.queues.push(id);
+        }
+    }
+
+    pub(super) fn set_queue_arguments(&mut self, id: QueueId, arguments: FieldTable, touched: &mut Touched) {
+        if let Some(queue) = self.queues.get_mut(&id) {
+            Arc::make_mut(queue).arguments = arguments;
             touched.queues.push(id);
         }
     }

@@ -26,6 +26,10 @@ pub enum Role {
     Management,
     Policymaker,
     Monitoring,
+    /// Edits, starts and stops flows.
+    Flows,
+    /// Sees the messages in flows.
+    FlowContent,
     Administrator,
 }
 
@@ -58,9 +62,11 @@ impl Login {
 
     pub fn has_role(&self, role: Role) -> bool {
         let tags: &[_] = match role {
-            Role::Management => &["administrator", "monitoring", "policymaker", "management"],
+            Role::Management => &["administrator", "monitoring", "policymaker", "management", "flows", "flow-content"],
             Role::Policymaker => &["administrator", "policymaker"],
             Role::Monitoring => &["administrator", "monitoring"],
+            Role::Flows => &["administrator", "flows"],
+            Role::FlowContent => &["administrator", "flow-content"],
             Role::Administrator => &["administrator"],
         };
         tags.iter().any(|tag| self.user.has_tag(tag))
@@ -72,6 +78,8 @@ impl Login {
             Role::Management => "Not management user",
             Role::Policymaker => "User not authorised to access object",
             Role::Monitoring => "Not monitor user",
+            Role::Flows => "it takes the tag 'flows' or 'administrator'",
+            Role::FlowContent => "it takes the tag 'flow-content' or 'administrator'",
             Role::Administrator => "Not administrator user",
         };
         Err(Error::access_refused(refusal))

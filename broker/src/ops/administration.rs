@@ -9,12 +9,13 @@ use super::{
 };
 use crate::meta::{
     Applied, Change, Limit, Limited, Mirroring, Name, Outcome, Parameter, Permission, Policy, RESERVED_PREFIX, Tier,
-    TopicPermission, Topology, UserUpdate, VhostUpdate,
+    TopicPermission, Topology, UserUpdate, VhostUpdate, is_about_flows,
 };
 use crate::{Broker, Error};
 
 const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 4096;
+const MAX_FLOW_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Definition {
@@ -81,8 +82,9 @@ impl Broker {
     fn prepare(&self, login: &Login, definition: Definition) -> Result<Option<Change>, Error> {
         let topology = self.topology();
         match &definition {
-            Definition::Policy { vhost, tier: Tier::User, .. } | Definition::Parameter { vhost, .. } => {
-                authorize_policymaker(login, &topology, vhost)
+            Definition::Policy { vhost, tier: Tier::User, .. } => authorize(login, Role::Policymaker, &topology, vhost),
+            Definition::Parameter { vhost, parameter } => {
+                authorize(login, role_for(&parameter.component), &topology, vhost)
             }
             Definition::GlobalParameter(_) => login.require(Role::Policymaker),
             _ => login.require(Role::Administrator),
@@ -92,8 +94,11 @@ impl Broker {
 
     fn prepare_removal(&self, login: &Login, removal: Removal) -> Result<Change, Error> {
         match &removal {
-            Removal::Policy { vhost, tier: Tier::User, .. } | Removal::Parameter { vhost, .. } => {
-                authorize_policymaker(login, &self.topology(), vhost)
+            Removal::Policy { vhost, tier: Tier::User, .. } => {
+                authorize(login, Role::Policymaker, &self.topology(), vhost)
+            }
+            Removal::Parameter { vhost, component, .. } => {
+                authorize(login, role_for(component), &self.topology(), vhost)
             }
             Removal::GlobalParameter(_) => login.require(Role::Policymaker),
             _ => login.require(Role::Administrator),
@@ -153,9 +158,13 @@ impl Broker {
     }
 }
 
-/// A policymaker may change the policies and parameters of a vhost that it can enter.
-fn authorize_policymaker(login: &Login, topology: &Topology, vhost: &str) -> Result<(), Error> {
-    login.require(Role::Policymaker)?;
+fn role_for(component: &str) -> Role {
+    if is_about_flows(component) { Role::Flows } else { Role::Policymaker }
+}
+
+/// A role holds in the vhosts that its user can enter.
+fn authorize(login: &Login, role: Role, topology: &Topology, vhost: &str) -> Result<(), Error> {
+    login.require(role)?;
     match login.has_role(Role::Administrator) || login.may_enter(topology.existing_vhost(vhost)?) {
         true => Ok(()),
         false => Err(Error::access_refused("User not authorised to access object")),
@@ -241,7 +250,8 @@ impl Definition {
 fn set_parameter(vhost: Option<Name>, parameter: Parameter) -> Result<Change, Error> {
     check_title("a parameter's name", &parameter.name)?;
     check_name("a component's name", &parameter.component)?;
-    check_size("a parameter's value", parameter.value.len(), MAX_TABLE_BYTES)?;
+    let most = if is_about_flows(&parameter.component) { MAX_FLOW_BYTES } else { MAX_TABLE_BYTES };
+    check_size("a parameter's value", parameter.value.len(), most)?;
     Ok(Change::SetParameter { vhost, parameter: Arc::new(parameter) })
 }
 

@@ -108,7 +108,7 @@ impl Session {
     /// It takes the same permission as publishing to the queue by its name.
     pub fn target(&self, queue: &str) -> Result<Target, Error> {
         self.check_exchange(Right::Write, "")?;
-        self.accessible_queue(queue).map(Target)
+        self.queue_to_fill(queue).map(Target)
     }
 
     /// Ready ones. Each leaves its queue only when the other has confirmed it, so after an error one may be in both.

@@ -62,7 +62,7 @@ impl Session {
             Transfer::Copy(Target(target)) | Transfer::Move(Target(target)) => (target.clone(), None),
             Transfer::Replay => {
                 let (queue, route) = last_home(&Properties::decode(message.head.properties).ok()?)?;
-                (self.accessible_queue(&queue).ok()?, Some(route))
+                (self.queue_to_fill(&queue).ok()?, Some(route))
             }
         };
         Some(Addressed { id, message, target, route })

@@ -7,7 +7,7 @@ use std::time::Duration;
 use leveret_protocol::put_short_string;
 use tokio::time::timeout;
 
-use super::{Admitted, Handling, MAX_NAME_BYTES, Routes, Session, check_size, failure};
+use super::{Admitted, Consignment, Handling, MAX_NAME_BYTES, Routes, Session, check_size, failure};
 use crate::Error;
 use crate::engine::api::{Event, Request};
 use crate::ids::QueueId;
@@ -59,6 +59,16 @@ struct Part {
 impl Load {
     pub(super) fn new(count: usize, is_forwarded: bool) -> Self {
         Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new(), routed: Routed::default() }
+    }
+
+    pub(super) fn of(consignments: impl Iterator<Item = Consignment>) -> Self {
+        let mut load = Self::new(0, true);
+        for Consignment { queue, batch, bytes, .. } in consignments {
+            let places = Vec::from_iter(load.count..load.count + batch.count as usize);
+            load.count += places.len();
+            load.parts.push(Part { queues: vec![queue], batch, has_keys: false, bytes, places });
+        }
+        load
     }
 
     pub(super) fn add(

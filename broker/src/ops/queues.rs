@@ -149,7 +149,7 @@ impl Session {
         Ok(new)
     }
 
-    async fn create_queue(&self, new: NewQueue) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
+    pub(super) async fn create_queue(&self, new: NewQueue) -> Result<(Arc<QueueDef>, QueueStatus), Error> {
         if new.owner.is_some() {
             self.outlast_lost_owner(&new).await;
         }

@@ -46,7 +46,12 @@ impl Session {
     }
 
     pub(super) fn check_queue(&self, right: Right, name: &str) -> Result<(), Error> {
-        self.check(right, name, Resource::queue(self.vhost(), name))
+        let resource = Resource::queue(self.vhost(), name);
+        if self.login().may_use_queue(right, name) {
+            self.check(right, name, resource)
+        } else {
+            Err(self.refusal(right, format_args!("a flow's {resource}")))
+        }
     }
 
     pub(super) fn check_exchange(&self, right: Right, name: &str) -> Result<(), Error> {

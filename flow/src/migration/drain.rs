@@ -17,9 +17,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::{Backlog, Migration, Queue};
-use crate::local::{publications, store};
-use crate::pump::{Fault, Message, Outcomes, Pump, Sink};
-use crate::remote::{self, Link, RemoteSource, plain, short};
+use crate::amqp::local::{publications, store};
+use crate::amqp::remote::{self, Link, RemoteSource, plain, short};
+use crate::engine::pump::{Fault, Outcomes, Pump, Sink};
+use crate::message::Batch;
 
 const MAX_WINDOW: u64 = 2000;
 const WINDOW_BYTES: u64 = 16 << 20;
@@ -110,9 +111,9 @@ struct Restoring {
 
 #[async_trait]
 impl Sink for Restoring {
-    fn send(&mut self, batch: &[Message]) -> Outcomes {
+    fn send(&mut self, batch: &Batch) -> Outcomes {
         let (broker, session, queue) = (self.broker.clone(), self.session.clone(), self.queue.clone());
-        let batch = batch.to_vec();
+        let batch = batch.clone();
         Box::pin(async move {
             // Past its limit a queue would confirm a message and drop another.
             let fitting = session.room_in(&queue).await?.takes(batch.iter().map(|message| message.body.len()));

@@ -14,9 +14,9 @@ use leveret_broker::Broker;
 use leveret_broker::ops::{Login, Session};
 use tokio::sync::{Mutex, watch};
 
-use crate::endpoint::{Endpoint, Place};
-use crate::pump::Meter;
-use crate::remote::{self, Link, Trust, short};
+use crate::amqp::endpoint::{Endpoint, Place};
+use crate::amqp::remote::{self, Link, Trust, short};
+use crate::engine::pump::Meter;
 
 /// Messages can arrive behind a pass: from publishers, from consumers that give up, and as dead letters.
 const PASSES: usize = 3;

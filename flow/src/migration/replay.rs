@@ -19,9 +19,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use super::{Migration, Queue};
-use crate::local::{publications, store};
-use crate::pump::{Fault, Message, Outcomes, Pump, Sink, Source};
-use crate::remote::{self, Link, RemoteSource, plain, short};
+use crate::amqp::local::{publications, store};
+use crate::amqp::remote::{self, Link, RemoteSource, plain, short};
+use crate::engine::pump::{Fault, Outcomes, Pump, Sink, Source};
+use crate::message::{Batch, Message};
 
 const OLD_OFFSET: &str = "x-migrated-offset";
 /// RabbitMQ does not tell the size of a stream's records.
@@ -89,7 +90,7 @@ async fn probe(link: &Arc<Link>, name: &str, which: &str) -> Result<Option<u64>>
         // RabbitMQ 3 may send more than the prefetch allows.
         let record = if is_first { batch.first() } else { batch.last() }.context("the stream was deleted")?;
         (found, is_in_doubt) = (Some(header(&record.properties, OFFSET).context("a record has no offset")?), false);
-        source.acknowledge(&Vec::from_iter(batch.iter().map(|message| message.tag))).await?;
+        source.acknowledge(&batch).await?;
     }
     source.close().await;
     Ok(found)
@@ -152,8 +153,8 @@ impl Source for Stamping {
         Ok(batch)
     }
 
-    async fn acknowledge(&mut self, tags: &[u64]) -> Result<()> {
-        self.source.acknowledge(tags).await
+    async fn acknowledge(&mut self, messages: &[Message]) -> Result<()> {
+        self.source.acknowledge(messages).await
     }
 
     async fn close(&mut self) {
@@ -178,7 +179,7 @@ struct Appending {
 
 #[async_trait]
 impl Sink for Appending {
-    fn send(&mut self, batch: &[Message]) -> Outcomes {
+    fn send(&mut self, batch: &Batch) -> Outcomes {
         let load = self.session.load_into(&self.stream, &publications(batch));
         let (broker, session) = (self.broker.clone(), self.session.clone());
         Box::pin(async move {

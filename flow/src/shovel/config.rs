@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use leveret_protocol::FieldTable;
 use serde_json::{Map, Value};
 
-use crate::endpoint::Endpoint;
+use crate::amqp::config::{DeleteAfter, DestinationConfig, Origin, Overrides, QueueConfig, SourceConfig};
+use crate::amqp::endpoint::Endpoint;
 
 const DEFAULT_PREFETCH: u16 = 1000;
 const DEFAULT_RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -18,61 +19,7 @@ pub struct Config {
     pub destination: DestinationConfig,
     /// `None` means that the first failure ends the shovel.
     pub reconnect_delay: Option<Duration>,
-}
-
-pub struct SourceConfig {
-    pub uris: Vec<Endpoint>,
-    pub origin: Origin,
-    pub prefetch: u16,
-    pub consumer_name: Option<String>,
-    pub consumer_arguments: FieldTable,
-    pub delete_after: DeleteAfter,
-}
-
-pub enum Origin {
-    Queue(QueueConfig),
-    Exchange { name: String, key: Option<String> },
-}
-
-pub struct QueueConfig {
-    pub name: String,
-    /// With which it is declared if it is missing. `None` if somebody else declares it.
-    pub arguments: Option<FieldTable>,
-}
-
-#[derive(Clone, Copy)]
-pub enum DeleteAfter {
-    Never,
-    QueueLength,
-    Count(u64),
-}
-
-pub struct DestinationConfig {
-    pub uris: Vec<Endpoint>,
-    pub queue: Option<QueueConfig>,
-    /// Without them or a queue, a message keeps its own.
-    pub exchange: Option<String>,
-    pub key: Option<String>,
     pub adds_forward_headers: bool,
-    pub adds_timestamp_header: bool,
-    pub properties: Overrides,
-}
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Overrides {
-    pub content_type: Option<String>,
-    pub content_encoding: Option<String>,
-    pub delivery_mode: Option<u8>,
-    pub priority: Option<u8>,
-    pub correlation_id: Option<String>,
-    pub reply_to: Option<String>,
-    pub expiration: Option<String>,
-    pub message_id: Option<String>,
-    pub timestamp: Option<u64>,
-    pub kind: Option<String>,
-    pub user_id: Option<String>,
-    pub app_id: Option<String>,
-    pub cluster_id: Option<String>,
 }
 
 impl Config {
@@ -100,8 +47,9 @@ impl Config {
             Duration::try_from_secs_f64(value.as_f64()?).ok().filter(|delay| *delay <= MAX_RECONNECT_DELAY)
         })?;
         let reconnect_delay = Some(delay.unwrap_or(DEFAULT_RECONNECT_DELAY)).filter(|delay| !delay.is_zero());
+        let adds_forward_headers = keys.flag("dest-add-forward-headers")?;
         keys.finish("the shovel")?;
-        Ok(Self { source, destination, reconnect_delay })
+        Ok(Self { source, destination, reconnect_delay, adds_forward_headers })
     }
 
     /// Where it takes messages from and where it puts them, by RabbitMQ's keys.
@@ -160,7 +108,7 @@ impl DestinationConfig {
             key: keys.name("dest-exchange-key")?.filter(|_| queue.is_none()),
             queue,
             exchange,
-            adds_forward_headers: keys.flag("dest-add-forward-headers")?,
+            sets_keys: false,
             adds_timestamp_header: keys.flag("dest-add-timestamp-header")?,
             properties: Overrides::parse(Keys(properties))?,
         })
@@ -222,7 +170,7 @@ impl Keys {
         let (name, arguments) = (self.name(&format!("{end}-queue"))?, self.table(&format!("{end}-queue-args"))?);
         ensure!(name.as_deref() != Some(""), "{end}-queue should not be empty");
         let arguments = (!self.flag(&format!("{end}-predeclared"))?).then_some(arguments);
-        Ok(name.map(|name| QueueConfig { name, arguments }))
+        Ok(name.map(|name| QueueConfig { name, arguments, bindings: Vec::new() }))
     }
 
     fn uris(&mut self, key: &str) -> Result<Vec<Endpoint>> {

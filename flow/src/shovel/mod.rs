@@ -1,20 +1,20 @@
 //! RabbitMQ's dynamic shovels. Each is a runtime parameter, and one node of the cluster runs it.
 
-mod board;
 mod config;
-mod ends;
-mod rewrite;
-mod supervisor;
-mod worker;
+mod job;
+mod status;
+
+use std::sync::Arc;
 
 use leveret_broker::Broker;
+use leveret_broker::meta::{Name, Parameter, Topology};
 use leveret_broker::ops::Login;
 use serde_json::Value;
 
-pub use self::board::{State, Status, restart, statuses};
 use self::config::Config;
-pub use self::supervisor::defined;
-pub(crate) use self::supervisor::supervise;
+pub(crate) use self::job::Shovel;
+pub use self::status::{State, Status, restart, statuses};
+use crate::amqp::ends;
 
 /// Of the parameters that are shovels.
 pub const COMPONENT: &str = "shovel";
@@ -30,4 +30,12 @@ pub fn check_rights(broker: &Broker, login: &Login, value: &Value) -> Result<(),
         config.source.uris.iter().chain(&config.destination.uris).try_for_each(|it| ends::check(broker, login, it))
     });
     checked.map_err(|error| format!("{error:#}"))
+}
+
+/// In order of vhost and name.
+pub fn defined(topology: &Topology) -> impl Iterator<Item = ((Name, Name), Arc<Parameter>)> {
+    topology.vhosts().flat_map(|vhost| {
+        let shovels = vhost.parameters().filter(|parameter| &*parameter.component == COMPONENT);
+        shovels.map(|parameter| ((vhost.name.clone(), parameter.name.clone()), parameter.clone()))
+    })
 }

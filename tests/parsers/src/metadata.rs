@@ -81,8 +81,13 @@ fn furnishing(name: &str) -> Vec<Change> {
     let definition = FieldTable::new().with("ha-mode", "exactly").with("ha-params", 2).with("message-ttl", 10);
     let policy = Policy { name: name.into(), pattern: "^a".into(), apply_to: ApplyTo::All, definition, priority: 1 };
     let permission = TopicPermission { exchange: name.into(), write: "{username}".into(), read: ".*".into() };
-    let parameter =
-        Parameter { component: "c".into(), name: name.into(), value: "{}".into(), set_by: Author::CookieHolder };
+    let parameter = Parameter {
+        component: "c".into(),
+        name: name.into(),
+        value: "{}".into(),
+        set_by: Author::CookieHolder,
+        edition: None,
+    };
     let signature = Signature { by: "guest".into(), at: 1 };
 
     let mut changes = vec![

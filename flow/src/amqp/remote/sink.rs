@@ -13,7 +13,8 @@ use leveret_broker::ops::Published;
 
 use super::head::Head;
 use super::{Link, plain, relay};
-use crate::pump::{Message, Outcomes, Sink};
+use crate::engine::pump::{Outcomes, Sink};
+use crate::message::{Batch, Message};
 
 pub struct RemoteSink {
     link: Link,
@@ -40,9 +41,9 @@ impl RemoteSink {
 
 #[async_trait]
 impl Sink for RemoteSink {
-    fn send(&mut self, batch: &[Message]) -> Outcomes {
+    fn send(&mut self, batch: &Batch) -> Outcomes {
         let (returns, mut confirms) = (self.link.returns.clone(), Vec::with_capacity(batch.len()));
-        for Message { exchange, key, properties, body, .. } in batch {
+        for Message { exchange, key, properties, body, .. } in batch.iter() {
             let ticket = returns.watch(Head { exchange, key, properties });
             // The first poll puts its frames in line, so messages keep their order without waiting for each other.
             let mut confirm = maybe_done(self.publish(&ticket.head, body.clone()));

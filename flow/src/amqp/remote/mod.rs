@@ -27,7 +27,8 @@ use tokio::time::timeout;
 use self::returns::Returns;
 pub use self::sink::RemoteSink;
 pub use self::source::RemoteSource;
-use crate::endpoint::TlsOptions;
+use crate::allow::Allowed;
+use crate::amqp::endpoint::TlsOptions;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const CLOSE_TIME: Duration = Duration::from_secs(5);
@@ -40,6 +41,8 @@ const REPLY_SUCCESS: u16 = 200;
 pub struct Trust {
     with_keys: bool,
     with_loopback: bool,
+    /// A flow reaches only these hosts.
+    pub allowed: Option<&'static Allowed>,
 }
 
 impl Trust {
@@ -48,7 +51,7 @@ impl Trust {
         // RabbitMQ takes an anonymous client for `guest`, whatever name the URI has.
         let is_loopback_user = uri.query.auth_mechanism == Some(SASLMechanism::Anonymous)
             || broker.house_rules().loopback_users.contains(&uri.authority.userinfo.username);
-        Self { with_keys: is_administrator, with_loopback: is_administrator || !is_loopback_user }
+        Self { with_keys: is_administrator, with_loopback: is_administrator || !is_loopback_user, allowed: None }
     }
 }
 
@@ -68,7 +71,10 @@ impl Link {
 
     async fn connect(mut uri: AMQPUri, tls: &TlsOptions, name: &str, trust: Trust) -> Result<Self> {
         let host = uri.authority.host.clone();
-        let socket = TcpStream::connect((&*host, uri.authority.port)).await?;
+        let socket = match trust.allowed {
+            Some(allowed) => TcpStream::connect(&*allowed.resolve(&host, uri.authority.port).await?).await?,
+            None => TcpStream::connect((&*host, uri.authority.port)).await?,
+        };
         socket.set_nodelay(true)?;
         let is_loopback = socket.peer_addr()?.ip().to_canonical().is_loopback();
         ensure!(trust.with_loopback || !is_loopback, "only an administrator may log in as that user on this machine");

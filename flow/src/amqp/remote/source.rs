@@ -15,7 +15,8 @@ use lapin::options::BasicAckOptions;
 
 use super::head::Head;
 use super::{Link, plain};
-use crate::pump::{MAX_BATCH, Message, Source};
+use crate::engine::pump::{MAX_BATCH, Source};
+use crate::message::Message;
 
 pub struct RemoteSource {
     link: Arc<Link>,
@@ -65,8 +66,9 @@ impl Source for RemoteSource {
         Ok(batch)
     }
 
-    async fn acknowledge(&mut self, tags: &[u64]) -> Result<()> {
-        for tag in tags {
+    async fn acknowledge(&mut self, messages: &[Message]) -> Result<()> {
+        let tags = Vec::from_iter(messages.iter().map(|message| message.tag));
+        for tag in &tags {
             self.unacknowledged.remove(tag);
         }
         let oldest = self.unacknowledged.first().copied().unwrap_or(u64::MAX);
@@ -91,5 +93,5 @@ fn message(delivery: Delivery) -> Result<Message> {
     let (head, body) = Head::unpack(&data).context("a message came without its head")?;
     let [exchange, key, properties, body] =
         [head.exchange, head.key, head.properties, body].map(|it| data.slice_ref(it));
-    Ok(Message { tag: delivery.delivery_tag, exchange, key, properties, body })
+    Ok(Message { tag: delivery.delivery_tag, exchange, key, properties, body, ..Message::default() })
 }

@@ -1,4 +1,4 @@
-//! What a shovel changes in each message on its way to the destination.
+//! What is changed in each message on its way to a destination.
 
 use std::future::ready;
 use std::time::SystemTime;
@@ -10,7 +10,8 @@ use leveret_broker::ops::Published;
 use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
 
 use super::config::{DestinationConfig, Overrides};
-use crate::pump::{Message, Outcomes, Sink};
+use crate::engine::pump::{Outcomes, Sink};
+use crate::message::{Batch, Message};
 
 /// They add routing keys. Where the definition gives the key, they would send copies elsewhere, even back to the source.
 const COPIES: [&[u8]; 2] = [b"CC", b"BCC"];
@@ -23,13 +24,14 @@ pub struct Rewriting {
     exchange: Option<Bytes>,
     key: Option<Bytes>,
     overrides: Overrides,
-    hop: Option<FieldTable>,
+    drops_copies: bool,
+    /// Describes a shovel, for its forward header.
+    pub hop: Option<FieldTable>,
     adds_timestamp: bool,
 }
 
 impl Rewriting {
-    /// `hop` describes the shovel, for its forward header.
-    pub fn new(sink: Box<dyn Sink>, config: &DestinationConfig, hop: FieldTable) -> Self {
+    pub fn new(sink: Box<dyn Sink>, config: &DestinationConfig) -> Self {
         let (exchange, key) = match &config.queue {
             Some(queue) => (Some(String::new()), Some(queue.name.clone())),
             None => (config.exchange.clone(), config.key.clone()),
@@ -37,10 +39,11 @@ impl Rewriting {
         Self {
             sink,
             is_for_queue: config.queue.is_some(),
+            drops_copies: key.is_some() || config.sets_keys,
             exchange: exchange.map(Bytes::from),
             key: key.map(Bytes::from),
             overrides: config.properties.clone(),
-            hop: config.adds_forward_headers.then_some(hop),
+            hop: None,
             adds_timestamp: config.adds_timestamp_header,
         }
     }
@@ -57,11 +60,12 @@ impl Rewriting {
             key: self.key.as_ref().unwrap_or(&message.key).clone(),
             properties: if is_unchanged { message.properties.clone() } else { properties()?.into() },
             body: message.body.clone(),
+            ..Message::default()
         })
     }
 
     fn unwanted_headers(&self) -> &[&[u8]] {
-        if self.key.is_some() { &COPIES } else { &[] }
+        if self.drops_copies { &COPIES } else { &[] }
     }
 
     fn has_unwanted_headers(&self, properties: &[u8]) -> bool {
@@ -116,9 +120,9 @@ impl Rewriting {
 
 #[async_trait]
 impl Sink for Rewriting {
-    fn send(&mut self, batch: &[Message]) -> Outcomes {
+    fn send(&mut self, batch: &Batch) -> Outcomes {
         match batch.iter().map(|message| self.rewrite(message)).collect::<Result<Vec<_>>>() {
-            Ok(batch) => self.sink.send(&batch),
+            Ok(batch) => self.sink.send(&batch.into()),
             Err(error) => Box::pin(ready(Err(error))),
         }
     }

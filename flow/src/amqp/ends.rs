@@ -1,4 +1,4 @@
-//! Opens a shovel's source and sink: connects, and declares what is missing.
+//! Opens a queue as a source or a sink: connects, and declares what is missing.
 
 use std::sync::Arc;
 
@@ -14,13 +14,27 @@ use leveret_protocol::{FieldTable, FieldValue};
 use rand::seq::SliceRandom;
 use tracing::warn;
 
-use super::config::{DeleteAfter, Origin, QueueConfig, SourceConfig};
-use crate::endpoint::{Endpoint, LocalLogin, Place};
-use crate::local::{Local, LocalSink, LocalSource, Taking};
-use crate::pump::{Sink, Source};
-use crate::remote::{Link, RemoteSink, RemoteSource, Trust, plain, short, table};
+use super::config::{DeleteAfter, DestinationConfig, Origin, QueueConfig, SourceConfig};
+use super::rewrite::Rewriting;
+use crate::allow::Allowed;
+use crate::amqp::endpoint::{Endpoint, LocalLogin, Place};
+use crate::amqp::local::{Local, LocalSink, LocalSource, Taking};
+use crate::amqp::remote::{Link, RemoteSink, RemoteSource, Trust, plain, short, table};
+use crate::component;
+use crate::engine::pump::{Sink, Source};
 
-pub enum End {
+/// The shovel or the component on whose behalf an end is opened.
+pub struct Caller {
+    pub broker: Broker,
+    pub owner: Author,
+    /// Under which it reads a stream.
+    pub name: String,
+    /// Of its connection to another broker.
+    pub title: String,
+    pub allowed: Option<&'static Allowed>,
+}
+
+enum End {
     Local(Local),
     Remote(Box<Link>),
 }
@@ -43,20 +57,36 @@ fn local_login(broker: &Broker, setter: &Login, endpoint: &Endpoint, given: Loca
         }
         LocalLogin::UserAndPassword => {
             broker.authenticate(&named.username, named.password.as_bytes(), is_administrator).map_err(|error| {
-                warn!(by = ?setter.name(), reason = ?error.text, "refused the login in a shovel's URI");
+                warn!(by = ?setter.name(), reason = ?error.text, "refused the login in a URI of a shovel or a flow");
                 anyhow!("the login was refused; the node's log says why")
             })
         }
     }
 }
 
-impl End {
-    /// Tries the URIs in random order, and says which one answered.
-    pub async fn open(broker: &Broker, set_by: &Author, name: &str, uris: &[Endpoint]) -> Result<(Self, String)> {
+impl Caller {
+    pub fn of(context: &component::Context) -> Self {
+        let (name, broker) = (format!("flow:{}:{}", context.flow(), context.name()), context.queues.broker.clone());
+        Self { broker, owner: context.plan.owner.clone(), title: name.clone(), name, allowed: Some(context.allowed()) }
+    }
+
+    /// With the source come the number of messages that it has ready, at most, and the URI that answered.
+    pub async fn open_source(&self, config: &SourceConfig) -> Result<(Box<dyn Source>, u64, String)> {
+        let (end, uri) = self.open(&config.uris).await?;
+        end.into_source(&self.name, config).await.map(|(source, length)| (source, length, uri))
+    }
+
+    pub async fn open_sink(&self, config: &DestinationConfig) -> Result<(Rewriting, String)> {
+        let (end, uri) = self.open(&config.uris).await?;
+        Ok((Rewriting::new(end.into_sink(config.queue.as_ref()).await?, config), uri))
+    }
+
+    /// Tries the URIs in random order.
+    async fn open(&self, uris: &[Endpoint]) -> Result<(End, String)> {
         let (mut uris, mut failures) = (Vec::from_iter(uris), Vec::new());
         uris.shuffle(&mut rand::rng());
         for endpoint in uris {
-            match Self::connect(broker, set_by, name, endpoint).await {
+            match self.connect(endpoint).await {
                 Ok(end) => return Ok((end, endpoint.shown.clone())),
                 Err(error) => failures.push(format!("{}: {error:#}", endpoint.shown)),
             }
@@ -65,21 +95,24 @@ impl End {
         Err(anyhow!("cannot connect to {}", failures.join("; ")))
     }
 
-    async fn connect(broker: &Broker, set_by: &Author, name: &str, endpoint: &Endpoint) -> Result<Self> {
-        let setter = broker.login_of(set_by);
+    async fn connect(&self, endpoint: &Endpoint) -> Result<End> {
+        let (broker, setter) = (&self.broker, self.broker.login_of(&self.owner));
         Ok(match &endpoint.place {
             &Place::Local(given) => {
-                let setter = setter.context("the shovel has the rights of the user who set it")?;
-                Self::Local(Local::open(broker, &local_login(broker, &setter, endpoint, given)?, &endpoint.uri.vhost)?)
+                let setter = setter.context("it has the rights of the user who set it")?;
+                End::Local(Local::open(broker, &local_login(broker, &setter, endpoint, given)?, &endpoint.uri.vhost)?)
             }
             Place::Remote(tls) => {
-                let trust = Trust::of(broker, setter.as_ref().ok(), &endpoint.uri);
-                Self::Remote(Box::new(Link::open(&endpoint.uri, tls, &format!("Shovel {name}"), trust).await?))
+                let mut trust = Trust::of(broker, setter.as_ref().ok(), &endpoint.uri);
+                trust.allowed = self.allowed;
+                End::Remote(Box::new(Link::open(&endpoint.uri, tls, &self.title, trust).await?))
             }
         })
     }
+}
 
-    pub async fn into_sink(self, queue: Option<&QueueConfig>) -> Result<Box<dyn Sink>> {
+impl End {
+    async fn into_sink(self, queue: Option<&QueueConfig>) -> Result<Box<dyn Sink>> {
         if let Some(queue) = queue {
             self.ensure_queue(queue).await?;
         }
@@ -89,15 +122,14 @@ impl End {
         })
     }
 
-    /// With the source comes the number of messages that it has ready, at most. `shovel` is the shovel's name.
-    pub async fn into_source(self, shovel: &str, config: &SourceConfig) -> Result<(Box<dyn Source>, u64)> {
+    async fn into_source(self, reader: &str, config: &SourceConfig) -> Result<(Box<dyn Source>, u64)> {
         let (queue, length) = match &config.origin {
             Origin::Queue(queue) => (queue.name.clone(), self.ensure_queue(queue).await?),
             Origin::Exchange { name, key } => (self.subscribe(name, key.as_deref().unwrap_or_default()).await?, 0),
         };
         Ok(match self {
             Self::Local(local) => {
-                let taking = taking(&*local.session.queue_to_read(&queue)?, shovel, config)?;
+                let taking = taking(&*local.session.queue_to_read(&queue)?, reader, config)?;
                 // Only the reading knows how much lies between its start and the stream's end.
                 let length = if matches!(taking, Taking::Stream(_)) { u64::MAX } else { length };
                 (Box::new(LocalSource::open(local, queue, config.prefetch, taking).await?), length)
@@ -107,13 +139,17 @@ impl End {
     }
 
     /// Returns its length. A queue that exists stays as it is, whatever its arguments.
-    async fn ensure_queue(&self, QueueConfig { name, arguments }: &QueueConfig) -> Result<u64> {
-        if let Some(length) = self.length_of(name).await? {
-            return Ok(length);
+    async fn ensure_queue(&self, QueueConfig { name, arguments, bindings }: &QueueConfig) -> Result<u64> {
+        let length = self.length_of(name).await?;
+        if length.is_none() {
+            let arguments = arguments.clone().with_context(|| format!("the queue {name:?} has not been declared"))?;
+            self.declare(QueueDeclaration { name: name.clone(), durable: true, arguments, ..Default::default() })
+                .await?;
         }
-        let arguments = arguments.clone().with_context(|| format!("the queue {name:?} has not been declared"))?;
-        self.declare(QueueDeclaration { name: name.clone(), durable: true, arguments, ..Default::default() }).await?;
-        Ok(0)
+        for (exchange, key) in bindings {
+            self.bind(name, exchange, key).await?;
+        }
+        Ok(length.unwrap_or(0))
     }
 
     async fn length_of(&self, queue: &str) -> Result<Option<u64>> {
@@ -146,33 +182,37 @@ impl End {
     /// Binds a queue that lasts as long as this end, and returns its name.
     async fn subscribe(&self, exchange: &str, key: &str) -> Result<String> {
         let queue = self.declare(QueueDeclaration { exclusive: true, ..Default::default() }).await?;
+        self.bind(&queue, exchange, key).await.map(|()| queue)
+    }
+
+    async fn bind(&self, queue: &str, exchange: &str, key: &str) -> Result<()> {
         match self {
             Self::Local(local) => {
-                let (source, destination) = (exchange.to_owned(), Destination::Queue(queue.clone()));
+                let (source, destination) = (exchange.to_owned(), Destination::Queue(queue.to_owned()));
                 let binding = Binding { source, destination, key: key.to_owned(), arguments: FieldTable::new() };
                 local.session.bind(binding).await?;
             }
             Self::Remote(link) => {
                 let (channel, queue, exchange, key) =
-                    (link.channel().await?, short(&queue)?, short(exchange)?, short(key)?);
+                    (link.channel().await?, short(queue)?, short(exchange)?, short(key)?);
                 channel
                     .queue_bind(queue, exchange, key, Default::default(), Default::default())
                     .await
                     .map_err(plain)?;
             }
         }
-        Ok(queue)
+        Ok(())
     }
 }
 
-/// A stream is always read under a name, so that the shovel goes on where it stopped.
-fn taking(queue: &QueueDef, shovel: &str, config: &SourceConfig) -> Result<Taking> {
+/// A stream is always read under a name, so that its reader goes on where it stopped.
+fn taking(queue: &QueueDef, reader: &str, config: &SourceConfig) -> Result<Taking> {
     let arguments = &config.consumer_arguments;
     if !queue.is_stream() {
         let priority = arguments.get("x-priority").and_then(FieldValue::as_integer);
         return Ok(Taking::Queue(ConsumerOptions { exclusive: false, priority: priority.unwrap_or(0) }));
     }
-    let tag = config.consumer_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(shovel);
+    let tag = config.consumer_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(reader);
     let mut reading = Reading::from_arguments(arguments, tag, queue)?;
     reading.name.get_or_insert_with(|| tag.into());
     reading.stops_at_end = matches!(config.delete_after, DeleteAfter::QueueLength);

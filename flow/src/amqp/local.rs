@@ -13,7 +13,8 @@ use leveret_broker::runtime::Client;
 use leveret_broker::stream::Reading;
 use leveret_protocol::hot::Route;
 
-use crate::pump::{Message, Outcomes, Sink, Source};
+use crate::engine::pump::{Outcomes, Sink, Source};
+use crate::message::{Batch, Id, Message};
 
 /// Bounds what a source holds when messages are large, whatever its prefetch.
 const WINDOW_BYTES: i64 = 16 << 20;
@@ -22,13 +23,22 @@ const WINDOW_BYTES: i64 = 16 << 20;
 pub struct Local {
     pub broker: Broker,
     pub session: Session,
-    _owner: Client,
+    _owner: Option<Client>,
 }
 
 impl Local {
     pub fn open(broker: &Broker, login: &Login, vhost: &str) -> Result<Self> {
         let owner = broker.client();
-        Ok(Self { broker: broker.clone(), session: broker.session(login, vhost, Some(owner.id()))?, _owner: owner })
+        Ok(Self {
+            broker: broker.clone(),
+            session: broker.session(login, vhost, Some(owner.id()))?,
+            _owner: Some(owner),
+        })
+    }
+
+    /// It counts as no connection, and can own no queue.
+    pub fn within(broker: &Broker, session: &Session) -> Self {
+        Self { broker: broker.clone(), session: session.clone(), _owner: None }
     }
 
     fn check_still_allowed(&self) -> Result<()> {
@@ -79,19 +89,19 @@ impl Source for LocalSource {
             let (exchange, key) = Route(message.head.route).parts();
             let [exchange, key, properties, body] =
                 [exchange, key, message.head.properties, message.body].map(|part| run.bytes.slice_ref(part));
-            Message { tag, exchange, key, properties, body }
+            Message { tag, exchange, key, properties, body, ..Message::default() }
         });
         Ok(messages.collect())
     }
 
-    async fn acknowledge(&mut self, tags: &[u64]) -> Result<()> {
-        let (mut sorted, mut ids) = (tags.to_vec(), IdList::default());
+    async fn acknowledge(&mut self, messages: &[Message]) -> Result<()> {
+        let (mut sorted, mut ids) = (Vec::from_iter(messages.iter().map(|message| message.tag)), IdList::default());
         sorted.sort_unstable();
         sorted.into_iter().for_each(|id| ids.push(id..id + 1));
         self.inlet.settle(Settlement::Ack, ids);
 
-        let mut credit = Credit { messages: tags.len() as i64, bytes: 0 };
-        self.acknowledged += tags.len();
+        let mut credit = Credit { messages: messages.len() as i64, bytes: 0 };
+        self.acknowledged += messages.len();
         while let Some((count, bytes)) = self.deliveries.pop_front_if(|(count, _)| *count <= self.acknowledged) {
             self.acknowledged -= count;
             credit.bytes += bytes as i64;
@@ -101,6 +111,11 @@ impl Source for LocalSource {
     }
 
     async fn close(&mut self) {}
+
+    fn names(&self) -> Vec<Option<Id>> {
+        let queue = self.local.session.queue_to_read(&self.queue).ok();
+        vec![queue.map(|queue| Id::at(queue.name.as_bytes(), queue.id.0))]
+    }
 }
 
 /// No application has seen what it holds, so that counts towards no delivery limit.
@@ -114,7 +129,7 @@ pub struct LocalSink(pub Local);
 
 #[async_trait]
 impl Sink for LocalSink {
-    fn send(&mut self, batch: &[Message]) -> Outcomes {
+    fn send(&mut self, batch: &Batch) -> Outcomes {
         let Local { broker, session, .. } = &self.0;
         let load = self.0.check_still_allowed().and_then(|()| Ok(session.load(&publications(batch))?));
         let (broker, session) = (broker.clone(), session.clone());
@@ -123,8 +138,7 @@ impl Sink for LocalSink {
 }
 
 pub fn publications(batch: &[Message]) -> Vec<Publication<'_>> {
-    let all = batch.iter();
-    all.map(|Message { exchange, key, properties, body, .. }| Publication { exchange, key, properties, body }).collect()
+    batch.iter().map(Message::publication).collect()
 }
 
 /// Waits for as long as it takes: to give up and send again would only make duplicates.

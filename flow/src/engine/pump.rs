@@ -4,18 +4,21 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 use async_trait::async_trait;
-use bytes::Bytes;
+
 use futures_util::future::BoxFuture;
 use leveret_broker::ops::Published;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-pub const MAX_BATCH: usize = 1024;
+use super::lock;
+use crate::message::{Batch, Id, Message};
+
+pub const MAX_BATCH: usize = 4096;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LAST_BACKOFF: Duration = Duration::from_millis(500);
@@ -24,27 +27,21 @@ const WARINESS: Duration = Duration::from_secs(2);
 /// A confirm that takes longer is shown as an obstacle.
 const SLOW_CONFIRM: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, Default)]
-pub struct Message {
-    /// What its source calls it.
-    pub tag: u64,
-    pub exchange: Bytes,
-    pub key: Bytes,
-    /// As in a content header.
-    pub properties: Bytes,
-    pub body: Bytes,
-}
-
 /// It bounds how much it hands out unacknowledged. What is not acknowledged goes back when it ends.
 #[async_trait]
 pub trait Source: Send {
     /// At least one message, or none when there will be no more. It is safe to cancel.
     async fn next(&mut self) -> Result<Vec<Message>>;
 
-    async fn acknowledge(&mut self, tags: &[u64]) -> Result<()>;
+    async fn acknowledge(&mut self, messages: &[Message]) -> Result<()>;
 
     /// Returns once the acknowledgements have been passed on.
     async fn close(&mut self);
+
+    /// For each `input`, a name for it if its tags mean the same messages in every run.
+    fn names(&self) -> Vec<Option<Id>> {
+        vec![None]
+    }
 }
 
 /// What became of each message of a batch. After an error any of them may have been stored.
@@ -52,7 +49,7 @@ pub type Outcomes = BoxFuture<'static, Result<Vec<Published>>>;
 
 #[async_trait]
 pub trait Sink: Send {
-    fn send(&mut self, batch: &[Message]) -> Outcomes;
+    fn send(&mut self, batch: &Batch) -> Outcomes;
 
     /// Whether batches keep their order when one is sent before the last is confirmed.
     fn overlaps_batches(&self) -> bool {
@@ -99,11 +96,11 @@ impl Meter {
     }
 
     pub fn obstacle(&self) -> Option<String> {
-        self.obstacle.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.obstacle).clone()
     }
 
     fn set_obstacle(&self, obstacle: Option<String>) {
-        *self.obstacle.lock().unwrap_or_else(PoisonError::into_inner) = obstacle;
+        *lock(&self.obstacle) = obstacle;
     }
 }
 
@@ -120,7 +117,7 @@ pub struct Pump {
 }
 
 struct Flight {
-    batch: Vec<Message>,
+    batch: Batch,
     outcomes: Outcomes,
     slow_at: Option<Instant>,
 }
@@ -159,7 +156,7 @@ impl Pump {
     pub async fn run(&mut self, sink: &mut dyn Sink, stop: impl Future<Output = ()>) -> Result<bool, Fault> {
         let ended = self.pump(sink, stop).await;
         if ended.is_err() {
-            self.refused.extend(self.flights.drain(..).flat_map(|flight| flight.batch));
+            self.refused.extend(self.flights.drain(..).flat_map(|flight| flight.batch.to_vec()));
             self.rewind();
             self.pace.batch = 1;
         }
@@ -202,7 +199,7 @@ impl Pump {
         batch.truncate(self.quota.try_into().unwrap_or(usize::MAX));
         self.quota = if batch.is_empty() { 0 } else { self.quota - batch.len() as u64 };
         self.meter.held.fetch_add(batch.len() as u64, Ordering::Relaxed);
-        self.waiting.extend(batch);
+        if self.waiting.is_empty() { self.waiting = batch.into() } else { self.waiting.extend(batch) }
     }
 
     fn may_send(&self, sink: &dyn Sink) -> bool {
@@ -211,33 +208,28 @@ impl Pump {
     }
 
     fn send(&mut self, sink: &mut dyn Sink) {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < self.pace.batch
-            && bytes < MAX_BATCH_BYTES
-            && let Some(message) = self.waiting.pop_front()
-        {
-            bytes += message.body.len() + message.properties.len();
-            batch.push(message);
-        }
+        let mut bytes = 0;
+        let has_room = |message: &&Message| {
+            bytes += message.size();
+            bytes - message.size() < MAX_BATCH_BYTES
+        };
+        let count = self.waiting.iter().take(self.pace.batch).take_while(has_room).count();
+        let batch = Batch::from(take_first(&mut self.waiting, count));
         let outcomes = sink.send(&batch);
         self.flights.push_back(Flight { batch, outcomes, slow_at: Some(Instant::now() + SLOW_CONFIRM) });
     }
 
     async fn land(&mut self, outcomes: Vec<Published>) -> Result<()> {
         self.meter.news.notify_waiters();
-        let batch = self.flights.pop_front().map(|flight| flight.batch).unwrap_or_default();
-        let (mut stored, mut first_refusal) = (Vec::with_capacity(batch.len()), None);
-        for (message, outcome) in batch.into_iter().zip(outcomes) {
-            if outcome == Published::Stored {
-                stored.push(message.tag);
-            } else {
-                first_refusal.get_or_insert_with(|| (outcome, describe_refusal(&message, outcome)));
-                self.refused.push(message);
+        let mut stored = self.flights.pop_front().map(|flight| flight.batch).unwrap_or_default();
+        if let Some(place) = outcomes.iter().position(|outcome| *outcome != Published::Stored) {
+            self.pace.on_refusal(outcomes[place]);
+            self.meter.set_obstacle(Some(describe_refusal(&stored[place], outcomes[place])));
+            let mut others = Vec::new();
+            for (message, outcome) in stored.iter().cloned().zip(outcomes) {
+                if outcome == Published::Stored { others.push(message) } else { self.refused.push(message) }
             }
-        }
-        if let Some((outcome, obstacle)) = first_refusal {
-            self.pace.on_refusal(outcome);
-            self.meter.set_obstacle(Some(obstacle));
+            stored = others.into();
         } else if self.refused.is_empty() {
             self.pace.on_success();
             self.meter.set_obstacle(None);
@@ -270,6 +262,11 @@ impl Drop for Pump {
     fn drop(&mut self) {
         self.meter.held.store(0, Ordering::Relaxed);
     }
+}
+
+/// It moves no message if that is all.
+pub fn take_first(messages: &mut VecDeque<Message>, count: usize) -> Vec<Message> {
+    if count == messages.len() { std::mem::take(messages).into() } else { messages.drain(..count).collect() }
 }
 
 fn describe_refusal(message: &Message, outcome: Published) -> String {

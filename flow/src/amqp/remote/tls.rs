@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::endpoint::TlsOptions;
+use crate::amqp::endpoint::TlsOptions;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use lapin::uri::AMQPUri;
+
+use crate::allow::Allowed;
+use crate::values::Secret;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -56,6 +59,27 @@ impl Endpoint {
             Some(_) => Place::Local(LocalLogin::User),
         };
         Ok(Self { shown: format!("{scheme}://{address}{path}"), uri, place })
+    }
+
+    /// A component's `uri`. One without a host or a path means the flow's own vhost.
+    pub fn of(uri: Option<&Secret>, own_vhost: &str) -> Result<Self> {
+        let mut endpoint = Self::parse(uri.map_or("amqp://", Secret::expose)).context("uri")?;
+        if matches!(endpoint.place, Place::Local(_)) && endpoint.shown.ends_with("://") {
+            own_vhost.clone_into(&mut endpoint.uri.vhost);
+        }
+        Ok(endpoint)
+    }
+
+    pub fn check_allowed(&self, allowed: &Allowed) -> Result<()> {
+        let Place::Remote(TlsOptions { authorities, identity, .. }) = &self.place else { return Ok(()) };
+        allowed.check_host(&self.uri.authority.host, self.uri.authority.port)?;
+        let mut files = authorities.iter().chain(identity.iter().flat_map(|(certificate, key)| [certificate, key]));
+        files.try_for_each(|file| allowed.directories.check(file))
+    }
+
+    /// Of a queue or an exchange there, for provenance.
+    pub fn address_of(&self, name: &str) -> String {
+        if self.shown.ends_with("://") { name.to_owned() } else { format!("{name} at {}", self.shown) }
     }
 }
 

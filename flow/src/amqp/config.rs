@@ -1,0 +1,71 @@
+//! Where a source takes messages from, and where a sink puts them.
+
+use leveret_protocol::FieldTable;
+
+use super::endpoint::Endpoint;
+
+pub struct SourceConfig {
+    pub uris: Vec<Endpoint>,
+    pub origin: Origin,
+    pub prefetch: u16,
+    pub consumer_name: Option<String>,
+    pub consumer_arguments: FieldTable,
+    pub delete_after: DeleteAfter,
+}
+
+pub enum Origin {
+    Queue(QueueConfig),
+    Exchange { name: String, key: Option<String> },
+}
+
+pub struct QueueConfig {
+    pub name: String,
+    /// With which it is declared if it is missing. `None` if somebody else declares it.
+    pub arguments: Option<FieldTable>,
+    /// Exchanges and keys.
+    pub bindings: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum DeleteAfter {
+    Never,
+    QueueLength,
+    Count(u64),
+}
+
+#[derive(Default)]
+pub struct DestinationConfig {
+    pub uris: Vec<Endpoint>,
+    pub queue: Option<QueueConfig>,
+    /// Without them or a queue, a message keeps its own.
+    pub exchange: Option<String>,
+    pub key: Option<String>,
+    /// Its user gives each message a key.
+    pub sets_keys: bool,
+    pub adds_timestamp_header: bool,
+    pub properties: Overrides,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Overrides {
+    pub content_type: Option<String>,
+    pub content_encoding: Option<String>,
+    pub delivery_mode: Option<u8>,
+    pub priority: Option<u8>,
+    pub correlation_id: Option<String>,
+    pub reply_to: Option<String>,
+    pub expiration: Option<String>,
+    pub message_id: Option<String>,
+    pub timestamp: Option<u64>,
+    pub kind: Option<String>,
+    pub user_id: Option<String>,
+    pub app_id: Option<String>,
+    pub cluster_id: Option<String>,
+}
+
+impl QueueConfig {
+    pub fn replicated(name: String, is_stream: bool) -> Self {
+        let arguments = FieldTable::new().with("x-queue-type", if is_stream { "stream" } else { "quorum" });
+        Self { name, arguments: Some(arguments), bindings: Vec::new() }
+    }
+}

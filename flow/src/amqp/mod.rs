@@ -1,0 +1,8 @@
+//! A queue as a source and as a sink, in this cluster (`local`) or at any AMQP 0-9-1 broker (`remote`).
+
+pub mod config;
+pub mod endpoint;
+pub mod ends;
+pub mod local;
+pub mod remote;
+pub mod rewrite;

@@ -1,0 +1,89 @@
+//! What the engine lends a component while it runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use leveret_broker::ops::Session;
+
+use super::{Level, Schedule, State, Ticker};
+use crate::allow::Allowed;
+use crate::engine::board::Entry;
+use crate::engine::plan::Plan;
+use crate::engine::queues::Queues;
+
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) queues: Queues,
+    /// With the permissions of the flow's owner.
+    pub(crate) owner: Session,
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) node: Arc<str>,
+}
+
+impl Context {
+    pub fn vhost(&self) -> &str {
+        &self.plan.vhost
+    }
+
+    pub fn flow(&self) -> &str {
+        &self.plan.flow
+    }
+
+    pub fn name(&self) -> &str {
+        &self.plan.name
+    }
+
+    /// The name of the node that runs it, as `NAME@host`.
+    pub fn node(&self) -> &str {
+        &self.node
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.plan.inputs.is_empty()
+    }
+
+    pub fn allowed(&self) -> &'static Allowed {
+        crate::allowed()
+    }
+
+    /// The largest body that a queue takes.
+    pub fn max_message_bytes(&self) -> usize {
+        self.queues.broker.house_rules().max_message_size
+    }
+
+    /// For a source: the component's `every` or `cron`, or else the usual interval.
+    pub fn ticker(&self, usual: Duration) -> Ticker {
+        Ticker::new(self.plan.schedule.clone().unwrap_or(Schedule::Every(usual)))
+    }
+
+    /// Whether back pressure holds it up.
+    pub fn is_paused(&self) -> bool {
+        self.entry.is_paused()
+    }
+
+    pub async fn state(&self) -> Result<State> {
+        Ok(State { stream: self.queues.ensure(&self.plan.state).await?, queues: self.queues.clone() })
+    }
+
+    /// Shown on the canvas. A repeat is only counted, and a new warning or error goes to the log too.
+    pub fn bulletin(&self, level: Level, text: &str) {
+        self.entry.post(level, text, false);
+    }
+
+    /// The same for text that may quote a message, which not every user may see. It is not logged.
+    pub fn bulletin_with_content(&self, level: Level, text: &str) {
+        self.entry.post(level, text, true);
+    }
+
+    /// Adds to one of the component's own counters. It takes a lock, so count a batch at a time.
+    pub fn count(&self, counter: &str, more: u64) {
+        self.entry.counts().counters.entry(counter.to_owned()).and_modify(|value| *value += more).or_insert(more);
+    }
+
+    /// Sets one.
+    pub fn gauge(&self, counter: &str, value: u64) {
+        self.entry.counts().counters.insert(counter.to_owned(), value);
+    }
+}

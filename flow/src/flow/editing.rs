@@ -1,0 +1,301 @@
+//! Saving, starting, stopping and deleting a flow. Every way in which a document can come goes through [`draft`].
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use leveret_broker::meta::{Author, Edition, Name, Parameter};
+use leveret_broker::ops::{Definition, Login, Removal, Role};
+use leveret_broker::{Broker, Error};
+use leveret_protocol::{FieldTable, ReplyCode};
+
+use super::{Flow, Problems, Stored, problems, queue_names};
+use crate::COMPONENT;
+use crate::document::graph::Graph;
+use crate::document::{Document, abridged, names};
+use crate::engine::queues::Queues;
+
+/// When others change the flow at the same moment.
+const TRIES: usize = 20;
+
+#[derive(Clone, Default)]
+pub struct Saving {
+    /// The revision that was edited, with 0 for a new flow.
+    pub revision: Option<u64>,
+    /// Components that have problems are stored, and stopped.
+    pub is_draft: bool,
+    /// The messages of the queues that it no longer has are dropped.
+    pub discards: bool,
+    pub is_dry_run: bool,
+    /// The components that are to run, in place of those that do.
+    pub running: Option<BTreeSet<String>>,
+}
+
+pub struct Saved {
+    pub revision: u64,
+    pub is_new: bool,
+    pub problems: Problems,
+}
+
+#[derive(Debug)]
+pub enum Refusal {
+    NotFound,
+    Invalid(String),
+    /// It is not at the revision that was edited.
+    Conflict(String),
+    HoldsMessages(String),
+    Broker(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Broker(error)
+    }
+}
+
+struct Draft {
+    /// `None` if nothing changes.
+    definition: Option<Definition>,
+    saved: Saved,
+    /// The queues that it no longer has.
+    dropped: Vec<String>,
+}
+
+impl Flow {
+    pub async fn save(
+        broker: &Broker,
+        login: &Login,
+        vhost: &str,
+        document: Document,
+        saving: Saving,
+    ) -> Result<Saved, Refusal> {
+        authorize(broker, login, vhost).await?;
+        for _ in 0..TRIES {
+            let Draft { definition, saved, dropped } = checked_draft(broker, login, vhost, &document, &saving).await?;
+            if saving.is_dry_run {
+                return Ok(saved);
+            }
+            if commit(broker, login, definition).await? {
+                // The others go once their jobs have stopped, if they are still empty then.
+                return delete_queues(broker, vhost, dropped.iter().filter(|_| saving.discards)).await.map(|()| saved);
+            }
+        }
+        Err(contended())
+    }
+
+    /// For an import, which makes all its definitions at once and may make the vhost too. `None` if nothing changes.
+    pub async fn definition(
+        broker: &Broker,
+        login: &Login,
+        vhost: &str,
+        document: Document,
+        saving: Saving,
+    ) -> Result<Option<Definition>, Refusal> {
+        login.require(Role::Flows)?;
+        Ok(checked_draft(broker, login, vhost, &document, &saving).await?.definition)
+    }
+
+    /// Without `components`, all that are not disabled.
+    pub async fn set_running(
+        broker: &Broker,
+        login: &Login,
+        vhost: &str,
+        name: &str,
+        components: Option<&[String]>,
+        is_running: bool,
+    ) -> Result<(), Refusal> {
+        authorize(broker, login, vhost).await?;
+        for _ in 0..TRIES {
+            let flow = Self::find(&broker.topology(), vhost, name).await.ok_or(Refusal::NotFound)?;
+            let (mut chosen, mut stored) = (flow.chosen(components)?, flow.stored.clone());
+            chosen.retain(|name| stored.running.contains(name) != is_running);
+            if is_running {
+                let mut problems = flow.problems(broker).await;
+                problems.retain(|name, _| chosen.contains(name));
+                refuse_for(&problems)?;
+                stored.running.extend(chosen.iter().cloned());
+            } else {
+                stored.running.retain(|name| !chosen.contains(name));
+            }
+            let summary = format!("{} {}", if is_running { "started" } else { "stopped" }, abridged(&chosen, ", "));
+            let definition =
+                (!chosen.is_empty()).then(|| define(vhost, Some(&flow), &stored, flow.owner().clone(), summary));
+            if commit(broker, login, definition).await? {
+                return Ok(());
+            }
+        }
+        Err(contended())
+    }
+
+    pub async fn delete(
+        broker: &Broker,
+        login: &Login,
+        vhost: &str,
+        name: &str,
+        discards: bool,
+    ) -> Result<(), Refusal> {
+        authorize(broker, login, vhost).await?;
+        let flow = Self::find(&broker.topology(), vhost, name).await.ok_or(Refusal::NotFound)?;
+        let names = flow.queue_names();
+        if !discards {
+            check_empty(broker, vhost, names.iter().filter(|queue| **queue != names::expired(name))).await?;
+        }
+        broker
+            .remove(login, Removal::Parameter { vhost: vhost.into(), component: COMPONENT.into(), name: name.into() })
+            .await?;
+        // Its memory goes at once, lest a new flow of that name inherit it.
+        let is_stream = |queue: &str| broker.topology().queue(vhost, queue).is_some_and(|queue| queue.is_stream());
+        delete_queues(broker, vhost, names.iter().filter(|queue| discards || is_stream(queue))).await
+    }
+
+    fn chosen(&self, components: Option<&[String]>) -> Result<Vec<String>, Refusal> {
+        let steps = &self.document.components;
+        if let Some(missing) = components.into_iter().flatten().find(|name| !steps.contains_key(*name)) {
+            return Err(Refusal::Invalid(names::unknown("component", missing, steps.keys().map(String::as_str))));
+        }
+        let chosen =
+            steps.iter().filter(|(name, step)| !step.disabled && components.is_none_or(|it| it.contains(name)));
+        Ok(chosen.map(|(name, _)| name.clone()).collect())
+    }
+}
+
+async fn authorize(broker: &Broker, login: &Login, vhost: &str) -> Result<(), Error> {
+    broker.catch_up().await?;
+    login.require(Role::Flows)?;
+    match login.may_enter(broker.topology().existing_vhost(vhost)?) {
+        true => Ok(()),
+        false => Err(Error::access_refused(format!("user '{}' has no permissions in vhost '{vhost}'", login.name()))),
+    }
+}
+
+async fn checked_draft(
+    broker: &Broker,
+    login: &Login,
+    vhost: &str,
+    document: &Document,
+    saving: &Saving,
+) -> Result<Draft, Refusal> {
+    let old = Flow::find(&broker.topology(), vhost, &document.name).await;
+    let given = (broker.clone(), login.author(), Name::from(vhost), document.clone(), saving.clone());
+    let drafting = tokio::task::spawn_blocking(move || draft(&given.0, given.1, &given.2, old, given.3, &given.4));
+    let draft = drafting.await.map_err(|_| Error::new(ReplyCode::InternalError, "the node is stopping"))??;
+    if !saving.discards {
+        check_empty(broker, vhost, draft.dropped.iter()).await?;
+    }
+    Ok(draft)
+}
+
+fn draft(
+    broker: &Broker,
+    editor: Author,
+    vhost: &str,
+    old: Option<Arc<Flow>>,
+    mut document: Document,
+    saving: &Saving,
+) -> Result<Draft, Refusal> {
+    let before = old.as_ref().map(|old| old.stored.clone()).unwrap_or_default();
+    if let Some(edited) = saving.revision.filter(|edited| *edited != before.revision) {
+        let state =
+            if edited == 0 { "exists already".to_owned() } else { format!("is no longer at revision {edited}") };
+        return Err(Refusal::Conflict(format!("the flow {:?} {state}", document.name)));
+    }
+    document.check_structure().map_err(|error| Refusal::Invalid(format!("{error:#}")))?;
+    document.keep_secrets_of(&before.document);
+    let (graph, deeds) = (Graph::of(&document), document.changes_since(&before.document));
+    let revision = before.revision + u64::from(document != before.document);
+    let mut stored = Stored {
+        revision,
+        running: saving.running.clone().unwrap_or(before.running.clone()),
+        pins: before.pins.clone(),
+        document,
+    };
+    let steps = &stored.document.components;
+    stored.pins.retain(|name, _| steps.get(name).is_some_and(|step| step.node.is_none()));
+    for (name, _) in graph.parts.iter().filter(|(name, vertex)| vertex.needs_pin && steps[*name].node.is_none()) {
+        stored.pins.entry(name.clone()).or_insert(broker.origin().node.0);
+    }
+
+    // What runs as it is need not be allowed by this node, which may not be its own.
+    let is_as_before = |name: &String| {
+        steps.get(name).map(|it| &it.settings) == before.document.components.get(name).map(|it| &it.settings)
+    };
+    let problems =
+        problems(&stored, &graph, broker, &before.running.iter().filter(|name| is_as_before(name)).cloned().collect());
+    if !saving.is_draft {
+        refuse_for(&problems.clone().into_iter().filter(|(name, _)| !steps[name].disabled).collect())?;
+    }
+    stored.running.retain(|name| steps.get(name).is_some_and(|step| !step.disabled) && !problems.contains_key(name));
+
+    let halted =
+        Vec::from_iter(before.running.difference(&stored.running).filter(|name| steps.contains_key(*name)).cloned());
+    let summary = match &old {
+        None => "created".to_owned(),
+        Some(_) if halted.is_empty() || deeds.len() > 500 => deeds.clone(),
+        Some(_) => abridged(&[deeds.clone(), format!("stopped {}", halted.join(", "))], "; "),
+    };
+    // Moving something on the canvas does not make it one's own. Saving as it is does, if its owner has gone.
+    let has_rights = |owner: &&Author| {
+        broker
+            .login_of(owner)
+            .is_ok_and(|login| login.has_role(Role::Flows) && broker.session(&login, vhost, None).is_ok())
+    };
+    let owner =
+        old.as_ref().map(|old| old.owner()).filter(|_| deeds.is_empty()).filter(has_rights).cloned().unwrap_or(editor);
+    let is_changed = old.as_ref().is_none_or(|old| stored != before || *old.owner() != owner);
+    let dropped =
+        old.as_ref().map(|old| &old.queue_names() - &queue_names(&stored.document, &graph)).unwrap_or_default();
+    Ok(Draft {
+        definition: is_changed.then(|| define(vhost, old.as_deref(), &stored, owner, summary)),
+        saved: Saved { revision, is_new: old.is_none(), problems },
+        dropped: dropped.into_iter().collect(),
+    })
+}
+
+/// Without a summary it is left out of the history.
+fn define(vhost: &str, old: Option<&Flow>, stored: &Stored, owner: Author, summary: String) -> Definition {
+    let number = old.and_then(|old| old.parameter.edition.as_ref()).map_or(0, |edition| edition.number) + 1;
+    let notes = (!summary.is_empty())
+        .then(|| FieldTable::new().with("revision", stored.revision as i64).with("summary", summary));
+    let (name, value) = (stored.document.name.as_str().into(), serde_json::json!(stored).to_string());
+    let parameter =
+        Parameter { component: COMPONENT.into(), name, value, set_by: owner, edition: Some(Edition { number, notes }) };
+    Definition::Parameter { vhost: vhost.into(), parameter }
+}
+
+/// False if another change came first.
+async fn commit(broker: &Broker, login: &Login, definition: Option<Definition>) -> Result<bool, Refusal> {
+    let Some(definition) = definition else { return Ok(true) };
+    match broker.define(login, definition).await {
+        Err(error) if error.code == ReplyCode::ResourceLocked => Ok(false),
+        defined => Ok(defined.map(|_| true)?),
+    }
+}
+
+fn refuse_for(problems: &Problems) -> Result<(), Refusal> {
+    let each =
+        problems.iter().flat_map(|(name, all)| all.iter().map(move |problem| format!("component {name:?}: {problem}")));
+    if problems.is_empty() { Ok(()) } else { Err(Refusal::Invalid(Vec::from_iter(each).join("; "))) }
+}
+
+fn contended() -> Refusal {
+    Refusal::Conflict("others keep changing the flow".to_owned())
+}
+
+async fn check_empty(broker: &Broker, vhost: &str, names: impl Iterator<Item = &String>) -> Result<(), Refusal> {
+    let (topology, mut held) = (broker.topology(), Vec::new());
+    for queue in Vec::from_iter(names.filter_map(|name| topology.queue(vhost, name)).filter(|queue| !queue.is_stream()))
+    {
+        let messages = Queues::of(broker, vhost)?.depth(&queue.name).await?.messages;
+        if messages > 0 {
+            held.push(format!("{} ({messages})", queue.name.split_once(':').map_or(&*queue.name, |(_, place)| place)));
+        }
+    }
+    let refusal = || format!("messages are waiting in {}: let them drain, or discard them", abridged(&held, ", "));
+    if held.is_empty() { Ok(()) } else { Err(Refusal::HoldsMessages(refusal())) }
+}
+
+async fn delete_queues(broker: &Broker, vhost: &str, names: impl Iterator<Item = &String>) -> Result<(), Refusal> {
+    for name in Vec::from_iter(names) {
+        Queues::of(broker, vhost)?.session.delete_queue(name, false, false).await?;
+    }
+    Ok(())
+}
