@@ -5,6 +5,8 @@
 
 pub mod allow;
 mod amqp;
+mod charset;
+mod cipher;
 mod component;
 mod components;
 mod compression;
@@ -12,13 +14,19 @@ pub mod document;
 mod engine;
 mod expression;
 mod flow;
+mod jolt;
 mod json;
 mod message;
 pub mod migration;
+mod named;
 pub mod provenance;
+mod rolling;
 pub mod shovel;
+mod store;
+mod tail;
 mod text;
 mod values;
+mod xml;
 
 use std::sync::OnceLock;
 
@@ -26,8 +34,8 @@ pub use leveret_broker::meta::FLOW_COMPONENT as COMPONENT;
 use leveret_broker::node::Node;
 
 use self::allow::Allowed;
-pub use self::component::Category;
 pub use self::component::catalog::{Kind, catalog};
+pub use self::component::{Category, FAILURE};
 pub use self::document::Document;
 pub use self::engine::board::{Bulletin, Counts, Level, Phase, Report, reports};
 pub use self::engine::plan::EXPIRY;
@@ -50,4 +58,11 @@ pub fn run(node: Node, allowed: Allowed) -> impl Future<Output = ()> {
 
 fn allowed() -> &'static Allowed {
     ALLOWED.get_or_init(Allowed::default)
+}
+
+/// For property tests that try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

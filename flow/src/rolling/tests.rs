@@ -1,0 +1,276 @@
+//! The rolling sink on a real directory, whose store can be made to fail at any step.
+
+use std::fs;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use anyhow::ensure;
+use leveret_protocol::Properties;
+use tempfile::TempDir;
+
+use super::*;
+use crate::allow::Directories;
+use crate::component::Headers;
+use crate::compression::Compression;
+use crate::expression::Template;
+use crate::store::{Entry, Local, Store, TEMPORARY_PREFIX, Version, Writer};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Clone)]
+struct Rig {
+    top: Arc<TempDir>,
+    local: Local,
+    state: Arc<Mutex<BTreeMap<Bytes, Bytes>>>,
+    /// The step that takes it to 0 fails.
+    steps_left: Arc<AtomicI64>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let top = Arc::new(tempfile::tempdir().unwrap());
+        let local = Local::new(top.path(), &Directories::new(vec![top.path().to_owned()].into(), Vec::new()));
+        Self { top, local, state: Arc::default(), steps_left: Arc::default() }
+    }
+
+    fn step(&self) -> Result<()> {
+        ensure!(self.steps_left.fetch_sub(1, Ordering::Relaxed) != 1, "No space left on device");
+        Ok(())
+    }
+
+    async fn open(&self, path: &str, change: impl FnOnce(&mut Rules)) -> Roller<Self> {
+        let mut rules = Rules {
+            store: Arc::new(self.clone()),
+            path: Template::parse(path).unwrap(),
+            naming: Naming::Time,
+            node: "node@host".to_owned(),
+            compression: Compression::None,
+            delimiter: b"\n".into(),
+            max_bytes: u64::MAX,
+            max_count: u64::MAX,
+            max_age: HOUR,
+            max_idle: None,
+            max_open: 10,
+        };
+        change(&mut rules);
+        Roller::open(rules, self.clone()).await.unwrap()
+    }
+
+    /// Those that are published, or else those that are not, in the order of their paths.
+    fn files(&self, is_published: bool) -> Vec<(String, Vec<u8>)> {
+        let all = walkdir::WalkDir::new(self.top.path()).sort_by_file_name().into_iter().map(Result::unwrap);
+        let files = all.filter(|entry| entry.file_type().is_file());
+        let named = files.map(|it| (it.path().strip_prefix(self.top.path()).unwrap().display().to_string(), it));
+        let wanted = named.filter(|(name, _)| name.contains(TEMPORARY_PREFIX) != is_published);
+        wanted.map(|(name, entry)| (name, fs::read(entry.path()).unwrap())).collect()
+    }
+
+    fn texts(&self) -> Vec<String> {
+        self.files(true).into_iter().map(|(_, bytes)| String::from_utf8(bytes).unwrap()).collect()
+    }
+}
+
+#[async_trait]
+impl Keeper for Rig {
+    async fn load(&self) -> Result<BTreeMap<Bytes, Bytes>> {
+        Ok(self.state.lock().unwrap().clone())
+    }
+
+    async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
+        self.step()?;
+        let mut state = self.state.lock().unwrap();
+        for (key, value) in changes {
+            state.remove(&key);
+            state.extend(value.map(|value| (key, value)));
+        }
+        Ok(())
+    }
+
+    fn warn(&self, text: &str) {
+        panic!("{text}");
+    }
+}
+
+#[async_trait]
+impl Store for Rig {
+    fn address(&self, path: &str) -> String {
+        self.local.address(path)
+    }
+
+    async fn list(&self, directory: &str, after: &str) -> Result<Vec<(String, Entry)>> {
+        self.local.list(directory, after).await
+    }
+
+    async fn version(&self, path: &str) -> Result<Option<Version>> {
+        self.local.version(path).await
+    }
+
+    async fn read(&self, path: &str, offset: u64, length: usize) -> Result<Bytes> {
+        self.local.read(path, offset, length).await
+    }
+
+    async fn create(&self, path: &str) -> Result<Box<dyn Writer>> {
+        let writer = self.local.create(path).await?;
+        self.step()?;
+        Ok(Box::new((self.clone(), writer)))
+    }
+
+    async fn truncate(&self, path: &str, length: u64) -> Result<()> {
+        self.local.truncate(path, length).await
+    }
+
+    async fn rename(&self, from: &str, to: &str, may_replace: bool) -> Result<bool> {
+        self.step()?;
+        self.local.rename(from, to, may_replace).await
+    }
+
+    async fn remove(&self, path: &str) -> Result<()> {
+        self.local.remove(path).await
+    }
+}
+
+#[async_trait]
+impl Writer for (Rig, Box<dyn Writer>) {
+    async fn append(&mut self, bytes: Bytes) -> Result<()> {
+        let step = self.0.step();
+        self.1.append(if step.is_ok() { bytes } else { bytes.slice(..bytes.len() / 2) }).await.and(step)
+    }
+}
+
+/// Each has its first letter as the header `key`.
+fn messages(bodies: &[&str]) -> Vec<Message> {
+    let message = |body: &&str| {
+        Message::new(body.to_string()).with_headers(Headers::default().text("key", body.get(..1).unwrap_or("")))
+    };
+    bodies.iter().map(message).collect()
+}
+
+async fn write(roller: &mut Roller<Rig>, messages: Vec<Message>) -> Vec<Outcome> {
+    let (mut outcomes, count) = (Vec::new(), messages.len());
+    roller.process(messages.into(), &mut outcomes).await.unwrap();
+    assert_eq!(outcomes.len(), count);
+    outcomes
+}
+
+#[tokio::test]
+async fn a_file_is_hidden_until_it_is_full_by_count_or_size_and_its_messages_do_not_wait_for_that() {
+    let rig = Rig::new();
+    let mut roller = rig.open("logs/shop.log", |rules| (rules.max_count, rules.max_bytes) = (3, 10)).await;
+    let outcomes = write(&mut roller, messages(&["1", "2"])).await;
+    assert!(rig.texts().is_empty());
+    assert!(matches!(&rig.files(false)[..], [(name, bytes)] if name.starts_with("logs/.") && bytes == b"1\n2\n"));
+    write(&mut roller, messages(&["3", "four", "five", "6"])).await;
+    assert_eq!(rig.texts(), ["1\n2\n3\n", "four\nfive\n"]);
+    roller.close().await.unwrap();
+    assert_eq!((rig.texts().len(), rig.files(false).len(), rig.state.lock().unwrap().len()), (3, 0, 0));
+    let name = &rig.files(true)[0].0;
+    assert!(
+        name.starts_with("logs/shop-2") && name.contains("Z-node@host-") && name.ends_with("-000000.log"),
+        "{name}"
+    );
+    assert!(matches!(&outcomes[0], Outcome::Sent(address, None) if **address == rig.address(name)));
+}
+
+#[tokio::test]
+async fn age_and_idleness_complete_a_file_without_another_message() {
+    let (rig, start) = (Rig::new(), Instant::now());
+    let mut roller = rig.open("a", |rules| (rules.max_age, rules.max_idle) = (3 * HOUR, Some(2 * HOUR))).await;
+    assert_eq!(roller.due(), None);
+    for (written, due) in [(0, 2), (2, 3)] {
+        roller.plan.add(&messages(&["1"]), start + written * HOUR).unwrap();
+        assert_eq!(roller.due(), Some(start + due * HOUR));
+    }
+    let mut roller = rig.open("a", |rules| rules.max_idle = Some(Duration::from_nanos(1))).await;
+    write(&mut roller, messages(&["1"])).await;
+    roller.wake().await.unwrap();
+    assert_eq!((rig.texts(), roller.due()), (vec!["1\n".to_owned()], None));
+}
+
+#[tokio::test]
+async fn buckets_follow_the_messages_time_and_only_so_many_are_open() {
+    let rig = Rig::new();
+    let mut roller = rig.open("${date('%Y/%H')}/a", |rules| rules.max_open = 2).await;
+    let at = |hour: u64| {
+        let message = Message::new(hour.to_string());
+        message.with_properties(Properties { timestamp: Some(3600 * hour), ..message.decoded() })
+    };
+    write(&mut roller, [1, 2, 1, 3].map(at).into()).await;
+    assert_eq!((rig.texts(), rig.files(false).len()), (vec!["2\n".to_owned()], 2));
+    roller.close().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(rig.files(true).iter().map(|(name, _)| &name[..8])),
+        ["1970/01/", "1970/02/", "1970/03/"]
+    );
+}
+
+#[tokio::test]
+async fn a_message_whose_path_is_bad_fails_alone_and_no_empty_file_appears() {
+    let (rig, outside) = (Rig::new(), tempfile::tempdir().unwrap());
+    std::os::unix::fs::symlink(outside.path(), rig.top.path().join("l")).unwrap();
+    fs::write(rig.top.path().join("f"), "plain").unwrap();
+    let mut roller = rig.open("${key}/x", |rules| rules.delimiter.clear()).await;
+    let mut all = messages(&["link", "file", ".", "/", "good", "empty"]);
+    all[5].body.clear();
+    all.push(Message::new("no header"));
+    let failed = write(&mut roller, all).await.into_iter().map(|outcome| matches!(outcome, Outcome::Failure(..)));
+    assert_eq!(Vec::from_iter(failed), [true, true, true, true, false, false, true]);
+    roller.close().await.unwrap();
+    assert_eq!(rig.texts(), ["plain", "good"]);
+    assert_eq!(
+        (fs::read_dir(outside.path()).unwrap().count(), rig.files(false).len(), rig.state.lock().unwrap().len()),
+        (0, 0, 0)
+    );
+}
+
+#[tokio::test]
+async fn whichever_step_fails_just_what_was_acknowledged_is_published_in_whole_records() {
+    for compression in [Compression::None, Compression::Gzip] {
+        for failing in 1.. {
+            let rig = Rig::new();
+            let open = || rig.open("${key}.log", move |rules| (rules.compression, rules.max_count) = (compression, 3));
+            let (mut roller, mut acknowledged) = (open().await, Vec::new());
+            rig.steps_left.store(failing, Ordering::Relaxed);
+            for batch in [["a1\nmore", "b1", "a2"], ["a3", "a4", "b2"]] {
+                let mut outcomes = Vec::new();
+                let ended = roller.process(messages(&batch).into(), &mut outcomes).await;
+                acknowledged.extend(batch.into_iter().take(outcomes.len()));
+                if ended.is_err() {
+                    break;
+                }
+            }
+            let has_failed = rig.steps_left.swap(0, Ordering::Relaxed) <= 0;
+            open().await;
+            let files = rig.files(true).into_iter().map(|(_, bytes)| compression.expand(&bytes, 1000).unwrap());
+            let files = Vec::from_iter(files.map(|bytes| String::from_utf8(bytes).unwrap()));
+            acknowledged.sort();
+            assert_eq!(
+                files.concat(),
+                String::from_iter(acknowledged.iter().map(|body| format!("{body}\n"))),
+                "{failing}"
+            );
+            assert!(
+                !files.contains(&String::new()) && rig.files(false).is_empty() && rig.state.lock().unwrap().is_empty()
+            );
+            if !has_failed {
+                assert!(failing > 10);
+                break;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_is_read_again_leaves_one_file_for_each_first_offset_and_overwrites_no_other() {
+    let rig = Rig::new();
+    for bodies in [&["1", "2"][..], &["1"], &["1", "2", "3"], &["other"]] {
+        let mut roller = rig.open("a.log", |rules| rules.naming = Naming::Offset).await;
+        let offset = |(message, offset): (Message, i64)| {
+            message.with_headers(Headers::default().integer("x-stream-offset", offset))
+        };
+        write(&mut roller, messages(bodies).into_iter().zip(7..).map(offset).collect()).await;
+        roller.close().await.unwrap();
+    }
+    let expected = [("a-00000000000000000007.log", "1\n2\n3\n"), ("a-00000000000000000007_1.log", "other\n")];
+    assert_eq!(rig.files(true), expected.map(|(name, text)| (name.to_owned(), text.into())));
+}

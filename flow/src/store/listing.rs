@@ -1,0 +1,75 @@
+//! Goes through the files of a store, a page at a time.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::{Entry, Glob, Store, TEMPORARY_PREFIX, Version, join};
+
+pub struct Selection {
+    /// None at all means every file.
+    pub include: Vec<Glob>,
+    pub exclude: Vec<Glob>,
+    pub is_recursive: bool,
+    pub takes_hidden: bool,
+    /// The directory that files are moved to.
+    pub done: Option<String>,
+}
+
+impl Selection {
+    fn excludes(&self, name: &str, path: &str) -> bool {
+        name.starts_with(if self.takes_hidden { TEMPORARY_PREFIX } else { "." })
+            || self.done.as_deref() == Some(path)
+            || self.exclude.iter().any(|glob| glob.matches(Path::new(path)))
+    }
+
+    fn includes(&self, path: &str) -> bool {
+        self.include.is_empty() || self.include.iter().any(|glob| glob.matches(Path::new(path)))
+    }
+}
+
+pub struct Listing {
+    /// The directories that are left, each with the last name that it has given.
+    pending: Vec<(String, String)>,
+    /// Whether no directory had to be left out.
+    pub is_whole: bool,
+}
+
+/// Each path with its version, or with what keeps it from being read.
+pub type Page = Vec<(String, Result<Version>)>;
+
+impl Listing {
+    pub fn new() -> Self {
+        Self { pending: vec![Default::default()], is_whole: true }
+    }
+
+    /// Only trouble with the root is an error.
+    pub async fn next(&mut self, store: &dyn Store, selection: &Selection) -> Result<Option<Page>> {
+        let Some((directory, after)) = self.pending.pop() else { return Ok(None) };
+        let entries = match store.list(&directory, &after).await {
+            Err(error) if !directory.is_empty() => {
+                self.is_whole = false;
+                return Ok(Some(vec![(directory, Err(error))]));
+            }
+            entries => entries?,
+        };
+        let (mut page, mut below, last) = (Vec::new(), Vec::new(), entries.last().map(|(name, _)| name.clone()));
+        for (name, entry) in entries {
+            let path = join(&directory, &name);
+            match entry {
+                _ if selection.excludes(&name, &path) => {}
+                Entry::Directory => below.extend(selection.is_recursive.then(|| (path, String::new()))),
+                _ if !selection.includes(&path) => {}
+                Entry::File(version) => page.push((path, Ok(version))),
+                Entry::Unusable(cause) => {
+                    let problem =
+                        Err(anyhow::anyhow!(cause)).context(format!("cannot read {:?}", store.address(&path)));
+                    page.push((path, problem));
+                }
+            }
+        }
+        self.pending.extend(last.map(|last| (directory, last)));
+        self.pending.extend(below.into_iter().rev());
+        Ok(Some(page))
+    }
+}

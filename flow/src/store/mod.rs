@@ -1,0 +1,135 @@
+//! Places that hold files. Listing, fetching, writing and rolling are written once, above the [`Store`] interface.
+
+mod fetcher;
+mod fetching;
+mod glob;
+mod listing;
+mod local;
+mod placing;
+mod putting;
+mod watching;
+
+use std::fmt;
+use std::time::SystemTime;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use self::fetcher::Fetcher;
+pub use self::fetching::{After, Fetching, TooLarge};
+pub use self::glob::Glob;
+pub use self::listing::Selection;
+pub use self::local::{Local, read_at};
+pub use self::placing::{Conflict, TEMPORARY_PREFIX, begins_with, place, split_extension, temporary_beside};
+pub use self::putting::Putter;
+pub use self::watching::{Watching, watch};
+use crate::component::Message;
+use crate::expression::Template;
+
+pub const FILE_PATH: &str = "file_path";
+pub const FILE_OFFSET: &str = "file_offset";
+pub const FILENAME: &str = "filename";
+
+/// What has been fetched is sent on once it is this much.
+const BATCH_BYTES: u64 = 4 << 20;
+/// Of the 255 bytes that most file systems allow, some are kept for numbers and extensions.
+const LONGEST_NAME: usize = 235;
+const LONGEST_PATH: usize = 1024;
+
+/// Paths are relative to the store's root, with `/` between names. The root itself is the empty path.
+///
+/// An error is trouble that may pass, and the engine tries again after a pause, unless it is a [`BadPath`].
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// For people and provenance, without any secret.
+    fn address(&self, path: &str) -> String;
+
+    /// Some of the names that follow `after`, in order. None at all means that there are no more.
+    async fn list(&self, directory: &str, after: &str) -> Result<Vec<(String, Entry)>>;
+
+    /// `None` if there is no such file.
+    async fn version(&self, path: &str) -> Result<Option<Version>>;
+
+    /// Fewer bytes only at the file's end.
+    async fn read(&self, path: &str, offset: u64, length: usize) -> Result<Bytes>;
+
+    /// Makes missing directories too, and replaces a file that is there.
+    async fn create(&self, path: &str) -> Result<Box<dyn Writer>>;
+
+    /// Durably.
+    async fn truncate(&self, path: &str, length: u64) -> Result<()>;
+
+    /// In one durable step, making missing directories. It is false if the name is taken and may not be replaced.
+    async fn rename(&self, from: &str, to: &str, may_replace: bool) -> Result<bool>;
+
+    /// A file that is not there is no error.
+    async fn remove(&self, path: &str) -> Result<()>;
+}
+
+#[async_trait]
+pub trait Writer: Send + Sync {
+    /// It returns once the bytes would outlast a power cut. After an error, some of them may be in the file.
+    async fn append(&mut self, bytes: Bytes) -> Result<()>;
+}
+
+pub enum Entry {
+    File(Version),
+    Directory,
+    /// For this reason.
+    Unusable(String),
+}
+
+/// It changes when the file does.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub size: u64,
+    pub modified: SystemTime,
+}
+
+/// An error that is in the path, so that trying again will not help.
+#[derive(Debug)]
+pub struct BadPath(pub String);
+
+impl fmt::Display for BadPath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadPath {}
+
+fn render_path(template: &Template, message: &Message) -> Result<String> {
+    template.render(message).map_err(|cause| BadPath(format!("path: {cause:#}")).into())
+}
+
+/// Whether a path that a message has had a part in stays below the root, and can name a file.
+pub fn check_path(path: &str) -> Result<()> {
+    let refusal = |cause: &str| BadPath(format!("the path {path:?} {cause}"));
+    ensure!(path.len() <= LONGEST_PATH, BadPath(format!("the path has more than {LONGEST_PATH} bytes")));
+    ensure!(!path.starts_with('/'), refusal("must be relative to the directory"));
+    ensure!(!path.contains('\0'), refusal("holds a NUL"));
+    for name in path.split('/') {
+        ensure!(!matches!(name, "" | "." | ".."), refusal("has a name that is empty, . or .."));
+        ensure!(!name.starts_with(TEMPORARY_PREFIX), refusal("has a name that is kept for unfinished files"));
+    }
+    Ok(())
+}
+
+/// The same for a file that is to be made.
+pub fn check_new_path(path: &str) -> Result<()> {
+    check_path(path)?;
+    let is_short = path.split('/').all(|name| name.len() <= LONGEST_NAME);
+    ensure!(is_short, BadPath(format!("the path {path:?} has a name of more than {LONGEST_NAME} bytes")));
+    Ok(())
+}
+
+/// The directory, and the name in it.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+pub fn join(directory: &str, name: &str) -> String {
+    if directory.is_empty() { name.to_owned() } else { format!("{directory}/{name}") }
+}
