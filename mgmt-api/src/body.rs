@@ -13,7 +13,7 @@ use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
 
-const MAX_BODY_BYTES: usize = 1024 * 1024;
+pub const MAX_BODY_BYTES: usize = 1024 * 1024;
 const BODY_TIME: Duration = Duration::from_secs(10);
 /// Most clients read no answer before they have sent all, and would see only a reset.
 const DISCARD_TIME: Duration = Duration::from_secs(1);

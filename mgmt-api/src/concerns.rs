@@ -1,4 +1,4 @@
-//! `/api/concerns`: which queues need attention, and where their copies are, without listing them all.
+//! `/api/concerns`: which queues and flows need attention, and where the queues' copies are, without listing them all.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{members_by_name, running_nodes};
+use crate::flows::{self, FlowConcern};
 use crate::listing::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
@@ -21,10 +22,10 @@ use crate::scope::Scope;
 use crate::stats::{Trend, TrendsWanted};
 use crate::survey::{Report, survey};
 
-const MOST_NAMED: usize = 5;
+pub const MOST_NAMED: usize = 5;
 
 pub fn routes() -> Routes {
-    let summary = "The queues that need attention, and how the copies are spread over the nodes";
+    let summary = "The queues and flows that need attention, and how the copies are spread over the nodes";
     Routes::new("Queues").get("/concerns", show, summary).get("/concerns/{vhost}", show, summary)
 }
 
@@ -32,6 +33,8 @@ pub fn routes() -> Routes {
 struct Concerns {
     /// One for each kind that has any queues, the gravest first.
     concerns: Vec<Concern>,
+    /// The same for the components of the flows that the caller may look at.
+    flows: Vec<FlowConcern>,
     /// Of the nodes that have any of the queues, in order of name.
     spread: Vec<NodeShare>,
 }
@@ -53,7 +56,7 @@ pub enum ConcernKind {
     Leaderless,
     /// It has dropped or refused messages within the last minute. Dead letters, purges and duplicates do not count.
     Dropping,
-    /// It is no stream, and has no consumer and more ready messages than a minute ago.
+    /// It is no stream and no flow's, and has no consumer and more ready messages than a minute ago.
     Unread,
     /// It runs, with a copy out of reach.
     Degraded,
@@ -114,6 +117,7 @@ impl Findings {
             (ConcernKind::Down, None) if copies(ReplicaState::Waiting) == 0 => copies(ReplicaState::Offline),
             (ConcernKind::Leaderless, None) => copies(ReplicaState::Waiting),
             (ConcernKind::Dropping, Some(_)) => self.losses(report).map(|(_, count)| count).sum(),
+            (ConcernKind::Unread, _) if report.queue.belongs_to_flow() => 0,
             (ConcernKind::Unread, Some(status)) if status.consumers == 0 && status.stream.is_none() => {
                 self.trend(report).map_or(0, |trend| trend.growth.min(status.ready))
             }
@@ -183,12 +187,13 @@ fn is_loss(queue: &QueueDef, reason: Reason) -> bool {
 async fn show(scope: Scope) -> Gathered<Json<Concerns>> {
     use ConcernKind::*;
     let inquiry = Inquiry::of(&scope.caller)?;
+    let flows = flows::concerns(&scope, &inquiry).await?;
     let (queues, topology) = off_the_runtime(move || Ok((scope.queues(), scope.topology))).await?;
     let findings = Findings::of(&inquiry, queues).await;
     let summary = off_the_runtime(move || {
         let kinds = [Down, Leaderless, Dropping, Unread, Degraded, Syncing].into_iter();
         let concerns = kinds.filter_map(|kind| findings.concern(kind)).collect();
-        Ok(Concerns { concerns, spread: findings.spread(&topology) })
+        Ok(Concerns { concerns, flows, spread: findings.spread(&topology) })
     });
     Ok((inquiry.missing(), Json(summary.await?)))
 }

@@ -23,6 +23,7 @@ pub enum ApiError {
     Missing(String),
     /// Only for writes: a read in a missing vhost is a plain [`Self::NotFound`].
     VhostNotFound,
+    Conflict(String),
     Protected(String),
     BodyTooSlow,
     BodyTooLarge(usize),
@@ -78,6 +79,7 @@ impl ApiError {
             Self::NotAuthorized(reason) => (StatusCode::UNAUTHORIZED, "not_authorised", reason),
             Self::CrossSite => (StatusCode::FORBIDDEN, "forbidden", "a page of another site may change nothing".into()),
             Self::Missing(reason) => (StatusCode::NOT_FOUND, "not_found", reason),
+            Self::Conflict(reason) => (StatusCode::CONFLICT, "conflict", reason),
             Self::Protected(reason) => (StatusCode::PRECONDITION_FAILED, "precondition_failed", reason),
             Self::NotFound => (StatusCode::NOT_FOUND, "Object Not Found", "Not Found".into()),
             Self::VhostNotFound => (StatusCode::NOT_FOUND, "not_found", "vhost_not_found".into()),

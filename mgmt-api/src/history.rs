@@ -58,6 +58,7 @@ fn kind_name(kind: Kind) -> &'static str {
         Kind::Queue => "queue",
         Kind::Exchange => "exchange",
         Kind::Binding => "binding",
+        Kind::Flow => "flow",
     }
 }
 

@@ -22,10 +22,12 @@ mod dashboard;
 mod definitions;
 mod error;
 mod exchanges;
+mod flows;
 mod forgetting;
 mod global_parameters;
 mod health;
 mod history;
+mod index;
 mod input;
 mod listing;
 mod login;
@@ -65,10 +67,10 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use crate::definitions::import_definitions;
 use crate::error::ApiError;
+pub use crate::index::{discard_indexes, run_if_index_keeper};
 pub use crate::metrics::{Exposure, serve_metrics};
 use crate::openapi::Routes;
 pub use crate::stats::{run_if_archivist, save_history, start_sampling};
-pub use crate::streams::{discard_key_index, run_if_index_keeper};
 
 /// The RabbitMQ whose API and features this one follows. Tools choose what to ask for by it.
 const RABBITMQ_VERSION: &str = "3.13.7";
@@ -102,6 +104,7 @@ fn routes() -> Routes {
         .merge(control::routes())
         .merge(definitions::routes())
         .merge(exchanges::routes())
+        .merge(flows::routes())
         .merge(global_parameters::routes())
         .merge(forgetting::routes())
         .merge(health::routes())

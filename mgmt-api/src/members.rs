@@ -50,6 +50,7 @@ pub fn routes() -> Router {
         route::<Census>(),
         route::<crate::shovels::RestartWanted>(),
         route::<crate::shovels::StatusWanted>(),
+        route::<crate::flows::ReportsWanted>(),
         route::<Close>(),
         route::<Count>(),
         route::<Find>(),

@@ -1,11 +1,13 @@
-//! `/api/parameters`: shovels, and what RabbitMQ keeps as parameters too, operator policies and a vhost's limits.
+//! `/api/parameters`: shovels, flows and their templates, and what RabbitMQ keeps as parameters too, operator policies and a vhost's limits.
+
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_broker::meta::{self, Author, Limited, Name, Tier, Vhost};
+use leveret_broker::meta::{self, Author, Limited, Name, Tier, Vhost, is_about_flows};
 use leveret_broker::ops::{Definition, Removal, Role};
-use leveret_flow::shovel;
+use leveret_flow::{Flow, shovel};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,11 +16,12 @@ use crate::access::limits;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::input;
+use crate::flows::parameters::{FLOW, TEMPLATE};
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::openapi::Routes;
 use crate::policies::{PolicyBody, PolicyDefinition};
 use crate::scope::put_status;
+use crate::{flows, input};
 
 pub const OPERATOR_POLICY: &str = "operator_policy";
 pub const VHOST_LIMITS: &str = "vhost-limits";
@@ -45,7 +48,7 @@ struct Parameter {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ParameterDefinition {
-    /// `shovel`, `operator_policy` or `vhost-limits`.
+    /// `shovel`, `flow`, `flow-template`, `operator_policy` or `vhost-limits`.
     component: Name,
     name: Name,
     value: Value,
@@ -80,48 +83,71 @@ impl Key {
             VHOST_LIMITS => Err(ApiError::BadRequest(format!("the parameter of {VHOST_LIMITS} is called '{LIMITS}'"))),
             shovel::COMPONENT => {
                 shovel::check(&value).map_err(ApiError::BadRequest)?;
-                let parameter = meta::Parameter { component, name, value: value.to_string(), set_by: set_by.clone() };
+                let parameter = meta::Parameter {
+                    component,
+                    name,
+                    value: value.to_string(),
+                    set_by: set_by.clone(),
+                    edition: None,
+                };
                 Ok(vec![Definition::Parameter { vhost, parameter }])
             }
+            TEMPLATE => Ok(vec![flows::parameters::template(vhost, name, value, set_by)?]),
             _ => Err(ApiError::BadRequest(format!(
-                "component {component} not found: Leveret has {}, {OPERATOR_POLICY} and {VHOST_LIMITS}",
+                "component {component} not found: Leveret has {}, {FLOW}, {TEMPLATE}, {OPERATOR_POLICY} and {VHOST_LIMITS}",
                 shovel::COMPONENT
             ))),
         }
     }
 
-    fn find(&self, caller: &Caller) -> ApiResult<Option<Parameter>> {
-        caller.require(Role::Policymaker)?;
+    async fn find(&self, caller: &Caller) -> ApiResult<Option<Parameter>> {
+        require_reading(caller, Some(&self.component))?;
         let topology = caller.broker()?.topology();
-        let mut all = describe_all(caller.vhost(&topology, &self.vhost)?);
+        let vhost = caller.vhost(&topology, &self.vhost)?;
+        let flows = Vec::from_iter(Flow::find(&topology, &self.vhost, &self.name).await);
+        let mut all = describe_all(vhost, &flows);
         Ok(all.find(|it| it.definition.component == self.component && it.definition.name == self.name))
     }
 }
 
+fn require_reading(caller: &Caller, component: Option<&str>) -> ApiResult<()> {
+    if component.is_some_and(is_about_flows) {
+        flows::require_looking(caller)
+    } else {
+        caller.require(Role::Policymaker)
+    }
+}
+
 async fn list(caller: Caller, Path(choice): Path<Choice>, listing: Listing) -> ApiResult<Listed<Parameter>> {
-    caller.require(Role::Policymaker)?;
+    require_reading(&caller, choice.component.as_deref())?;
     let topology = caller.broker()?.topology();
+    let flows = Flow::all(&topology).await;
     off_the_runtime(move || {
         let vhosts = match &choice.vhost {
             Some(name) => vec![caller.vhost(&topology, name)?],
             None => topology.vhosts().filter(|vhost| caller.sees(vhost)).collect(),
         };
-        let is_wanted =
-            |parameter: &Parameter| choice.component.as_ref().is_none_or(|it| *it == parameter.definition.component);
-        listing.all(vhosts.into_iter().flat_map(describe_all).filter(is_wanted))
+        let is_wanted = |Parameter { definition: ParameterDefinition { component, .. }, .. }: &Parameter| {
+            choice.component.as_ref().is_none_or(|it| it == component)
+                && require_reading(&caller, Some(component)).is_ok()
+        };
+        listing.all(vhosts.into_iter().flat_map(|vhost| describe_all(vhost, &flows)).filter(is_wanted))
     })
     .await
 }
 
 async fn show(caller: Caller, Path(key): Path<Key>) -> ApiResult<Json<Parameter>> {
-    key.find(&caller)?.map(Json).ok_or(ApiError::NotFound)
+    key.find(&caller).await?.map(Json).ok_or(ApiError::NotFound)
 }
 
 /// RabbitMQ lets a policymaker lift an administrator's limits and operator policies by this route. Here it cannot.
 async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<ValueBody>) -> ApiResult<StatusCode> {
     caller.expect_vhost(&key.vhost)?;
-    let existed = key.find(&caller)?.is_some();
+    let existed = key.find(&caller).await?.is_some();
     let setting = async {
+        if &*key.component == FLOW {
+            return flows::parameters::save(&caller.broker()?, &caller.login, &key.vhost, &key.name, body.value).await;
+        }
         if &*key.component == shovel::COMPONENT {
             shovel::check_rights(&caller.broker()?, &caller.login, &body.value).map_err(ApiError::BadRequest)?;
         }
@@ -135,11 +161,15 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
 }
 
 async fn clear(caller: Caller, Path(key): Path<Key>) -> ApiResult<StatusCode> {
-    key.find(&caller)?.ok_or(ApiError::NotFound)?;
+    key.find(&caller).await?.ok_or(ApiError::NotFound)?;
     let Key { component, vhost, name } = key;
     let removals = match &*component {
         OPERATOR_POLICY => vec![Removal::Policy { vhost, tier: Tier::Operator, name }],
         VHOST_LIMITS => limits_not_in(&Value::Null, &caller, &vhost)?,
+        FLOW => {
+            Flow::delete(&caller.broker()?, &caller.login, &vhost, &name, false).await?;
+            return Ok(StatusCode::NO_CONTENT);
+        }
         _ => vec![Removal::Parameter { vhost, component, name }],
     };
     caller.revise(removals, Vec::new()).await.map(|()| StatusCode::NO_CONTENT)
@@ -151,14 +181,19 @@ fn limits_not_in(kept: &Value, caller: &Caller, vhost: &Name) -> ApiResult<Vec<R
     Ok(limits.map(|limit| Removal::Limit { of: Limited::Vhost(vhost.clone()), limit: *limit }).collect())
 }
 
-fn describe_all(vhost: &Vhost) -> impl Iterator<Item = Parameter> {
-    definitions(vhost).map(|definition| Parameter { vhost: vhost.name.clone(), definition })
+fn describe_all(vhost: &Vhost, flows: &[Arc<Flow>]) -> impl Iterator<Item = Parameter> {
+    definitions(vhost, flows).map(|definition| Parameter { vhost: vhost.name.clone(), definition })
 }
 
-pub fn definitions(vhost: &Vhost) -> impl Iterator<Item = ParameterDefinition> {
+/// Of the `flows`, it has those in the vhost.
+pub fn definitions(vhost: &Vhost, flows: &[Arc<Flow>]) -> impl Iterator<Item = ParameterDefinition> {
     let policies = vhost.policies(Tier::Operator).map(|policy| PolicyDefinition::of(policy));
     let policies = policies.map(|policy| (OPERATOR_POLICY.into(), policy.name, json!(policy.terms)));
-    let stored = vhost.parameters().map(|it| (it.component.clone(), it.name.clone(), value_of(it)));
+    // A flow's stored value has its secrets.
+    let stored = vhost.parameters().filter(|parameter| &*parameter.component != FLOW);
+    let flows = flows.iter().filter(|flow| flow.vhost == vhost.name);
+    let flows = flows.map(|flow| (FLOW.into(), flow.name.clone(), flows::parameters::value_of(flow)));
+    let stored = stored.map(|it| (it.component.clone(), it.name.clone(), value_of(it))).chain(flows);
     let limits = Some(limits::values(&vhost.details.limits)).filter(|limits| !limits.is_empty());
     let all = policies.chain(stored).chain(limits.map(|limits| (VHOST_LIMITS.into(), LIMITS.into(), json!(limits))));
     all.map(|(component, name, value)| ParameterDefinition { component, name, value })

@@ -3,6 +3,7 @@
 use axum::Json;
 use leveret_broker::meta::{Name, Target, Tier};
 use leveret_broker::ops::Role;
+use leveret_flow::Flow;
 use leveret_flow::shovel::COMPONENT;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::channels;
 use crate::clients::{self, Client, Depth, Find, Selection};
 use crate::error::ApiError;
+use crate::flows;
 use crate::input::Parameters;
 use crate::listing::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
@@ -51,6 +53,9 @@ enum MatchKind {
     Policy,
     OperatorPolicy,
     Shovel,
+    Flow,
+    /// Its name is its flow's, and its label its own.
+    FlowComponent,
     Node,
     Vhost,
     User,
@@ -76,7 +81,7 @@ impl Search {
 
     fn among_definitions(&mut self, Scope { caller, topology, .. }: &Scope) {
         let has = |role| caller.login.has_role(role);
-        for queue in topology.queues().filter(|queue| !queue.is_hidden()) {
+        for queue in topology.queues().filter(|queue| !queue.is_hidden() && !queue.belongs_to_flow()) {
             if topology.vhost(&queue.vhost).is_some_and(|vhost| caller.sees(vhost)) {
                 let kind = if queue.is_stream() { MatchKind::Stream } else { MatchKind::Queue };
                 self.offer(kind, Some(&queue.vhost), &queue.name, None);
@@ -112,6 +117,14 @@ impl Search {
         if has(Role::Administrator) {
             topology.users().for_each(|user| self.offer(MatchKind::User, None, &user.name, None));
         }
+    }
+
+    fn within_flow(&mut self, Flow { vhost, name, document, .. }: &Flow) {
+        self.offer(MatchKind::Flow, Some(vhost), name, None);
+        document
+            .components
+            .keys()
+            .for_each(|it| self.offer(MatchKind::FlowComponent, Some(vhost), name, Some(it.clone())));
     }
 
     fn among_clients(&mut self, clients: &[Client]) {
@@ -162,9 +175,11 @@ async fn search(
     }
     let inquiry = Inquiry::of(&scope.caller)?;
     let clients = clients::gather(&inquiry, Find(Selection::visible(&scope), Depth::Channels)).await?;
+    let flows = flows::visible(&scope).await;
     let found = off_the_runtime(move || {
         let mut search = Search { text: text.trim().to_lowercase(), found: Vec::new() };
         search.among_definitions(&scope);
+        flows.iter().for_each(|flow| search.within_flow(flow));
         search.among_clients(&clients);
         Ok(search.best())
     });

@@ -1,6 +1,9 @@
 //! The topology as a document of definitions.
 
+use std::sync::Arc;
+
 use leveret_broker::meta::{Destination, Name, QueueDef, RESERVED_PREFIX, Tier, Topology, Vhost};
+use leveret_flow::Flow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -59,7 +62,7 @@ struct QueueDefinition {
 }
 
 impl Definitions {
-    pub fn of_cluster(topology: &Topology) -> Self {
+    pub fn of_cluster(topology: &Topology, flows: &[Arc<Flow>]) -> Self {
         let cluster_wide = ClusterWide {
             users: topology.users().map(|user| users::describe(user)).collect(),
             vhosts: topology.vhosts().map(VhostDefinition::of).collect(),
@@ -67,11 +70,11 @@ impl Definitions {
             topic_permissions: topology.vhosts().flat_map(Granted::all).collect(),
             global_parameters: GlobalParameter::all(topology).collect(),
         };
-        Self { cluster_wide: Some(cluster_wide), ..Self::of(topology, None) }
+        Self { cluster_wide: Some(cluster_wide), ..Self::of(topology, flows, None) }
     }
 
     /// What is in one vhost, or in all.
-    pub fn of(topology: &Topology, only: Option<&Vhost>) -> Self {
+    pub fn of(topology: &Topology, flows: &[Arc<Flow>], only: Option<&Vhost>) -> Self {
         let mut document = Self {
             rabbit_version: RABBITMQ_VERSION,
             rabbitmq_version: RABBITMQ_VERSION,
@@ -85,7 +88,7 @@ impl Definitions {
             let label = label(&vhost.name);
             let policies = vhost.policies(Tier::User).map(|policy| PolicyDefinition::of(policy));
             let exchanges = vhost.exchanges().map(|it| &*it.def).filter(|it| !it.name.starts_with(RESERVED_PREFIX));
-            document.parameters.extend(placed(&label, parameters::definitions(vhost)));
+            document.parameters.extend(placed(&label, parameters::definitions(vhost, flows)));
             document.policies.extend(placed(&label, policies));
             document.exchanges.extend(placed(&label, exchanges.map(ExchangeDefinition::of)));
             document.bindings.extend(placed(&label, portable_bindings(topology, vhost)));
@@ -103,7 +106,7 @@ fn placed<T>(vhost: &Option<Name>, items: impl Iterator<Item = T>) -> impl Itera
     items.map(|item| Placed { vhost: vhost.clone(), item })
 }
 
-/// Exclusive and server-named queues belong to one run of one client.
+/// Exclusive and server-named queues belong to one run of one client, and a flow makes its own.
 fn is_portable(queue: &QueueDef) -> bool {
     queue.owner.is_none() && !queue.name.starts_with(RESERVED_PREFIX)
 }

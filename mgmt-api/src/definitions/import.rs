@@ -14,6 +14,7 @@ use crate::access::vhosts::VhostBody;
 use crate::bindings::DestinationType;
 use crate::error::{ApiError, ApiResult};
 use crate::exchanges::ExchangeBody;
+use crate::flows::parameters::FLOW;
 use crate::global_parameters::GlobalParameter;
 use crate::input::{Flag, Table};
 use crate::parameters::Key;
@@ -107,9 +108,7 @@ impl Document {
     /// the rights of the user `by`.
     pub fn into_definitions(mut self, target: Option<Name>, by: &Author) -> ApiResult<Vec<Definition>> {
         let mut list = if target.is_none() { self.take_cluster_wide(by)? } else { Vec::new() };
-        let place = |named: Option<Name>, what: &str| {
-            target.clone().or(named).ok_or_else(|| ApiError::BadRequest(format!("'{what}' names no vhost")))
-        };
+        let place = |named, what: &str| place(&target, named, what);
         for Placed { name, vhost, body: ParameterEntry { component, value } } in self.parameters {
             let key = Key { component, vhost: place(vhost, &name)?, name: name.clone() };
             list.extend(key.set_to(value, by).map_err(within("parameter", &name))?);
@@ -140,6 +139,15 @@ impl Document {
         Ok(list)
     }
 
+    /// They are checked against the flows that are there, which the other definitions are not.
+    pub fn take_flows(&mut self, target: &Option<Name>) -> ApiResult<Vec<(Key, Value)>> {
+        let flows = self.parameters.extract_if(.., |parameter| &*parameter.body.component == FLOW);
+        let keyed = |Placed { name, vhost, body: ParameterEntry { component, value } }| {
+            Ok((Key { component, vhost: place(target, vhost, &name)?, name }, value))
+        };
+        flows.map(keyed).collect()
+    }
+
     fn take_cluster_wide(&mut self, by: &Author) -> ApiResult<Vec<Definition>> {
         let globals = self.global_parameters.drain(..).filter(|it| !BOOKKEEPING.contains(&&*it.name));
         let mut list = globals.map(|parameter| parameter.into_definition(by)).collect::<ApiResult<Vec<_>>>()?;
@@ -168,6 +176,10 @@ impl QueueEntry {
     }
 }
 
-fn within(kind: &str, name: &str) -> impl FnOnce(ApiError) -> ApiError {
+fn place(target: &Option<Name>, named: Option<Name>, what: &str) -> ApiResult<Name> {
+    target.clone().or(named).ok_or_else(|| ApiError::BadRequest(format!("'{what}' names no vhost")))
+}
+
+pub fn within(kind: &str, name: &str) -> impl FnOnce(ApiError) -> ApiError {
     move |error| error.reworded(|reason| format!("{kind} '{name}': {reason}"))
 }

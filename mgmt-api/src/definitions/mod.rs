@@ -9,18 +9,21 @@ use axum::http::StatusCode;
 use leveret_broker::Broker;
 use leveret_broker::meta::Name;
 use leveret_broker::ops::Login;
+use leveret_flow::Flow;
 use leveret_protocol::ReplyCode;
 
 use self::export::Definitions;
-use self::import::Document;
+use self::import::{Document, within};
 use self::transfer::{Download, FileName, Upload};
 use crate::answer::Serialized;
 use crate::body;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
+use crate::flows;
 use crate::input::Parameters;
 use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
+use crate::parameters::Key;
 
 /// An import is one entry in the metadata's log, and every node applies it in one step.
 const MAX_IMPORT_BYTES: usize = 16 * 1024 * 1024;
@@ -52,10 +55,11 @@ async fn export(
     Parameters(name): Parameters<FileName>,
 ) -> ApiResult<Download> {
     let topology = caller.broker()?.topology();
+    let flows = Flow::all(&topology).await;
     let serializing = off_the_runtime(move || {
         Serialized::new(&match vhost {
-            Some(Path(name)) => Definitions::of(&topology, Some(topology.existing_vhost(&name)?)),
-            None => Definitions::of_cluster(&topology),
+            Some(Path(name)) => Definitions::of(&topology, &flows, Some(topology.existing_vhost(&name)?)),
+            None => Definitions::of_cluster(&topology, &flows),
         })
     });
     Ok(Download(name, serializing.await?))
@@ -73,7 +77,16 @@ async fn upload(
 
 async fn import(broker: &Broker, login: &Login, vhost: Option<Name>, file: Vec<u8>) -> ApiResult<()> {
     let by = login.author();
-    let definitions = off_the_runtime(move || body::parse::<Document>(&file)?.into_definitions(vhost, &by)).await?;
+    let (flows, mut definitions) = off_the_runtime(move || {
+        let mut document = body::parse::<Document>(&file)?;
+        Ok((document.take_flows(&vhost)?, document.into_definitions(vhost, &by)?))
+    })
+    .await?;
+    for (Key { vhost, name, .. }, value) in flows {
+        let definition = flows::parameters::import(broker, login, &vhost, &name, value).await;
+        definitions
+            .extend(definition.map_err(|error| within("flow", &name)(ApiError::BadRequest(error.into_reason())))?);
+    }
     broker.import(login, definitions).await.map_err(|error| match error.code {
         ReplyCode::InternalError => error.into(),
         ReplyCode::NotFound if error.text.starts_with("no exchange") => ApiError::BadRequest(format!(

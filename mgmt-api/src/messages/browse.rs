@@ -21,36 +21,36 @@ const PEEKED_BY_DEFAULT: u64 = 10;
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-struct Ids(IdSet);
+pub struct Ids(IdSet);
 
 /// As text, since JavaScript's numbers cannot hold every id.
 #[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(from = "Count", into = "String")]
 #[schemars(with = "String")]
-struct MessageId(u64);
+pub struct MessageId(u64);
 
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum MessageState {
+pub enum MessageState {
     Ready,
     /// Waiting for its delay or its retry.
     Delayed,
     Unacknowledged,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct Peek {
-    ids: Option<Ids>,
+    pub ids: Option<Ids>,
     /// Only messages behind the one with this id.
-    after: Option<MessageId>,
+    pub after: Option<MessageId>,
     /// How many to pass over first.
-    offset: Option<Count>,
+    pub offset: Option<Count>,
     /// 10 by default. An answer ends early at 10,000 messages or after 16 MiB.
-    count: Option<Count>,
-    state: Option<MessageState>,
-    encoding: Option<WantedEncoding>,
+    pub count: Option<Count>,
+    pub state: Option<MessageState>,
+    pub encoding: Option<WantedEncoding>,
     /// The most bytes of each payload to show.
-    truncate: Option<Count>,
+    pub truncate: Option<Count>,
 }
 
 /// A misspelt field is refused, as it would otherwise choose more than was meant.

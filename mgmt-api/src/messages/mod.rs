@@ -12,6 +12,8 @@ use axum::http::request::Parts;
 use leveret_broker::Error;
 use leveret_broker::ops::Session;
 
+pub use self::browse::{Peek, PeekedMessage, peek};
+pub use self::get::purge;
 pub use self::properties::Encoded;
 pub use self::view::{Content, PayloadEncoding, Showing, WantedEncoding};
 use crate::caller::Caller;
@@ -34,10 +36,10 @@ pub fn routes() -> Routes {
 }
 
 /// The queue in a request's path, and the caller's session in its vhost.
-struct Source {
-    caller: Caller,
-    session: Session,
-    name: String,
+pub struct Source {
+    pub caller: Caller,
+    pub session: Session,
+    pub name: String,
 }
 
 impl Source {

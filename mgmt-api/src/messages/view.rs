@@ -60,12 +60,16 @@ impl Showing {
     }
 
     pub fn bytes(self, bytes: &[u8]) -> (String, PayloadEncoding) {
+        self.start_of(bytes, bytes.len())
+    }
+
+    fn start_of(self, bytes: &[u8], whole: usize) -> (String, PayloadEncoding) {
         let most = self.truncate.and_then(|most| most.0.try_into().ok());
         let end = most.map_or(bytes.len(), |most| bytes.len().min(most));
         match str::from_utf8(&bytes[..end]) {
             Ok(text) if self.encoding == WantedEncoding::Auto => (text.to_owned(), PayloadEncoding::String),
             // Text that was cut in the middle of a character.
-            Err(cut) if self.encoding == WantedEncoding::Auto && end < bytes.len() && cut.error_len().is_none() => {
+            Err(cut) if self.encoding == WantedEncoding::Auto && end < whole && cut.error_len().is_none() => {
                 (String::from_utf8_lossy(&bytes[..cut.valid_up_to()]).into(), PayloadEncoding::String)
             }
             _ => (BASE64_STANDARD.encode(&bytes[..end]), PayloadEncoding::Base64),
@@ -73,12 +77,23 @@ impl Showing {
     }
 
     pub fn content(self, Stored { head, body }: Stored) -> Content {
-        let ((exchange, key), (payload, payload_encoding)) = (Route(head.route).parts(), self.bytes(body));
+        self.parts(Route(head.route).parts(), head.properties, body, body.len())
+    }
+
+    /// `body` may be only the start of `payload_bytes`.
+    pub fn parts(
+        self,
+        (exchange, key): (&[u8], &[u8]),
+        properties: &[u8],
+        body: &[u8],
+        payload_bytes: usize,
+    ) -> Content {
+        let (payload, payload_encoding) = self.start_of(body, payload_bytes);
         Content {
-            payload_bytes: body.len(),
+            payload_bytes,
             exchange: String::from_utf8_lossy(exchange).into(),
             routing_key: String::from_utf8_lossy(key).into(),
-            properties: properties::to_json(head.properties),
+            properties: properties::to_json(properties),
             payload,
             payload_encoding,
         }

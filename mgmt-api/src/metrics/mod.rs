@@ -1,5 +1,6 @@
 //! `/metrics`, on the HTTP port and on Prometheus's own. As in RabbitMQ, each node tells only of itself.
 
+mod flows;
 mod node;
 mod objects;
 mod page;
@@ -20,6 +21,7 @@ use leveret_broker::meta::{QueueDef, Topology};
 use leveret_broker::node::Node;
 use leveret_broker::ops::Role;
 use leveret_broker::registry::{ChannelInfo, ConnectionEntry};
+use leveret_flow::Flow;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
@@ -108,6 +110,7 @@ struct Scrape {
     topology: Arc<Topology>,
     led: Vec<(Arc<QueueDef>, QueueStatus)>,
     clients: Vec<(Arc<ConnectionEntry>, Vec<ChannelInfo>)>,
+    flows: Vec<Arc<Flow>>,
     totals: Totals,
 }
 
@@ -115,12 +118,13 @@ impl Scrape {
     async fn take(node: &Node) -> Option<Self> {
         let (node, broker) = (node.clone(), node.broker()?);
         let (census, totals) = (broker.census().await, Totals::of(&node).await?);
+        let flows = Flow::all(&broker.topology()).await;
         let gather = move || {
             let topology = broker.topology();
             let led = census.into_iter().filter_map(|(id, status)| Some((topology.queue_by_id(id)?.clone(), status)));
             let led = led.filter(|(queue, _)| !queue.is_hidden()).collect();
             let clients = broker.registry().connections().iter().map(|it| (it.clone(), it.channels())).collect();
-            Self { node, broker, topology, led, clients, totals }
+            Self { node, broker, topology, led, clients, flows, totals }
         };
         tokio::task::spawn_blocking(gather).await.ok()
     }

@@ -47,7 +47,7 @@ const BYTES: [(&str, Counter, &str); 2] =
     [("incoming_bytes", BytesReceived, "Bytes of AMQP received"), ("outgoing_bytes", BytesSent, "Bytes of AMQP sent")];
 
 /// The aggregated view has no use for labels.
-fn labels(page: &Page, pairs: &[(&str, &str)]) -> Labels {
+pub fn labels(page: &Page, pairs: &[(&str, &str)]) -> Labels {
     if page.is_aggregated() { Labels::default() } else { Labels::of(pairs) }
 }
 
@@ -65,6 +65,7 @@ impl Scrape {
             self.write_queue_particulars(page, &led);
         }
         self.write_queue_counts(page);
+        self.write_flows(page);
         self.write_exchanges(page);
         self.write_channels(page);
         self.write_connections(page);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use leveret_broker::meta::{Author, Tier, Topology};
+use leveret_broker::meta::{Author, Tier, Topology, is_about_flows};
 use leveret_broker::ops::{Definition, Rehearsal, is_policy_key};
 use leveret_flow::shovel;
 use schemars::JsonSchema;
@@ -118,6 +118,7 @@ fn check_component(section: &str, item: &Value, with_shovels: bool) -> Result<()
         Some(shovel::COMPONENT) if with_shovels => Ok(()),
         Some(shovel::COMPONENT) => Err("it still runs at the source; check its URIs, then use --with-shovels".into()),
         Some(component) if component.starts_with("federation") => Err("Leveret has no federation; use a shovel".into()),
+        Some(component) if is_about_flows(component) => Err("a migration takes no flows; import them".into()),
         Some(_) => Err("Leveret has no such plugin".into()),
     }
 }

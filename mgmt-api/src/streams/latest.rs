@@ -7,7 +7,7 @@ use leveret_broker::stream::Start;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::index::{self, Hint};
+use super::keys::{self, Hint};
 use super::records::{StreamRecord, decode_key, describe};
 use super::scan::{Scan, first_from, to_the_end};
 use super::{Addressed, Readable};
@@ -43,7 +43,7 @@ pub async fn show(addressed: Addressed, Parameters(lookup): Parameters<Lookup>) 
     let key = decode_key(lookup.key, lookup.key_encoding)?;
     let source = addressed.partition(lookup.partition.as_deref(), Some(&key))?;
     let status = source.status().await?;
-    let (end, hint) = (status.next_offset, index::consult(&source, status, &key).await);
+    let (end, hint) = (status.next_offset, keys::consult(&source, status, &key).await);
     let newest = newest(&source, hint, end, &key).await.map_err(|error| source.failure(error))?;
     // The hint is worth nothing for another stream of the same name.
     if addressed.caller.broker()?.topology().was_deleted(source.queue.id) {

@@ -2,7 +2,7 @@
 
 mod alter;
 mod declare;
-mod index;
+mod keys;
 mod latest;
 mod lines;
 mod positions;
@@ -21,7 +21,7 @@ use leveret_broker::ops::{Session, Stream};
 use leveret_broker::stream::{StreamRules, StreamStatus};
 use serde::Deserialize;
 
-pub use self::index::{discard_key_index, run_if_index_keeper};
+pub use self::scan::{Scan, first_from, to_the_end};
 pub use self::view::StreamCounts;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};

@@ -1,7 +1,7 @@
-//! The node's end of the index's store. After any failure it stays closed.
+//! The node's end of an index's store. After any failure it stays closed.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use leveret_broker::ids::QueueId;
@@ -10,7 +10,8 @@ use tokio::process::Child;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
-use super::keeper::{Errand, FLAG, NOTHING, Task};
+use super::bucket::Kind;
+use super::keeper::{Errand, FLAG, Task, framed};
 use crate::child;
 
 /// For one errand, which may have to open a large store first.
@@ -20,6 +21,7 @@ const IDLE_TIME: Duration = Duration::from_secs(30);
 const ERRANDS_PER_KEEPER: u64 = 1000;
 
 pub struct Store {
+    kind: Kind,
     folder: PathBuf,
     /// With the time of its last errand.
     keeper: Option<(Child, Instant)>,
@@ -29,38 +31,42 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, keeper: None, errands: 0, changes: 0, is_closed: false }
+    pub fn new(data_dir: &Path, kind: Kind) -> Self {
+        let folder = data_dir.join(format!("{}-index", kind.noun()));
+        Self { kind, folder, keeper: None, errands: 0, changes: 0, is_closed: false }
     }
 
     pub fn is_closed(&self) -> bool {
         self.is_closed
     }
 
-    pub async fn ask(&mut self, stream: QueueId, task: Task) -> io::Result<Option<u64>> {
+    pub async fn ask(&mut self, stream: QueueId, task: Task) -> io::Result<Vec<u64>> {
         // It stays so if the errand fails or is abandoned.
         if std::mem::replace(&mut self.is_closed, true) {
             return Err(io::Error::other("the store is closed"));
         }
         let errand = Errand { changes: self.changes, stream, task };
         self.changes += u64::from(!matches!(errand.task, Task::Find(_)));
-        let answer = self.send(&errand).await;
-        let answer = answer.inspect_err(|error| warn!(reason = ?error.to_string(), "discarding the index of keys"))?;
+        let answer = self.send(&errand).await.inspect_err(|error| {
+            warn!(reason = ?error.to_string(), "discarding the index of {}s", self.kind.noun());
+        })?;
         self.is_closed = false;
-        Ok(Some(answer).filter(|offset| *offset != NOTHING))
+        Ok(answer)
     }
 
-    async fn send(&mut self, errand: &Errand) -> io::Result<u64> {
+    async fn send(&mut self, errand: &Errand) -> io::Result<Vec<u64>> {
         self.errands += 1;
         let mut keeper = match self.keeper.take().filter(|_| !self.errands.is_multiple_of(ERRANDS_PER_KEEPER)) {
             Some((keeper, _)) => keeper,
             None => child::spawn(FLAG, &self.folder).await?,
         };
-        let bytes = postcard::to_stdvec(errand).map_err(io::Error::other)?;
+        let bytes = framed(errand)?;
         let exchange = async {
             let (input, output) = keeper.stdin.as_mut().zip(keeper.stdout.as_mut()).ok_or(io::ErrorKind::BrokenPipe)?;
-            input.write_all(&[&(bytes.len() as u32).to_be_bytes(), &bytes[..]].concat()).await?;
-            output.read_u64().await
+            input.write_all(&bytes).await?;
+            let (length, mut answer) = (output.read_u32().await?, Vec::new());
+            output.take(length.into()).read_to_end(&mut answer).await?;
+            postcard::from_bytes(&answer).map_err(io::Error::other)
         };
         match timeout(PATIENCE, exchange).await? {
             Ok(answer) => {

@@ -10,19 +10,17 @@ use axum::body::Bytes;
 use leveret_broker::ids::QueueId;
 use serde::{Deserialize, Serialize};
 
-use super::bucket::{self, Hash};
+use super::bucket::{self, Hash, Kind};
 use crate::child;
 
-pub const FLAG: &str = "--key-index";
+pub const FLAG: &str = "--index";
 const CACHE_BYTES: u64 = 8 << 20;
 /// sled's unit of disk space.
 const SEGMENT_BYTES: usize = 1 << 20;
 /// Holds the number of changes that the store has had. Every other key begins with a stream's id.
 const CHANGES: &[u8] = b"changes";
-/// The answer when there is no offset to tell. Each answer is a `u64`.
-pub const NOTHING: u64 = u64::MAX;
 
-/// Sent with its length before it, as a `u32`.
+/// Sent with its length before it, as a `u32`. So is its answer, a list of offsets.
 #[derive(Serialize, Deserialize)]
 pub struct Errand {
     /// How many changes came before it. sled silently drops what follows damage, and this tells.
@@ -33,9 +31,10 @@ pub struct Errand {
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
-    Find(Hash),
+    Find(Vec<Hash>),
     /// The entries are sorted.
     Add {
+        kind: Kind,
         entries: Bytes,
         first_offset: u64,
     },
@@ -57,6 +56,11 @@ pub fn run_if_index_keeper() -> Option<ExitCode> {
     std::process::exit(0)
 }
 
+pub fn framed(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let bytes = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    Ok([&(bytes.len() as u32).to_be_bytes(), &bytes[..]].concat())
+}
+
 fn read_errand() -> io::Result<Errand> {
     let (mut length, mut bytes) = ([0; 4], Vec::new());
     io::stdin().read_exact(&mut length)?;
@@ -72,27 +76,32 @@ fn serve(folder: &Path, errands: &Receiver<Errand>) -> Result<(), Box<dyn Error>
         if store.get(CHANGES)?.as_deref().unwrap_or(&[0; 8]) != errand.changes.to_be_bytes() {
             return Err("the store has lost changes".into());
         }
-        io::stdout().write_all(&carry_out(&store, errand)?.unwrap_or(NOTHING).to_be_bytes())?;
+        io::stdout().write_all(&framed(&carry_out(&store, errand)?)?)?;
         io::stdout().flush()?;
     }
     Ok(())
 }
 
-fn carry_out(store: &sled::Db, Errand { changes, stream, task }: Errand) -> sled::Result<Option<u64>> {
+fn carry_out(store: &sled::Db, Errand { changes, stream, task }: Errand) -> sled::Result<Vec<u64>> {
     let key_of = |bucket: &[u8]| [&stream.0.to_be_bytes(), bucket].concat();
     match task {
-        Task::Find(hash) => {
-            return Ok(store.get(key_of(bucket::bucket_of(&hash)))?.and_then(|bucket| bucket::find(&bucket, &hash)));
+        Task::Find(hashes) => {
+            let mut offsets = Vec::new();
+            for hash in &hashes {
+                let found = store.get(key_of(bucket::bucket_of(hash)))?;
+                offsets.extend(bucket::find(found.as_deref().unwrap_or_default(), hash));
+            }
+            return Ok(offsets);
         }
-        Task::Add { entries, first_offset } => {
+        Task::Add { kind, entries, first_offset } => {
             for news in entries.as_chunks().0.chunk_by(|a, b| bucket::bucket_of(a) == bucket::bucket_of(b)) {
                 let key = key_of(bucket::bucket_of(&news[0]));
-                let merged = bucket::merged(store.get(&key)?.as_deref().unwrap_or_default(), news, first_offset);
+                let merged = kind.merged(store.get(&key)?.as_deref().unwrap_or_default(), news, first_offset);
                 store.insert(key, merged)?;
             }
         }
         Task::Forget => store.scan_prefix(key_of(&[])).keys().try_for_each(|key| store.remove(key?).map(drop))?,
     }
     store.insert(CHANGES, &(changes + 1).to_be_bytes())?;
-    store.flush().map(|_| None)
+    store.flush().map(|_| Vec::new())
 }

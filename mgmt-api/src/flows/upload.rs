@@ -1,0 +1,40 @@
+//! A flow's document as the body of a request: JSON, or TOML if the content type says so.
+
+use axum::extract::{FromRequest, Request};
+use axum::http::header;
+use leveret_flow::Document;
+
+use crate::body::{self, MAX_BODY_BYTES};
+use crate::error::{ApiError, ApiResult};
+use crate::listing::off_the_runtime;
+use crate::openapi::{Input, Operation};
+
+const TOML: &str = "application/toml";
+
+pub struct Upload(pub Document);
+
+impl<S: Sync> FromRequest<S> for Upload {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
+        let is_toml =
+            request.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(TOML.as_bytes()));
+        let bytes = body::read(request, MAX_BODY_BYTES).await?;
+        // It would be taken for a flow without components.
+        if bytes.is_empty() {
+            return Err(ApiError::BadRequest("the body is empty".into()));
+        }
+        off_the_runtime(move || if is_toml { from_toml(&bytes) } else { body::parse(&bytes) }).await.map(Self)
+    }
+}
+
+impl Input for Upload {
+    fn describe(operation: &mut Operation) {
+        operation.body::<Document>("application/json");
+        operation.body::<String>(TOML);
+    }
+}
+
+fn from_toml(bytes: &[u8]) -> ApiResult<Document> {
+    toml::from_slice(bytes).map_err(|error| ApiError::BadRequest(error.to_string()))
+}
