@@ -80,7 +80,7 @@ impl Drop for PidFile {
 
 pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     let mut signals = StopSignals::catch()?;
-    let Config { settings, exposure, pid_file, files, effective, remarks, .. } = config;
+    let Config { settings, exposure, allowed, pid_file, files, effective, remarks, .. } = config;
     let host = Arc::new(Host { config_files: files, effective, log, exit: Notify::new() });
     let cluster_address = settings.cluster_address;
     remarks.iter().for_each(|remark| warn!("{remark}"));
@@ -90,9 +90,9 @@ pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     let ports: String = doors.web.iter().map(|(port, _)| format!("{port}, ")).collect();
     info!("{ports}cluster port {cluster_address}");
     tokio::spawn(return_freed_memory());
-    leveret_mgmt_api::discard_key_index(&node).await;
+    leveret_mgmt_api::discard_indexes(&node).await;
     leveret_mgmt_api::start_sampling(node.clone());
-    tokio::spawn(leveret_flow::run(node.clone()));
+    tokio::spawn(leveret_flow::run(node.clone(), allowed));
     answer_at(doors, &node, exposure);
 
     let life = async {

@@ -22,7 +22,11 @@ pub fn read(path: &Path, sheet: &mut Sheet) -> anyhow::Result<Vec<PathBuf>> {
 }
 
 fn read_all(path: &Path, sheet: &mut Sheet, seen: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    // A file that is added to such a folder would be read at the next start.
+    let is_pattern = path.file_name().is_some_and(|name| name.to_string_lossy().contains('*'));
+    sheet.keep_private(if is_pattern { path.with_file_name("") } else { path.to_owned() });
     for file in matching(path).with_context(|| format!("cannot read {}", path.display()))? {
+        sheet.keep_private(file.clone());
         let real = |file: &PathBuf| fs::canonicalize(file).unwrap_or_else(|_| file.clone());
         ensure!(seen.iter().all(|other| real(other) != real(&file)), "{} is included twice", file.display());
         seen.push(file.clone());

@@ -7,6 +7,7 @@ mod clients;
 mod cluster;
 mod entry;
 mod files;
+mod flows;
 mod foreign;
 mod logging;
 mod login;
@@ -18,10 +19,11 @@ mod tests;
 mod tls;
 mod values;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use leveret_broker::node::{Setting, Settings};
 use leveret_cluster::home::Home;
+use leveret_flow::allow::Allowed;
 use leveret_mgmt_api::Exposure;
 
 pub use self::entry::Entry;
@@ -46,6 +48,7 @@ const NOT_IN_A_TRIAL: [&str; 8] = [
 pub struct Config {
     pub settings: Settings,
     pub exposure: Exposure,
+    pub allowed: Allowed,
     pub log: log::Settings,
     pub pid_file: Option<PathBuf>,
     /// Whether the data folder was chosen, and is not the one that goes with the node's name.
@@ -108,8 +111,15 @@ impl Config {
             per_object: sheet.get_or("prometheus.return_per_object_metrics", false, values::flag)?,
         };
         let pid_file = sheet.take("pid_file").map(|entry| entry.path()).transpose()?;
+        let mut private = sheet.take_private();
+        private.extend(log.file.iter().map(|(path, ..)| path.clone()).chain(pid_file.clone()));
+        if let Mode::TrialMember(_) = mode {
+            // The other nodes' data is there too.
+            private.extend(chosen_dir.as_deref().and_then(Path::parent).map(Path::to_owned));
+        }
+        let allowed = flows::allowed(&mut sheet, &settings, private)?;
         let (effective, remarks) = sheet.finish()?;
         let has_data_dir = chosen_dir.is_some();
-        Ok(Self { settings, exposure, log, pid_file, has_data_dir, files: Vec::new(), effective, remarks })
+        Ok(Self { settings, exposure, allowed, log, pid_file, has_data_dir, files: Vec::new(), effective, remarks })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::path::PathBuf;
 
 use leveret_broker::node::Setting;
 
@@ -19,6 +20,7 @@ pub struct Sheet {
     effective: BTreeMap<String, Setting>,
     passed_over: Vec<Entry>,
     remarks: Vec<String>,
+    private: Vec<PathBuf>,
 }
 
 impl Sheet {
@@ -113,6 +115,15 @@ impl Sheet {
 
     pub fn remark(&mut self, text: String) {
         self.remarks.push(text);
+    }
+
+    /// For a file or a folder that the node's settings come from, which no flow may reach.
+    pub fn keep_private(&mut self, path: PathBuf) {
+        self.private.push(path);
+    }
+
+    pub fn take_private(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.private)
     }
 
     /// The settings in effect and the remarks for the log. It fails if a key that is left looks like a slip.

@@ -107,6 +107,26 @@ fn a_weekly_rotation_falls_on_its_day() {
 }
 
 #[test]
+fn flows_reach_what_is_listed_but_never_the_nodes_own() {
+    let text = "flow.allow.directories.1 = /\nflow.allow.commands.1 = /opt/run\nflow.allow.ports.1 = 8080\n\
+        flow.allow.hosts.1 = localhost\nflow.allow.hosts.10 = *.example\nflow.allow.hosts.9 = 10.0.0.0/8:80\n\
+        data_dir = /srv/data\nlog.dir = /srv/logs\npid_file = /srv/pid";
+    let Config { allowed, remarks, .. } = read(text, &[]).unwrap();
+    assert_eq!(remarks, [""; 0]);
+    allowed.directories.check(Path::new("/srv/shop")).unwrap();
+    allowed.commands.check(Path::new("/opt/run")).unwrap();
+    allowed.ports.check(([127, 0, 0, 1], 8080).into()).unwrap();
+    allowed.check_host("shop.example", 443).unwrap();
+    for path in ["/home/cookie", "/srv/data/journal", "/srv/logs/leveret.log", "/srv/pid", "/opt/run"] {
+        assert!(allowed.directories.check(Path::new(path)).is_err(), "{path}");
+    }
+    for port in [5672, 15_672, 15_692, 25_672] {
+        let refusal = allowed.check_host("127.0.0.1", port).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("`flow.allow.hosts.11 = 127.0.0.1:{port}`")), "{refusal}");
+    }
+}
+
+#[test]
 fn a_mistake_names_its_line_and_its_cause() {
     for (line, cause) in [
         ("managment.tcp.port = 8080", "did you mean management.tcp.port?"),
@@ -148,6 +168,15 @@ fn a_mistake_names_its_line_and_its_cause() {
         ("log.file.level = loud", "debug, info"),
         ("log.file.rotation.date = $D24", "at midnight"),
         ("vm_memory_high_watermark.relative = 40", "from 0 to 1"),
+        ("flow.allow.host.1 = a.example", "did you mean flow.allow.hosts.1?"),
+        ("flow.allow.hosts = a.example", "as in flow.allow.hosts.1"),
+        ("flow.allow.hosts.1 = https://ann:hunter2@a.example", "not a URL"),
+        ("flow.allow.hosts.1 = 10.0.0.1/8", "10.0.0.0/8"),
+        ("flow.allow.ports.1 = 8080-8090", "1 to 65535"),
+        ("flow.allow.commands.1 = sort", "absolute path"),
+        ("flow.allow.commands.1 = /usr/bin/sort -u", "without a pattern or arguments"),
+        ("flow.allow.directories.1 = /var/log/*", "not a pattern"),
+        ("flow.allow.directories.1 = /var/log, /srv", "one path"),
     ] {
         let error = format!("{:#}", read(&format!("listeners.tcp.default = 5672\n{line}"), &[]).err().expect(line));
         assert!(error.starts_with("/etc/mq.conf: line 2") && error.contains(cause), "{error}");

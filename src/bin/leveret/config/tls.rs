@@ -70,6 +70,9 @@ impl TlsOptions {
             chooses_cipher: sheet.get(&key("honor_cipher_order"), values::flag)?.unwrap_or(false),
             depth: sheet.get(&key("depth"), number(0..=255))?,
         };
+        for file in [&options.certificate, &options.key, &options.authorities].into_iter().flatten() {
+            sheet.keep_private(file.path()?);
+        }
         for (option, entry) in sheet.take_family(start) {
             match (&option[..], &entry.value[..]) {
                 ("crl_check", "false") => {}
