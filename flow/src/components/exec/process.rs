@@ -1,0 +1,126 @@
+//! One run of a program. Nothing of its process group outlives it.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::time::timeout;
+
+use super::Exec;
+use crate::component::{Headers, Size, Span};
+use crate::document::HIDDEN;
+
+const STDERR_BYTES: usize = 4 << 10;
+
+pub struct Process {
+    child: Child,
+    group: Option<Pid>,
+}
+
+pub struct Ending {
+    /// `None` if it was killed for being over a limit.
+    status: Option<ExitStatus>,
+    stderr: Vec<u8>,
+    pub fault: Option<String>,
+}
+
+impl Process {
+    pub async fn start(mut command: Command) -> io::Result<Self> {
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Starting waits for the program's file to be read.
+        let starting = tokio::task::spawn_blocking(move || {
+            let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
+            Ok(Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child })
+        });
+        starting.await?
+    }
+
+    /// `read` takes standard output to its end. If it fails, the program is killed.
+    pub async fn run<F: Future<Output = Result<()>>>(
+        mut self,
+        input: &[u8],
+        limit: Option<Span>,
+        read: impl FnOnce(ChildStdout) -> F,
+    ) -> Ending {
+        let mut stderr = Vec::new();
+        let life = async {
+            let child = &mut self.child;
+            let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+            let ((mut to, from), errors) = pipes.context("it started without its pipes")?;
+            // A program need not read all of its input, and its status says whether that is a fault.
+            let write = async move { Ok(to.write_all(input).await.ok()) };
+            tokio::try_join!(write, read(from), keep_end(errors, &mut stderr))?;
+            Ok(child.wait().await?)
+        };
+        let ended = timeout(limit.map_or(Duration::MAX, |limit| limit.0), life).await;
+        match ended.unwrap_or_else(|_| Err(anyhow!("it took longer than {}", limit.unwrap_or_default()))) {
+            Ok(status) => Ending { status: Some(status), stderr, fault: fault_of(status) },
+            Err(error) => Ending { status: None, stderr, fault: Some(format!("the command was killed: {error:#}")) },
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It fails if all have ended.
+        self.group.map(|group| kill_process_group(group, Signal::KILL));
+    }
+}
+
+impl Ending {
+    pub fn headers(&self, exec: &Exec) -> Headers {
+        let mut headers = Headers::default();
+        match self.status.and_then(|status| status.code()) {
+            Some(code) => headers.integer("exec_status", code.into()).remove("exec_signal"),
+            None => {
+                let signal = self.status.and_then(|status| status.signal()).unwrap_or(Signal::KILL.as_raw());
+                headers.integer("exec_signal", signal.into()).remove("exec_status")
+            }
+        };
+        let secrets = exec.secret_environment.values().map(|secret| secret.expose()).filter(|it| !it.is_empty());
+        let stderr = String::from_utf8_lossy(&self.stderr).into_owned();
+        let stderr = secrets.fold(stderr, |text, secret| text.replace(secret, HIDDEN));
+        match stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..].trim_end() {
+            "" => headers.remove("exec_stderr"),
+            end => headers.text("exec_stderr", end),
+        };
+        headers
+    }
+}
+
+fn fault_of(status: ExitStatus) -> Option<String> {
+    match status.code() {
+        Some(0) => None,
+        Some(code) => Some(format!("the command ended with status {code}")),
+        None => Some(format!("the command was ended by {status}")),
+    }
+}
+
+/// More is kept than is shown, so that a secret at the edge is still whole when it is looked for.
+async fn keep_end(mut pipe: ChildStderr, kept: &mut Vec<u8>) -> Result<()> {
+    while pipe.read_buf(kept).await? > 0 {
+        kept.drain(..kept.len().saturating_sub(4 * STDERR_BYTES));
+    }
+    Ok(())
+}
+
+pub async fn read_whole(stdout: ChildStdout, most: Size, output: &mut Vec<u8>) -> Result<()> {
+    let length = stdout.take(most.0 + 1).read_to_end(output).await?;
+    output.truncate(most.0 as usize);
+    ensure!(length == output.len(), "it printed more than {most}");
+    Ok(())
+}
+
+pub async fn discard(mut stdout: ChildStdout) -> Result<()> {
+    tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
+    Ok(())
+}
+
+pub fn without_line_end(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line)
+}
