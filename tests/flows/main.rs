@@ -1,8 +1,17 @@
 //! Flows, against real processes.
 
+mod around;
+mod commands;
+mod ctl;
 mod engine;
 mod failover;
+mod files;
 mod flows;
+mod http;
+mod listen;
 mod queues;
+mod reference;
 #[path = "../support/mod.rs"]
 mod support;
+mod tail;
+mod web;

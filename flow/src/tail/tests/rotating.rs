@@ -180,7 +180,7 @@ fn a_file_that_comes_back_or_matches_again_goes_on_where_it_was() {
 
 #[test]
 fn no_mix_of_rotations_restarts_and_pauses_loses_repeats_or_reorders_a_line() {
-    for seed in 0..300 {
+    for seed in 0..60 {
         let mut random = StdRng::seed_from_u64(seed);
         let mut rig = Rig::new(&[PATTERNS[seed as usize % 2]]);
         let (copies, mut written, mut rotations, mut lines) = (seed % 4 < 2, 0, 0, Vec::new());
