@@ -114,7 +114,9 @@ impl<'a> Flow<'a> {
 
 pub fn with_headers(headers: &[(&str, &str)]) -> BasicProperties {
     let mut table = FieldTable::default();
-    headers.iter().for_each(|(name, value)| table.insert((*name).into(), AMQPValue::LongString((*value).into())));
+    for (name, value) in headers {
+        table.insert((*name).into(), AMQPValue::LongString((*value).into()));
+    }
     BasicProperties::default().with_delivery_mode(2).with_headers(table)
 }
 

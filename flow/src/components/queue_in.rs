@@ -18,6 +18,9 @@ use crate::engine::Merged;
 use crate::engine::pump::Source;
 
 const POSITION: &[u8] = b"position";
+const LOCAL_PREFETCH: u16 = 8192;
+/// Nothing but this bounds what another broker sends.
+const REMOTE_PREFETCH: u16 = 1000;
 
 /// Takes messages from a queue, an exchange or a stream, here or at another AMQP 0-9-1 broker.
 ///
@@ -38,9 +41,8 @@ pub struct QueueIn {
     /// Where a stream is read from the first time: `first`, `last`, `next`, an offset, or an age such as `1h`.
     #[serde(default = "first")]
     start: String,
-    /// How many messages it may hold unacknowledged.
-    #[serde(default = "usual_prefetch")]
-    prefetch: u16,
+    /// How many messages it may hold unacknowledged. The default is 8,192 and up to 16 MiB here, and 1,000 at another broker.
+    prefetch: Option<u16>,
     /// Another broker or vhost, as for a shovel: `amqps://user:password@host/vhost`. The default is the flow's vhost.
     uri: Option<Secret>,
 }
@@ -51,10 +53,6 @@ fn every_key() -> Vec<String> {
 
 fn first() -> String {
     "first".to_owned()
-}
-
-fn usual_prefetch() -> u16 {
-    8192
 }
 
 #[async_trait]
@@ -69,7 +67,7 @@ impl Component for QueueIn {
         ensure!(!names.is_empty(), "give a queue, a stream or an exchange");
         ensure!(names.iter().all(|name| (1..=255).contains(&name.len())), "a name has 1 to 255 bytes");
         ensure!(self.exchange.is_none() || !self.binding_keys.is_empty(), "binding_keys is empty");
-        ensure!(self.prefetch > 0, "prefetch must be 1 or more");
+        ensure!(self.prefetch != Some(0), "prefetch must be 1 or more");
         self.start().and(Endpoint::of(self.uri.as_ref(), "/")).map(drop)
     }
 
@@ -127,7 +125,7 @@ impl QueueIn {
         SourceConfig {
             uris: vec![endpoint.clone()],
             origin: Origin::Queue(queue),
-            prefetch: self.prefetch,
+            prefetch: self.prefetch.unwrap_or(if is_local { LOCAL_PREFETCH } else { REMOTE_PREFETCH }),
             consumer_name: None,
             consumer_arguments: FieldTable::from_iter(start),
             delete_after: DeleteAfter::Never,

@@ -1,18 +1,18 @@
-//! Says in a line what an edit did, for the history. It names settings, and gives no values.
+//! Says what an edit did, for the history. It names settings, and gives no values.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Document;
+use super::{Document, is_same};
 
 const LAYOUT: [&str; 2] = ["position", "color"];
 const MOST_BYTES: usize = 800;
 
 impl Document {
     /// Empty if only the layout differs.
-    pub(crate) fn changes_since(&self, old: &Self) -> String {
+    pub(crate) fn changes_since(&self, old: &Self) -> Vec<String> {
         let connections = |document: &Self| {
             BTreeMap::from_iter(document.connections.iter().map(|it| (format!("{} > {}", it.from, it.to), it.clone())))
         };
@@ -21,7 +21,7 @@ impl Document {
         deeds.extend(differences("the group ", &old.groups, &self.groups));
         deeds.extend((self.description != old.description).then(|| "changed the description".to_owned()));
         deeds.extend((self.provenance != old.provenance).then(|| "changed the provenance".to_owned()));
-        abridged(&deeds, "; ")
+        deeds
     }
 }
 
@@ -51,5 +51,5 @@ fn differences<T: Serialize>(what: &str, old: &BTreeMap<String, T>, new: &BTreeM
 fn changed_keys(old: &impl Serialize, new: &impl Serialize) -> Vec<String> {
     let (old, new) = (serde_json::to_value(old).unwrap_or_default(), serde_json::to_value(new).unwrap_or_default());
     let keys = BTreeSet::from_iter([&old, &new].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()));
-    keys.into_iter().filter(|key| old[key] != new[key] && !LAYOUT.contains(&key.as_str())).cloned().collect()
+    keys.into_iter().filter(|key| !is_same(&old[key], &new[key]) && !LAYOUT.contains(&key.as_str())).cloned().collect()
 }

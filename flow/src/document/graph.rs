@@ -133,7 +133,7 @@ fn configure(kind: Option<&Kind>, step: &Step) -> Result<Arc<dyn Configured>> {
         "{}: give the secret, which is not kept in copies or when its address changes",
         missing.unwrap_or_default()
     );
-    kind.configure(&step.settings)
+    kind.configure(&step.settings.0)
 }
 
 fn check_retries(step: &Step) -> Result<()> {

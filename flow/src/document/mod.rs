@@ -49,7 +49,7 @@ pub struct Provenance {
 pub struct Step {
     pub r#type: String,
     #[serde(flatten)]
-    pub settings: Map<String, Value>,
+    pub settings: Settings,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: String,
     /// The outputs whose messages are dropped, unless they are connected.
@@ -131,6 +131,22 @@ pub struct Group {
     pub position: Option<[i32; 2]>,
     #[serde(skip_serializing_if = "is_default")]
     pub color: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Settings(pub Map<String, Value>);
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self.0.iter().all(|(name, one)| other.0.get(name).is_some_and(|it| is_same(one, it)))
+    }
+}
+
+/// The order of a map's keys counts, as for the rules of `route`.
+fn is_same(one: &Value, other: &Value) -> bool {
+    serde_json::to_vec(one).ok() == serde_json::to_vec(other).ok()
 }
 
 impl Default for Provenance {

@@ -13,7 +13,7 @@ impl Document {
         let mut shown = self.clone();
         for step in shown.components.values_mut() {
             for name in step.secret_names() {
-                step.settings.entry(name).and_modify(|value| hide(value));
+                step.settings.0.entry(name).and_modify(|value| hide(value));
             }
         }
         shown
@@ -24,7 +24,7 @@ impl Document {
         for (name, step) in &mut self.components {
             let Some(before) = old.components.get(name).filter(|before| step.goes_as(before)) else { continue };
             for name in step.secret_names() {
-                if let (Some(value), Some(kept)) = (step.settings.get_mut(name), before.settings.get(name))
+                if let (Some(value), Some(kept)) = (step.settings.0.get_mut(name), before.settings.0.get(name))
                     && *value == HIDDEN
                 {
                     value.clone_from(kept);
@@ -39,7 +39,7 @@ impl Step {
     pub(super) fn missing_secret(&self) -> Option<&str> {
         self.secret_names()
             .iter()
-            .find(|name| self.settings.get(*name).is_some_and(|it| it == HIDDEN))
+            .find(|name| self.settings.0.get(*name).is_some_and(|it| it == HIDDEN))
             .map(String::as_str)
     }
 
@@ -49,7 +49,8 @@ impl Step {
 
     fn goes_as(&self, before: &Self) -> bool {
         let places = Kind::named(&self.r#type).map_or(&[][..], |kind| kind.secrets_go_to);
-        self.r#type == before.r#type && places.iter().all(|&name| self.settings.get(name) == before.settings.get(name))
+        self.r#type == before.r#type
+            && places.iter().all(|&name| self.settings.0.get(name) == before.settings.0.get(name))
     }
 }
 

@@ -65,7 +65,7 @@ impl Document {
             bail!(names::unknown("type", &step.r#type, catalog().iter().map(|kind| kind.name)))
         };
         // A misspelt secret would be shown, so this is no mere problem of a draft.
-        if let Some(setting) = step.settings.keys().find(|given| kind.setting_names().all(|known| known != *given)) {
+        if let Some(setting) = step.settings.0.keys().find(|given| kind.setting_names().all(|known| known != *given)) {
             bail!(names::unknown("setting", setting, kind.setting_names().chain(COMMON_SETTINGS)));
         }
         self.check_membership(step.group.as_deref())

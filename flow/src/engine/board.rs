@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use super::lock;
 use super::pump::Meter;
+use super::worker::CALM;
 
 const MOST_BULLETINS: usize = 10;
 const MOST_BULLETIN_BYTES: usize = 2048;
@@ -143,15 +144,15 @@ impl Entry {
     pub fn post(&self, level: Level, text: &str, shows_content: bool) {
         let text = &text[..text.floor_char_boundary(MOST_BULLETIN_BYTES)];
         let at = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        let count =
+        let is_news =
             add(&mut lock(&self.bulletins), Bulletin { at, level, text: text.to_owned(), count: 1, shows_content });
-        if count.is_power_of_two() && level > Level::Info && !shows_content {
+        if is_news && level > Level::Info && !shows_content {
             let Key { vhost, name, component } = &self.key;
             match component {
                 Some(component) => {
-                    tracing::warn!(?vhost, flow = ?name, ?component, ?text, count, "a flow has a bulletin")
+                    tracing::warn!(?vhost, flow = ?name, ?component, ?text, "a flow has a bulletin")
                 }
-                None => tracing::warn!(?vhost, shovel = ?name, reason = ?text, count, "a shovel has stopped"),
+                None => tracing::warn!(?vhost, shovel = ?name, reason = ?text, "a shovel has stopped"),
             }
         }
     }
@@ -163,18 +164,19 @@ impl Drop for Pause {
     }
 }
 
-/// Returns how often it has been posted. Those of each level push out only their like.
-fn add(bulletins: &mut VecDeque<Bulletin>, mut new: Bulletin) -> u64 {
+/// Returns whether it is news. Those of each level push out only their like.
+fn add(bulletins: &mut VecDeque<Bulletin>, mut new: Bulletin) -> bool {
     let alike = || bulletins.iter().enumerate().filter(|(_, old)| old.level == new.level);
-    let repeat = alike().find(|(_, old)| old.text == new.text).map(|(place, old)| (place, old.count));
+    let repeat = alike().find(|(_, old)| old.text == new.text);
+    let is_news = repeat.is_none_or(|(_, old)| new.at.saturating_sub(old.at) > CALM.as_millis() as u64);
+    let repeat = repeat.map(|(place, old)| (place, old.count));
     let oldest = alike().next().filter(|_| alike().count() >= MOST_BULLETINS).map(|(place, _)| (place, 0));
     if let Some((place, count)) = repeat.or(oldest) {
         bulletins.remove(place);
         new.count += count;
     }
-    let count = new.count;
     bulletins.push_back(new);
-    count
+    is_news
 }
 
 pub fn entries() -> Vec<Arc<Entry>> {

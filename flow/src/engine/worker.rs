@@ -21,7 +21,7 @@ pub const STOP_TIME: Duration = Duration::from_secs(2);
 /// A broker that blocks publishers may let a client in and then answer nothing.
 const OPEN_TIME: Duration = Duration::from_secs(60);
 /// Trouble after this long without any is new trouble.
-const CALM: Duration = Duration::from_secs(60);
+pub const CALM: Duration = Duration::from_secs(120);
 
 #[async_trait]
 pub trait Job: Send + Sync + 'static {
@@ -35,6 +35,9 @@ pub trait Job: Send + Sync + 'static {
     fn awaits_handover(&self) -> bool;
 
     fn explain(&self, fault: Fault) -> Error;
+
+    /// It has been opened, and works.
+    fn announce(&self) {}
 
     /// It has moved all that it was meant to.
     async fn finish(&self) {}
@@ -133,6 +136,7 @@ impl<J: Job> Worker<J> {
         if self.entry.meter.held() > 0 {
             self.entry.meter.news.notified().await;
         }
+        self.job.announce();
         self.entry.enter(Phase::Running);
         pending().await
     }

@@ -1,16 +1,16 @@
-//! Saving, starting, stopping and deleting a flow. Every way in which a document can come goes through [`draft`].
+//! Saving, starting, stopping and deleting a flow.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use leveret_broker::meta::{Author, Edition, Name, Parameter};
+use leveret_broker::meta::{Author, Edition, Parameter};
 use leveret_broker::ops::{Definition, Login, Removal, Role};
 use leveret_broker::{Broker, Error};
 use leveret_protocol::{FieldTable, ReplyCode};
 
-use super::{Flow, Problems, Stored, problems, queue_names};
+use super::draft::{Draft, Edit};
+use super::{Flow, Problems, Stored};
 use crate::COMPONENT;
-use crate::document::graph::Graph;
+
 use crate::document::{Document, abridged, names};
 use crate::engine::queues::Queues;
 
@@ -50,14 +50,6 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self::Broker(error)
     }
-}
-
-struct Draft {
-    /// `None` if nothing changes.
-    definition: Option<Definition>,
-    saved: Saved,
-    /// The queues that it no longer has.
-    dropped: Vec<String>,
 }
 
 impl Flow {
@@ -135,16 +127,17 @@ impl Flow {
     ) -> Result<(), Refusal> {
         authorize(broker, login, vhost).await?;
         let flow = Self::find(&broker.topology(), vhost, name).await.ok_or(Refusal::NotFound)?;
-        let names = flow.queue_names();
+        let (names, expired) = (flow.queue_names(), names::expired(name));
         if !discards {
-            check_empty(broker, vhost, names.iter().filter(|queue| **queue != names::expired(name))).await?;
+            check_empty(broker, vhost, names.iter().filter(|queue| **queue != expired)).await?;
         }
         broker
             .remove(login, Removal::Parameter { vhost: vhost.into(), component: COMPONENT.into(), name: name.into() })
             .await?;
         // Its memory goes at once, lest a new flow of that name inherit it.
         let is_stream = |queue: &str| broker.topology().queue(vhost, queue).is_some_and(|queue| queue.is_stream());
-        delete_queues(broker, vhost, names.iter().filter(|queue| discards || is_stream(queue))).await
+        delete_queues(broker, vhost, names.iter().filter(|queue| discards || is_stream(queue) || **queue == expired))
+            .await
     }
 
     fn chosen(&self, components: Option<&[String]>) -> Result<Vec<String>, Refusal> {
@@ -175,8 +168,10 @@ async fn checked_draft(
     saving: &Saving,
 ) -> Result<Draft, Refusal> {
     let old = Flow::find(&broker.topology(), vhost, &document.name).await;
-    let given = (broker.clone(), login.author(), Name::from(vhost), document.clone(), saving.clone());
-    let drafting = tokio::task::spawn_blocking(move || draft(&given.0, given.1, &given.2, old, given.3, &given.4));
+    let edit =
+        Edit { broker: broker.clone(), editor: login.author(), vhost: vhost.into(), old, saving: saving.clone() };
+    let document = document.clone();
+    let drafting = tokio::task::spawn_blocking(move || edit.draft(document));
     let draft = drafting.await.map_err(|_| Error::new(ReplyCode::InternalError, "the node is stopping"))??;
     if !saving.discards {
         check_empty(broker, vhost, draft.dropped.iter()).await?;
@@ -184,74 +179,8 @@ async fn checked_draft(
     Ok(draft)
 }
 
-fn draft(
-    broker: &Broker,
-    editor: Author,
-    vhost: &str,
-    old: Option<Arc<Flow>>,
-    mut document: Document,
-    saving: &Saving,
-) -> Result<Draft, Refusal> {
-    let before = old.as_ref().map(|old| old.stored.clone()).unwrap_or_default();
-    if let Some(edited) = saving.revision.filter(|edited| *edited != before.revision) {
-        let state =
-            if edited == 0 { "exists already".to_owned() } else { format!("is no longer at revision {edited}") };
-        return Err(Refusal::Conflict(format!("the flow {:?} {state}", document.name)));
-    }
-    document.check_structure().map_err(|error| Refusal::Invalid(format!("{error:#}")))?;
-    document.keep_secrets_of(&before.document);
-    let (graph, deeds) = (Graph::of(&document), document.changes_since(&before.document));
-    let revision = before.revision + u64::from(document != before.document);
-    let mut stored = Stored {
-        revision,
-        running: saving.running.clone().unwrap_or(before.running.clone()),
-        pins: before.pins.clone(),
-        document,
-    };
-    let steps = &stored.document.components;
-    stored.pins.retain(|name, _| steps.get(name).is_some_and(|step| step.node.is_none()));
-    for (name, _) in graph.parts.iter().filter(|(name, vertex)| vertex.needs_pin && steps[*name].node.is_none()) {
-        stored.pins.entry(name.clone()).or_insert(broker.origin().node.0);
-    }
-
-    // What runs as it is need not be allowed by this node, which may not be its own.
-    let is_as_before = |name: &String| {
-        steps.get(name).map(|it| &it.settings) == before.document.components.get(name).map(|it| &it.settings)
-    };
-    let problems =
-        problems(&stored, &graph, broker, &before.running.iter().filter(|name| is_as_before(name)).cloned().collect());
-    if !saving.is_draft {
-        refuse_for(&problems.clone().into_iter().filter(|(name, _)| !steps[name].disabled).collect())?;
-    }
-    stored.running.retain(|name| steps.get(name).is_some_and(|step| !step.disabled) && !problems.contains_key(name));
-
-    let halted =
-        Vec::from_iter(before.running.difference(&stored.running).filter(|name| steps.contains_key(*name)).cloned());
-    let summary = match &old {
-        None => "created".to_owned(),
-        Some(_) if halted.is_empty() || deeds.len() > 500 => deeds.clone(),
-        Some(_) => abridged(&[deeds.clone(), format!("stopped {}", halted.join(", "))], "; "),
-    };
-    // Moving something on the canvas does not make it one's own. Saving as it is does, if its owner has gone.
-    let has_rights = |owner: &&Author| {
-        broker
-            .login_of(owner)
-            .is_ok_and(|login| login.has_role(Role::Flows) && broker.session(&login, vhost, None).is_ok())
-    };
-    let owner =
-        old.as_ref().map(|old| old.owner()).filter(|_| deeds.is_empty()).filter(has_rights).cloned().unwrap_or(editor);
-    let is_changed = old.as_ref().is_none_or(|old| stored != before || *old.owner() != owner);
-    let dropped =
-        old.as_ref().map(|old| &old.queue_names() - &queue_names(&stored.document, &graph)).unwrap_or_default();
-    Ok(Draft {
-        definition: is_changed.then(|| define(vhost, old.as_deref(), &stored, owner, summary)),
-        saved: Saved { revision, is_new: old.is_none(), problems },
-        dropped: dropped.into_iter().collect(),
-    })
-}
-
 /// Without a summary it is left out of the history.
-fn define(vhost: &str, old: Option<&Flow>, stored: &Stored, owner: Author, summary: String) -> Definition {
+pub(super) fn define(vhost: &str, old: Option<&Flow>, stored: &Stored, owner: Author, summary: String) -> Definition {
     let number = old.and_then(|old| old.parameter.edition.as_ref()).map_or(0, |edition| edition.number) + 1;
     let notes = (!summary.is_empty())
         .then(|| FieldTable::new().with("revision", stored.revision as i64).with("summary", summary));
@@ -270,7 +199,7 @@ async fn commit(broker: &Broker, login: &Login, definition: Option<Definition>) 
     }
 }
 
-fn refuse_for(problems: &Problems) -> Result<(), Refusal> {
+pub(super) fn refuse_for(problems: &Problems) -> Result<(), Refusal> {
     let each =
         problems.iter().flat_map(|(name, all)| all.iter().map(move |problem| format!("component {name:?}: {problem}")));
     if problems.is_empty() { Ok(()) } else { Err(Refusal::Invalid(Vec::from_iter(each).join("; "))) }

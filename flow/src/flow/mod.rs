@@ -1,5 +1,6 @@
 //! A flow as the cluster's metadata has it: a document, who owns it, what of it runs, and where.
 
+mod draft;
 mod editing;
 mod replay;
 

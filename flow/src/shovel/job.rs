@@ -59,7 +59,7 @@ impl Shovel {
 impl Job for Shovel {
     /// The destination comes first, so that nothing is taken while it cannot be reached.
     async fn open(&self, pump: &mut Option<Pump>) -> Result<Box<dyn Sink>> {
-        let (config, Entry { key, facts, meter, .. }) =
+        let (config, Entry { facts, meter, .. }) =
             (self.config.as_ref().map_err(|it| Error::msg(it.clone()))?, &*self.entry);
         let (mut sink, uri) = self.caller.open_sink(&config.destination).await.context("destination")?;
         lock(facts).insert(DESTINATION_URI.to_owned(), uri);
@@ -72,7 +72,6 @@ impl Job for Shovel {
                 DeleteAfter::Count(count) => count.saturating_sub(meter.moved()),
             };
             *pump = Some(Pump::new(source, quota, meter.clone()));
-            info!(vhost = ?key.vhost, shovel = ?key.name, ends = ?lock(facts), "a shovel is running");
         }
         sink.hop = config.adds_forward_headers.then(|| self.hop(config, &lock(facts)));
         Ok(Box::new(sink))
@@ -92,6 +91,12 @@ impl Job for Shovel {
             Fault::Sink(error) => error.context("destination"),
             Fault::Source(error) => error.context("source"),
         }
+    }
+
+    fn announce(&self) {
+        let (Key { vhost, name, .. }, facts) = (&self.entry.key, lock(&self.entry.facts));
+        let [source, destination] = [SOURCE_URI, DESTINATION_URI].map(|key| facts.get(key).map_or("", String::as_str));
+        info!(?vhost, shovel = ?name, ?source, ?destination, "a shovel is running");
     }
 
     async fn finish(&self) {

@@ -5,7 +5,7 @@ mod relay;
 mod returns;
 mod sink;
 mod source;
-mod tls;
+pub mod tls;
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -22,7 +22,7 @@ pub async fn secure(socket: TcpStream, host: String, options: &TlsOptions) -> Re
     TlsConnector::from(Arc::new(config)).connect(name, socket).await.context("TLS")
 }
 
-fn configure(options: &TlsOptions) -> Result<ClientConfig> {
+pub fn configure(options: &TlsOptions) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match &options.authorities {
         Some(path) => certificates(path)?,
