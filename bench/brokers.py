@@ -40,6 +40,9 @@ class LeveretNode(Node):
         self.data = Path(env["LEVERET_HOME"]) / f"{name}-data"
         self.ctl = [str(binaries / "leveretctl"), "-n", name]
         self._command = [str(binaries / "leveret"), "--node", name, "--port", str(port), "--data-dir", str(self.data)]
+        config = Path(env["LEVERET_HOME"]) / f"{name}.conf"
+        config.write_text(f'flow.allow.directories.1 = "{DATA_ROOT}"\n')
+        self._command += ["--config", str(config)]
         # Outside the node's home, so that it can be read after a failure.
         self._log = DATA_ROOT / f"leveret-{port}.log"
         self._log.write_text("")

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 
-from bench import BenchError, scale, streams
+from bench import BenchError, flows, scale, streams
 from bench.brokers import Cluster
 from bench.load import Run, generate
 from bench.management import time_management
@@ -24,6 +25,13 @@ _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
     Procedure.SEEKS: streams.seeks,
     Procedure.COMPACTION: streams.compaction,
     Procedure.CONSOLE_PRODUCER: streams.console_producer,
+    Procedure.TAIL: partial(flows.tail, line_bytes=100, provenance=False),
+    Procedure.TAIL_TRACED: partial(flows.tail, line_bytes=100, provenance=True),
+    Procedure.TAIL_LARGE: partial(flows.tail, line_bytes=1024, provenance=False),
+    Procedure.TAIL_LARGE_TRACED: partial(flows.tail, line_bytes=1024, provenance=True),
+    Procedure.CHAIN: partial(flows.chain, provenance=False),
+    Procedure.CHAIN_TRACED: partial(flows.chain, provenance=True),
+    Procedure.IDLE_FILES: flows.idle_files,
 }
 _RUN_THE_GENERATOR_AGAIN = (Procedure.MANAGEMENT, Procedure.ROLLING_RESTART)
 

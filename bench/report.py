@@ -36,6 +36,10 @@ _LABELS = {
     Metric.SEEK_BY_TIME: ("slowest seek by time", " ms"),
     Metric.COMPACTION: ("compaction", " MB/s"),
     Metric.LINES: ("lines a second", ""),
+    Metric.RSYSLOG_LINES: ("rsyslog's lines a second, from file to file", ""),
+    Metric.THROUGHPUT: ("throughput", " MB/s"),
+    Metric.MESSAGES: ("messages a second", ""),
+    Metric.LINE_DELAY: ("a new line's delay", " ms"),
 }
 
 

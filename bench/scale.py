@@ -26,7 +26,7 @@ def connections(cluster: Cluster, perf: Sequence[str]) -> Run:
 
 def declarations(cluster: Cluster, perf: Sequence[str]) -> Run:
     run = generate(cluster, perf)
-    cpu = _idle_cpu_percent(cluster)
+    cpu = idle_cpu_percent(cluster)
     return _with(run, {Metric.MEMORY: sum(cluster.memory_mb()), Metric.IDLE_CPU: sum(cpu)})
 
 
@@ -35,7 +35,7 @@ def idle_queues(cluster: Cluster, _perf: Sequence[str]) -> Run:
     cluster.import_queues(IDLE_QUEUES, {"x-queue-type": "quorum"})
     system.wait_until(cluster.has_leaders, "the new queues to have leaders")
     cluster.expect_replicas_everywhere()
-    figures = {Metric.NODE_IDLE_CPU: max(_idle_cpu_percent(cluster)), Metric.NODE_MEMORY: max(cluster.memory_mb())}
+    figures = {Metric.NODE_IDLE_CPU: max(idle_cpu_percent(cluster)), Metric.NODE_MEMORY: max(cluster.memory_mb())}
     survivors = replace(cluster, nodes=cluster.nodes[1:])
     died = time.perf_counter()
     cluster.leveret_nodes[0].stop(signal.SIGKILL)
@@ -101,7 +101,7 @@ def _restart_under_load(cluster: Cluster, perf: Sequence[str], index: int) -> Ru
     return generate(turned, [*perf, "--duration", "600"], restart, end_after_midway=True)
 
 
-def _idle_cpu_percent(cluster: Cluster) -> list[float]:
+def idle_cpu_percent(cluster: Cluster) -> list[float]:
     """Of one core, for each node."""
     time.sleep(REST_SECONDS)
     before = cluster.cpu_seconds()

@@ -32,10 +32,14 @@ class Metric(Enum):
     SEEK_BY_TIME = "slowest_seek_by_time_ms"
     COMPACTION = "compacted_mb_per_second"
     LINES = "lines_per_second"
+    RSYSLOG_LINES = "rsyslog_lines_per_second"
+    THROUGHPUT = "mb_per_second"
+    MESSAGES = "messages_per_second"
+    LINE_DELAY = "new_line_delay_ms"
 
     @property
     def lower_is_better(self) -> bool:
-        return self not in (Metric.DELIVERIES, Metric.CONFIRMS, Metric.OPERATIONS, Metric.COMPACTION, Metric.LINES)
+        return not self.value.endswith("_per_second")
 
 
 class Procedure(Enum):
@@ -51,6 +55,13 @@ class Procedure(Enum):
     SEEKS = auto()
     COMPACTION = auto()
     CONSOLE_PRODUCER = auto()
+    TAIL = auto()
+    TAIL_TRACED = auto()
+    TAIL_LARGE = auto()
+    TAIL_LARGE_TRACED = auto()
+    CHAIN = auto()
+    CHAIN_TRACED = auto()
+    IDLE_FILES = auto()
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,11 @@ _SMALL_DISK = (Target(Metric.PEAK_DISK, at_most=500),)
 _SEEKS = (Target(Metric.SEEK_BY_OFFSET, at_most=10), Target(Metric.SEEK_BY_TIME, at_most=10))
 _COMPACTION = (Target(Metric.COMPACTION, at_least=100), Target(Metric.PEAK_MEMORY, at_most=256))
 _LINES = (Target(Metric.LINES, at_least=500_000),)
+_SMALL_NODE = Target(Metric.PEAK_MEMORY, at_most=100)
+_TAIL = (*_LINES, _SMALL_NODE, Target(Metric.RSYSLOG_LINES))
+_TAIL_LARGE = (Target(Metric.THROUGHPUT, at_least=100), Target(Metric.LINES), _SMALL_NODE, Target(Metric.RSYSLOG_LINES))
+_TAIL_TRACED = (Target(Metric.LINES), Target(Metric.PEAK_MEMORY))
+_IDLE_FILES = (Target(Metric.NODE_IDLE_CPU, at_most=2), Target(Metric.LINE_DELAY))
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 
 
@@ -189,6 +205,13 @@ WORKLOADS = (
     _alone("stream-compaction", _COMPACTION, 1, procedure=Procedure.COMPACTION),
     _alone("stream-produce", _LINES, 1, procedure=Procedure.CONSOLE_PRODUCER),
     _alone("stream-produce-replicated", _LINES, 3, procedure=Procedure.CONSOLE_PRODUCER),
+    _alone("flow-tail", _TAIL, 1, procedure=Procedure.TAIL),
+    _alone("flow-tail-provenance", _TAIL_TRACED, 1, procedure=Procedure.TAIL_TRACED),
+    _alone("flow-tail-large", _TAIL_LARGE, 1, procedure=Procedure.TAIL_LARGE),
+    _alone("flow-tail-large-provenance", _TAIL_TRACED, 1, procedure=Procedure.TAIL_LARGE_TRACED),
+    _alone("flow-chain", (Target(Metric.MESSAGES, at_least=100_000),), 1, procedure=Procedure.CHAIN),
+    _alone("flow-chain-provenance", (Target(Metric.MESSAGES, at_least=30_000),), 1, procedure=Procedure.CHAIN_TRACED),
+    _alone("flow-idle-files", _IDLE_FILES, 1, procedure=Procedure.IDLE_FILES),
     *_on_all(5),
     *_on_all(7),
 )
