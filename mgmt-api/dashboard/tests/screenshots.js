@@ -1,5 +1,7 @@
 // Saves a picture of every view of a busy cluster, in both themes and on a phone, in the folder that is named.
+// The one of a flow's canvas goes into the docs.
 
+import { copyFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { launch, Tab } from "./support/browser.js";
@@ -32,12 +34,14 @@ try {
     for (const [name, hash] of Object.entries(await Shop.views(tab.node))) {
       await tab.visit(hash);
       await tab.settle();
-      await sleep(300);
+      // A rate takes two readings.
+      await sleep(name === "flow" ? 4500 : 300);
       await save(name);
     }
     tab.assertNoFaults();
     await tab.page.close();
   }
+  copyFileSync(`${folder}/flow-light.png`, new URL("../../../docs/canvas.png", import.meta.url));
 } finally {
   await Promise.all([shop.close(), trade, browser.close()]);
   await home.remove();

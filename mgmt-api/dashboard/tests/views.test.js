@@ -56,8 +56,8 @@ test("no view is wider than a phone, and its menu opens", async () => {
 });
 
 for (const [tag, hidden] of [
-  ["management", ["Cluster", "Shovels"]],
-  ["policymaker", ["Cluster"]],
+  ["management", ["Cluster", "Flows", "Shovels"]],
+  ["policymaker", ["Cluster", "Flows"]],
   ["monitoring", []],
 ]) {
   test(`with the tag ${tag}, the menu has only what is allowed, and nothing is refused`, async () => {
@@ -71,6 +71,7 @@ for (const [tag, hidden] of [
       "Queues",
       "Streams",
       "Exchanges",
+      "Flows",
       "Connections",
       "Channels",
       "Consumers",
@@ -115,6 +116,7 @@ test("the search is reached and used by keyboard alone, and finds every kind", a
     ["node3", "node3@mq3"],
     ["payment.refunded", "events"],
     ["archive-audit", "Shovels"],
+    ["order-sort", "order-sorting"],
     ["hist", "History"],
   ]) {
     await tab.page.keyboard.press("/");

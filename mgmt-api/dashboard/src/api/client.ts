@@ -90,7 +90,7 @@ export const api = {
   patch: caller("patch"),
   delete: caller("delete"),
   /** The answer as the node wrote it. */
-  text: <R extends Route<"get">>(route: R, input: Input<"get", R>) =>
+  text: <R extends Route<"get">>(route: R, input: Input<"get", R> & Extras) =>
     send("get", route, input as Untyped).then(({ text }) => text),
 };
 

@@ -24,9 +24,12 @@ function targetOf({ kind, name, ...match }: Schemas["Match"], user: User): strin
     case "queue":
     case "stream":
     case "exchange":
+    case "flow":
     case "policy":
     case "shovel":
       return to[kind](vhost, name);
+    case "flow_component":
+      return to.flow(vhost, name, { component: match.label ?? undefined });
     case "operator_policy":
       return to.operatorPolicy(vhost, name);
     case "binding":
@@ -49,7 +52,7 @@ function useResults(typed: string) {
     ...pages.map((page) => ({ kind: "Page", label: page.label, target: href([page.paths[0]]) })),
     ...matches.map((match) => ({
       kind: match.kind === "vhost" ? "Virtual host" : words(match.kind),
-      label: match.label ?? match.name,
+      label: match.kind === "flow_component" ? `${match.name}: ${match.label}` : (match.label ?? match.name),
       vhost: match.vhost,
       target: targetOf(match, user),
     })),

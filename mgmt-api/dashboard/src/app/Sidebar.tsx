@@ -7,7 +7,17 @@ import { useAttention } from "../pages/overview/useAttention";
 import { isOpenTo, sectionOf, SECTIONS } from "./sections";
 import { useUser } from "./session";
 
-const BY_VHOST = ["queues", "streams", "exchanges", "connections", "channels", "consumers", "policies", "shovels"];
+const BY_VHOST = [
+  "queues",
+  "streams",
+  "exchanges",
+  "flows",
+  "connections",
+  "channels",
+  "consumers",
+  "policies",
+  "shovels",
+];
 
 export function Sidebar({ onChoice }: { onChoice: () => void }) {
   const [user, { path, params }, about] = [useUser(), usePlace(), useAbout().data];

@@ -1,4 +1,4 @@
-import type { ReactNode } from "react";
+import { lazy, type ReactNode, Suspense } from "react";
 
 import { href, segmentsOf, usePlace } from "../lib/location";
 import { Definitions } from "../pages/admin/Definitions";
@@ -23,9 +23,12 @@ import { Shovels } from "../pages/shovels/Shovels";
 import { StreamPage } from "../pages/streams/StreamPage";
 import { Streams } from "../pages/streams/Streams";
 import { Page } from "../ui/Page";
-import { Empty } from "../ui/states";
+import { Empty, Loading } from "../ui/states";
 import { isOpenTo, sectionOf } from "./sections";
 import { useUser } from "./session";
+
+const Flows = lazy(() => import("../pages/flows/Flows"));
+const FlowPage = lazy(() => import("../pages/flows/FlowPage"));
 
 /** Each star is a name. */
 const VIEWS: Record<string, (first: string, second: string) => ReactNode> = {
@@ -38,6 +41,16 @@ const VIEWS: Record<string, (first: string, second: string) => ReactNode> = {
   "streams/*/*": (vhost, name) => <StreamPage vhost={vhost} name={name} />,
   exchanges: () => <Exchanges />,
   "exchanges/*/*": (vhost, name) => <ExchangePage vhost={vhost} name={name} />,
+  flows: () => (
+    <Suspense fallback={<Loading />}>
+      <Flows />
+    </Suspense>
+  ),
+  "flows/*/*": (vhost, name) => (
+    <Suspense fallback={<Loading />}>
+      <FlowPage vhost={vhost} name={name} />
+    </Suspense>
+  ),
   connections: () => <Connections />,
   "connections/*": (name) => <ConnectionPage name={name} />,
   channels: () => <Channels />,

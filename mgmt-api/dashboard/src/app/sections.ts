@@ -16,6 +16,7 @@ import {
   Shovel,
   Shuffle,
   Users,
+  Workflow,
 } from "lucide-react";
 
 import { can, type Role, type User } from "./session";
@@ -38,6 +39,7 @@ export const SECTIONS: Section[] = [
   { paths: ["queues"], label: "Queues", icon: Layers },
   { paths: ["streams"], label: "Streams", icon: Logs },
   { paths: ["exchanges"], label: "Exchanges", icon: Shuffle },
+  { paths: ["flows"], label: "Flows", icon: Workflow, roles: ["flows", "flow-content", "monitoring"] },
   { paths: ["connections"], label: "Connections", icon: Plug, group: "Clients" },
   { paths: ["channels"], label: "Channels", icon: Rows3, group: "Clients" },
   { paths: ["consumers"], label: "Consumers", icon: Inbox, group: "Clients" },

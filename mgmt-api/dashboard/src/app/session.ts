@@ -7,7 +7,7 @@ import type { Schemas } from "../api/types";
 import { clearToasts } from "../ui/toasts";
 
 export type User = Schemas["CurrentUser"];
-export type Role = "management" | "policymaker" | "monitoring" | "administrator";
+export type Role = "management" | "policymaker" | "monitoring" | "flows" | "flow-content" | "administrator";
 
 /** A frozen node keeps its connections open, and only the wait tells. */
 const SILENCE_MILLIS = 4000;

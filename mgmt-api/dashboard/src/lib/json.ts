@@ -11,8 +11,12 @@ export function parseJson(text: string): unknown {
   });
 }
 
-export function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, part: unknown) => (typeof part === "bigint" ? rawJSON!(String(part)) : part));
+export function toJson(value: unknown, indent?: number): string {
+  return JSON.stringify(
+    value,
+    (_, part: unknown) => (typeof part === "bigint" ? rawJSON!(String(part)) : part),
+    indent,
+  );
 }
 
 /** Text as it is, and anything else as JSON. */

@@ -1,15 +1,14 @@
 // A button that asks first, does its work, and says how that went.
 
-import { useMutation, type UseMutationResult } from "@tanstack/react-query";
-import { LoaderCircle, type LucideIcon, X } from "lucide-react";
-import { type ReactNode, type RefObject, useEffect, useId, useRef, useState } from "react";
-import { createPortal } from "react-dom";
+import { useMutation } from "@tanstack/react-query";
+import { LoaderCircle, type LucideIcon } from "lucide-react";
+import { useRef, useState } from "react";
 
 import { refreshAll } from "../api/queries";
-import { createStore } from "../lib/store";
 import { go } from "../lib/location";
-import { type Form, submitted } from "./fields";
-import { Notice, type Tone } from "./states";
+import { Dialog, type DialogProps } from "./Dialog";
+import type { Form } from "./fields";
+import type { Tone } from "./states";
 import { toast } from "./toasts";
 
 export interface Outcome {
@@ -19,16 +18,6 @@ export interface Outcome {
   next?: string;
 }
 
-interface DialogProps {
-  title: string;
-  /** The text of the button that does it. */
-  confirm: string;
-  /** Something is lost by it. */
-  danger?: boolean;
-  wide?: boolean;
-  children: ReactNode;
-}
-
 interface ActionProps extends DialogProps {
   label: string;
   icon?: LucideIcon;
@@ -36,9 +25,6 @@ interface ActionProps extends DialogProps {
   disabled?: boolean;
   run: (form: Form) => Promise<Outcome | string>;
 }
-
-/** Whether a dialog is open. */
-export const isAsking = createStore(false);
 
 export function Action({ label, icon: Icon, look, disabled, run, ...rest }: ActionProps) {
   const [isOpen, setOpen] = useState(false);
@@ -81,68 +67,17 @@ export function Action({ label, icon: Icon, look, disabled, run, ...rest }: Acti
         {work.isPending ? <LoaderCircle className="spin" /> : Icon && <Icon />}
         {look !== "icon" && label}
       </button>
-      {/* In a row of a live table it would be closed whenever the row moved. */}
-      {isOpen &&
-        createPortal(
-          <Dialog
-            {...rest}
-            ref={dialog}
-            work={work}
-            onClose={() => {
-              setOpen(false);
-              if (!work.isPending) work.reset();
-            }}
-          />,
-          document.body,
-        )}
+      {isOpen && (
+        <Dialog
+          {...rest}
+          ref={dialog}
+          work={work}
+          onClose={() => {
+            setOpen(false);
+            if (!work.isPending) work.reset();
+          }}
+        />
+      )}
     </>
-  );
-}
-
-interface OpenDialogProps extends DialogProps {
-  ref: RefObject<HTMLDialogElement | null>;
-  work: Pick<UseMutationResult<unknown, Error, Form>, "error" | "isPending"> & { mutate: (form: Form) => void };
-  onClose: () => void;
-}
-
-function Dialog({ ref: dialog, title, confirm, danger, wide, work, children, onClose }: OpenDialogProps) {
-  const titleId = useId();
-  const close = () => dialog.current?.close();
-
-  useEffect(() => {
-    dialog.current!.showModal();
-    // So that a stray Enter destroys nothing.
-    const first = danger
-      ? null
-      : dialog.current!.querySelector<HTMLElement>(".body :is(input:not([type=hidden]), select, textarea):enabled");
-    (first ?? dialog.current!.querySelector<HTMLElement>("footer button"))?.focus();
-    isAsking.set(true);
-    return () => isAsking.set(false);
-  }, [dialog, danger]);
-
-  return (
-    <dialog ref={dialog} className={wide ? "wide" : undefined} aria-labelledby={titleId} onClose={onClose}>
-      <form onSubmit={submitted((form) => work.mutate(form))}>
-        <header>
-          <h2 id={titleId} className="name">
-            {title}
-          </h2>
-          <button type="button" className="icon" aria-label="Close" onClick={close}>
-            <X />
-          </button>
-        </header>
-        <div className="body">{children}</div>
-        {work.error && <Notice tone="bad">{work.error.message}</Notice>}
-        <footer>
-          <button type="button" onClick={close}>
-            {work.isPending ? "Hide" : "Cancel"}
-          </button>
-          <button className={danger ? "danger" : "primary"} disabled={work.isPending}>
-            {work.isPending && <LoaderCircle className="spin" />}
-            {confirm}
-          </button>
-        </footer>
-      </form>
-    </dialog>
   );
 }

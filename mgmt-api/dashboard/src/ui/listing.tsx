@@ -11,7 +11,7 @@ import { count } from "../lib/format";
 import { setParams, useParam, usePlace } from "../lib/location";
 import { useSettled } from "../lib/useSettled";
 import { useStore } from "../lib/store";
-import { isAsking } from "./Action";
+import { isAsking } from "./Dialog";
 import { type Choices, Options } from "./fields";
 import { Empty, Loaded, Notice } from "./states";
 import { type Column, type Columns, type Order, Table } from "./Table";

@@ -3,6 +3,7 @@
 import amqp from "amqplib";
 
 import { hashOf } from "./browser.js";
+import { until } from "./nodes.js";
 
 const QUORUM = { "x-queue-type": "quorum" };
 const DEAD_LETTERS = { "x-dead-letter-exchange": "dead-letters" };
@@ -45,6 +46,38 @@ const BINDINGS = [
   ["unmatched", "", "unrouted"],
   ["dead-letters", "", "ha.dead-letters"],
 ];
+
+/** Its orders come faster than `pace` lets them through, so that one connection fills. */
+const FLOW = {
+  description: "Sorts the shop's orders for wrapping, picking and the archive.",
+  groups: { intake: { color: "blue" } },
+  components: {
+    orders: { type: "queue-in", exchange: "events", binding_keys: ["order.#"], group: "intake", position: [0, 0] },
+    fields: {
+      type: "extract",
+      json: { gift: "$.gift", quantity: "$.lines[0].quantity" },
+      terminate: ["unmatched"],
+      group: "intake",
+      position: [470, 0],
+    },
+    sort: { type: "route", conditions: { gifts: "gift == 'true'", bulk: "quantity >= 3" }, position: [470, 210] },
+    wrapping: { type: "queue-out", queue: "wrapping", color: "pink", position: [0, 210] },
+    pace: { type: "throttle", messages: 5, per: "1s", color: "orange", position: [470, 400] },
+    picking: { type: "queue-out", queue: "picking", color: "orange", position: [470, 590] },
+    stamp: { type: "set", headers: { day: "${date('%Y-%m-%d')}" }, position: [0, 400] },
+    archive: { type: "queue-out", stream: "order.archive", color: "purple", position: [0, 590] },
+  },
+  connections: [
+    { from: "orders", to: "fields" },
+    { from: "fields.matched", to: "sort" },
+    { from: "sort.gifts", to: "wrapping" },
+    { from: "sort.bulk", to: "pace", max_messages: 1000, priority: true },
+    { from: "sort.unmatched", to: "stamp", name: "the rest" },
+    { from: "pace", to: "picking" },
+    { from: "stamp", to: "archive" },
+    { from: "picking.failure", to: "picking", name: "retry", delay: "5s" },
+  ],
+};
 
 const ALL = { configure: ".*", write: ".*", read: ".*" };
 
@@ -123,6 +156,8 @@ export class Shop {
       definition: { "max-length": 500_000 },
     });
     await openStreams(nodes[0]);
+    await nodes[0].api("PUT", "flows/%2F/order-sorting", FLOW);
+    await nodes[0].api("POST", "flows/%2F/order-sorting/start", {});
     await nodes[0].api("POST", "rebalance/queues");
     const services = {
       checkout: ["ha.orders"],
@@ -195,8 +230,10 @@ export class Shop {
   /** The fragment of every kind of view, by a name. */
   static async views(node) {
     const [{ name: channel, connection_details: connection }] = await node.api("GET", "channels");
+    const [flow, events] = [hashOf("flows", "/", "order-sorting"), "flows/%2F/order-sorting/events?component=stamp"];
+    const { event, id } = await until("an event", async () => (await node.api("GET", events)).events[0]);
     const sections =
-      "cluster queues streams exchanges connections channels consumers policies operator-policies shovels users permissions vhosts limits definitions history";
+      "cluster queues streams exchanges flows connections channels consumers policies operator-policies shovels users permissions vhosts limits definitions history";
     return {
       overview: hashOf(""),
       ...Object.fromEntries(sections.split(" ").map((section) => [section, hashOf(section)])),
@@ -218,6 +255,11 @@ export class Shop {
         ]),
       ),
       exchange: `${hashOf("exchanges", "/", "events")}?key=order.eu.paid`,
+      flow: `${flow}?component=sort`,
+      "flow-summary": `${flow}?tab=summary`,
+      "flow-provenance": `${flow}?${new URLSearchParams({ tab: "provenance", event, lineage: id })}`,
+      "flow-templates": `${flow}?tab=templates`,
+      "flow-help": `${flow}?tab=help&type=tail`,
       connection: hashOf("connections", connection.name),
       channel: hashOf("channels", channel),
       policy: hashOf("policies", "/", "ha-all"),

@@ -23,6 +23,8 @@ const TAGS = {
   management: "This dashboard and the API, within the user’s virtual hosts.",
   policymaker: "That, and their policies and shovels.",
   monitoring: "That, and a view of all nodes and connections.",
+  flows: "The dashboard, and editing, starting and stopping flows.",
+  "flow-content": "The dashboard, and the bodies and headers of the messages in flows.",
   administrator: "Everything, users and nodes included.",
   impersonator: "Publishing in another user’s name.",
 };

@@ -1,6 +1,5 @@
 import {
   BaseEdge,
-  Controls,
   type Edge,
   type EdgeProps,
   getBezierPath,
@@ -8,15 +7,12 @@ import {
   type Node,
   type NodeProps,
   Position,
-  ReactFlow,
 } from "@xyflow/react";
-import "@xyflow/react/base.css";
 import { Layers, Shuffle } from "lucide-react";
 
-import { theme } from "../../app/theme";
 import { plural } from "../../lib/format";
 import { to } from "../../lib/links";
-import { useStore } from "../../lib/store";
+import { Diagram } from "../../ui/Diagram";
 import { exchangeLabel } from "./parts";
 import { exchangeId, layOut, merged, type Stop, targetId, type Wire, wireId } from "./wiring";
 
@@ -30,8 +26,6 @@ const RUN = 160;
 const LINE = 14;
 const LABEL_LETTERS = 20;
 const MOST_STEPS = 40;
-/** What does not fit at this is panned to. */
-const LEGIBLE_ZOOM = 0.6;
 
 function StopView({ data: { stop, vhost, isRoot } }: NodeProps<StopNode>) {
   const { kind, name } = stop;
@@ -125,28 +119,13 @@ export default function Graph({ vhost, root, wires: known, steps }: GraphProps) 
   }));
   const rows = 1 + Math.max(...stops.map((stop) => stop.row)) - Math.min(...stops.map((stop) => stop.row));
   return (
-    <div className="graph" style={{ height: Math.min(760, Math.max(200, rows * ROW + 60)) }}>
-      <ReactFlow
-        // It fits its content into view only when it is new.
-        key={stops.map((stop) => stop.id).join()}
-        aria-label="The bindings around this exchange"
-        nodes={nodes}
-        edges={edges}
-        nodeTypes={NODE_TYPES}
-        edgeTypes={EDGE_TYPES}
-        forceColorMode={useStore(theme)}
-        fitView
-        fitViewOptions={{ minZoom: LEGIBLE_ZOOM, maxZoom: 1, padding: 0.06 }}
-        minZoom={0.2}
-        nodesDraggable={false}
-        nodesFocusable={false}
-        edgesFocusable={false}
-        elementsSelectable={false}
-        zoomOnScroll={false}
-        preventScrolling={false}
-      >
-        <Controls showInteractive={false} />
-      </ReactFlow>
-    </div>
+    <Diagram
+      aria-label="The bindings around this exchange"
+      height={Math.min(760, Math.max(200, rows * ROW + 60))}
+      nodes={nodes}
+      edges={edges}
+      nodeTypes={NODE_TYPES}
+      edgeTypes={EDGE_TYPES}
+    />
   );
 }

@@ -75,7 +75,13 @@ export function MessageView({ id, ...path }: Place) {
   );
 }
 
-export function Body({ message: { payload, payload_bytes: size } }: { message: Published }) {
+interface BodyProps {
+  message: Pick<Published, "payload" | "payload_bytes">;
+  /** What to say of the rest, if it is cut. */
+  rest?: string;
+}
+
+export function Body({ message: { payload, payload_bytes: size }, rest = "Download it for the rest." }: BodyProps) {
   const { content, text, tokens } = useMemo(() => {
     const content = fromBase64(payload);
     const text = asText(content, content.length < size);
@@ -97,7 +103,9 @@ export function Body({ message: { payload, payload_bytes: size } }: { message: P
         <small>{bytes(size)}</small>
       </div>
       {content.length < size && (
-        <Notice tone="info">These are the first {bytes(content.length)}. Download it for the rest.</Notice>
+        <Notice tone="info">
+          These are the first {bytes(content.length)}. {rest}
+        </Notice>
       )}
       {/* oxlint-disable-next-line jsx-a11y/no-noninteractive-tabindex -- The keyboard scrolls it. */}
       <section className={`payload ${view}`} aria-label="Body" tabIndex={0}>
@@ -134,7 +142,7 @@ export function routeOf({ exchange, routing_key }: Published, vhost: string): Fa
   ];
 }
 
-export function propertiesOf({ properties: { headers, ...properties } }: Published): Fact[] {
+export function propertiesOf({ properties: { headers, ...properties } }: Pick<Published, "properties">): Fact[] {
   return [
     ...Object.entries(properties).map(([name, value]): Fact => [words(name), textOf(name, value)]),
     ["Headers", headers !== undefined && <Pairs table={headers as Table} />],

@@ -172,6 +172,28 @@ export function ofShovel({ vhost, name, state, blocked_status, reason }: Schemas
   return [{ tone: "warn", headline, advice: reason ?? "", causes: [{ label: name, target: to.shovel(vhost, name) }] }];
 }
 
+const FLOW_WORDINGS: Record<Schemas["FlowConcernKind"], Pick<Wording, "verbs" | "advice">> = {
+  obstructed: {
+    verbs: ["component of a flow is held up", "components of flows are held up"],
+    advice: "Messages wait meanwhile, and the work is tried again and again.",
+  },
+  holding_failures: {
+    verbs: ["component of a flow keeps failed messages", "components of flows keep failed messages"],
+    advice: "They wait until the output failure is connected, or its queue is emptied.",
+  },
+};
+
+export function ofFlows({ kind, component_count, components }: Schemas["FlowConcern"]): Item {
+  const { verbs, advice } = FLOW_WORDINGS[kind];
+  const causes = components.map(({ vhost, flow, component, obstacle, held_failures }): Cause => ({
+    label: `${flow}: ${component}`,
+    target: to.flow(vhost, flow, { component }),
+    note: kind === "obstructed" ? (obstacle ?? undefined) : plural(held_failures, "message"),
+  }));
+  if (component_count > components.length) causes.push({ label: "All flows", target: to.flows() });
+  return { tone: "warn", headline: plural(component_count, ...verbs), advice, causes };
+}
+
 export function gravestFirst(items: Item[]): Item[] {
   return (["bad", "warn", "info"] as const).flatMap((tone) => items.filter((item) => item.tone === tone));
 }

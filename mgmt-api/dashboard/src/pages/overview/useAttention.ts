@@ -1,7 +1,17 @@
 import { useList, usePage } from "../../api/queries";
 import { LAST_MINUTE, useAbout, useClusterStatus, useConcerns, useNodes } from "../../api/shared";
 import { useCan } from "../../app/session";
-import { gravestFirst, growth, ofBlocked, ofCluster, ofNode, ofQueues, ofShovel, ofUnroutable } from "./attention";
+import {
+  gravestFirst,
+  growth,
+  ofBlocked,
+  ofCluster,
+  ofFlows,
+  ofNode,
+  ofQueues,
+  ofShovel,
+  ofUnroutable,
+} from "./attention";
 
 function useUnroutable() {
   const totals = useAbout();
@@ -23,6 +33,7 @@ export function useAttention() {
     ...(nodes.data?.flatMap(ofNode) ?? []),
     ...ofBlocked(own.data?.filter(({ state }) => state !== "running").length ?? 0),
     ...(concerns.data?.concerns.map(ofQueues) ?? []),
+    ...(concerns.data?.flows.map(ofFlows) ?? []),
     ...unroutable.items,
     ...(shovels.data?.flatMap(ofShovel) ?? []),
   ]);
