@@ -1,5 +1,6 @@
 //! Flows, against real processes.
 
+mod api;
 mod around;
 mod commands;
 mod ctl;
@@ -9,9 +10,11 @@ mod files;
 mod flows;
 mod http;
 mod listen;
+mod provenance;
 mod queues;
 mod reference;
 #[path = "../support/mod.rs"]
 mod support;
 mod tail;
+mod transforms;
 mod web;
