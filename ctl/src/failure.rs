@@ -1,6 +1,8 @@
 //! Why a command failed, and the exit code that `rabbitmqctl` gives for it.
 
+use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::output::printable;
@@ -75,6 +77,11 @@ impl Failure {
     /// RabbitMQ keeps policies as parameters too, and scripts look for its words.
     pub fn no_parameter() -> Self {
         Self::new(Exit::Unavailable, "Parameter does not exist")
+    }
+
+    pub fn in_file(file: &Path, cause: impl Display) -> Self {
+        let name = if file == "-" { Path::new("standard input") } else { file };
+        Self::new(Exit::BadData, format!("{}: {cause}", name.display()))
     }
 
     pub fn bad_json(error: serde_json::Error) -> Self {

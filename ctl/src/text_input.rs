@@ -1,6 +1,29 @@
-//! Lines of input as editors save them.
+//! Files and lines of input as editors save them.
 
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use indicatif::HumanBytes;
+
+use crate::failure::Failure;
+
+/// The node's limit. It would hang up on more before it could say why.
+const MAX_UPLOAD_BYTES: u64 = 16 * 1024 * 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// A file that is to be sent to the node. `-` is standard input.
+pub fn read_upload(file: &Path) -> Result<Vec<u8>, Failure> {
+    let read = || {
+        let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+        let mut document = Vec::new();
+        if source.take(MAX_UPLOAD_BYTES + 1).read_to_end(&mut document)? as u64 > MAX_UPLOAD_BYTES {
+            return Err(io::Error::other(format!("an import may take {}; split it", HumanBytes(MAX_UPLOAD_BYTES))));
+        }
+        Ok(document)
+    };
+    read().map_err(|error| Failure::in_file(file, error))
+}
 
 /// For the start of the input.
 pub fn without_mark(text: &[u8]) -> Result<&[u8], &'static str> {

@@ -17,6 +17,7 @@ pub struct Context<'a> {
     pub vhost: &'a str,
     /// `None` where `vhost` is only the default.
     pub chosen_vhost: Option<&'a str>,
+    pub chosen_node: Option<&'a str>,
     pub output: &'a Output,
 }
 
@@ -24,7 +25,13 @@ impl<'a> Context<'a> {
     pub(super) async fn connect(target: &'a Target, output: &'a Output) -> Result<Self, Failure> {
         let (client, chosen_vhost) =
             (Client::connect(&target.node(), target.timeout()).await?, target.vhost.as_deref());
-        Ok(Self { client, vhost: chosen_vhost.unwrap_or("/"), chosen_vhost, output })
+        Ok(Self {
+            client,
+            vhost: chosen_vhost.unwrap_or("/"),
+            chosen_vhost,
+            chosen_node: target.node.as_deref(),
+            output,
+        })
     }
 
     /// How long the commands wait whose purpose that is.

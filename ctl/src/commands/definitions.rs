@@ -1,21 +1,18 @@
 //! Exporting and importing definitions.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use hyper::Method;
-use indicatif::HumanBytes;
 use serde_json::Value;
 
 use super::Context;
 use crate::client::{Call, Refusal};
 use crate::failure::{Exit, Failure};
-
-/// The node's limit. It would hang up on more before it could say why.
-const MAX_IMPORT_BYTES: u64 = 16 * 1024 * 1024;
+use crate::text_input::read_upload;
 
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
@@ -62,11 +59,13 @@ async fn export(Context { mut client, output, .. }: Context<'_>, Export { file, 
     output.banner(&format!(r#"Exporting definitions in JSON to a file at "{}" ..."#, file.display()))?;
     // It holds the hashes of passwords.
     let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file);
-    opened.and_then(|mut out| out.write_all(format!("{document:#}\n").as_bytes())).map_err(|error| bad(&file, error))
+    opened
+        .and_then(|mut out| out.write_all(format!("{document:#}\n").as_bytes()))
+        .map_err(|error| Failure::in_file(&file, error))
 }
 
 async fn import(Context { mut client, output, .. }: Context<'_>, Import { file, .. }: Import) -> Result<(), Failure> {
-    let document = read(&file).map_err(|error| bad(&file, error))?;
+    let document = read_upload(&file)?;
     let source = if file == *"-" { "standard input".to_owned() } else { format!(r#"a file at "{}""#, file.display()) };
     output.banner(&format!("Importing definitions in JSON from {source} ..."))?;
     let _spinner = output.spinner("Importing");
@@ -75,17 +74,4 @@ async fn import(Context { mut client, output, .. }: Context<'_>, Import { file, 
         Err(Refusal::Rejected(reason)) => Err(Failure::new(Exit::BadData, format!("nothing was imported: {reason}"))),
         Err(other) => Err(other.into()),
     }
-}
-
-fn read(file: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let mut document = Vec::new();
-    if source.take(MAX_IMPORT_BYTES + 1).read_to_end(&mut document)? as u64 > MAX_IMPORT_BYTES {
-        return Err(io::Error::other(format!("an import may take {}; split it", HumanBytes(MAX_IMPORT_BYTES))));
-    }
-    Ok(document)
-}
-
-fn bad(file: &Path, error: io::Error) -> Failure {
-    Failure::new(Exit::BadData, format!("{}: {error}", file.display()))
 }

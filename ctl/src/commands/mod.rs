@@ -6,6 +6,7 @@ mod columns;
 mod context;
 mod definitions;
 mod disaster;
+mod flows;
 mod health;
 mod history;
 mod limits;
@@ -22,6 +23,7 @@ mod queues;
 mod replicas;
 mod report;
 mod routing;
+mod sections;
 mod shovels;
 mod status;
 mod streams;
@@ -109,6 +111,9 @@ pub enum Connected {
     Messages(messages::Command),
     #[command(flatten)]
     Streams(streams::Command),
+    /// Apply, start, stop and inspect data flows
+    #[command(subcommand)]
+    Flow(flows::Command),
 }
 
 impl Command {
@@ -160,6 +165,7 @@ impl Connected {
             Self::History(history) => history.run(context).await?,
             Self::Messages(command) => return command.run(context).await,
             Self::Streams(command) => command.run(context).await?,
+            Self::Flow(command) => command.run(context).await?,
         }
         Ok(output.confirm(&node)?)
     }

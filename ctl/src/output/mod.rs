@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 
 use self::table::Table;
 pub use self::table::align;
-use self::text::printable_json;
-pub use self::text::{append_bytes, as_text, as_time, printable};
+pub use self::text::{append_bytes, as_text, as_time, printable, printable_json};
 
 const SPINNER_TICK: Duration = Duration::from_millis(100);
 

@@ -1,5 +1,7 @@
 //! `peek`, `move`, `copy`, `replay` and `delete_messages`.
 
+use std::io;
+
 use clap::Args;
 use hyper::Method;
 use serde::Deserialize;
@@ -8,10 +10,22 @@ use serde_json::{Value, json};
 use crate::client::{Call, Refusal};
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
+use crate::output::Output;
 
 /// How many messages one request deals with, between two steps of the progress bar.
 const STEP: u64 = 50_000;
 const SHOWN_IN_A_TABLE: u64 = 200;
+const SHOWN_IN_JSON: [&str; 9] = [
+    "id",
+    "state",
+    "redelivered",
+    "exchange",
+    "routing_key",
+    "properties",
+    "payload_bytes",
+    "payload_encoding",
+    "payload",
+];
 
 /// The route, and the words for doing it and for having done it.
 pub type Verb = [&'static str; 3];
@@ -66,7 +80,7 @@ struct Tally {
 impl Peek {
     pub async fn run(self, Context { mut client, vhost, output, .. }: Context<'_>) -> Result<(), Failure> {
         let Chosen { queue, ids, mut offset, count } = self.chosen;
-        let truncate = self.truncate.or((!output.is_json()).then_some(SHOWN_IN_A_TABLE)).map(|most| most.to_string());
+        let truncate = self.truncate.or(usual_truncation(output)).map(|most| most.to_string());
         let (count, mut messages) = (count.unwrap_or(10), Vec::<Value>::new());
         while (messages.len() as u64) < count {
             let after = messages.last().and_then(|message| message["id"].as_str());
@@ -87,22 +101,20 @@ impl Peek {
             }
             messages.extend(more);
         }
-        let columns: &[&str] = match output.is_json() {
-            true => &[
-                "id",
-                "state",
-                "redelivered",
-                "exchange",
-                "routing_key",
-                "properties",
-                "payload_bytes",
-                "payload_encoding",
-                "payload",
-            ],
-            false => &["id", "state", "exchange", "routing_key", "payload_bytes", "payload_encoding", "payload"],
-        };
-        Ok(output.fields(columns, columns, messages)?)
+        let columns = ["id", "state", "exchange", "routing_key", "payload_bytes", "payload_encoding", "payload"];
+        Ok(show_messages(output, &columns, messages)?)
     }
+}
+
+/// How much of each body to ask for.
+pub fn usual_truncation(output: &Output) -> Option<u64> {
+    (!output.is_json()).then_some(SHOWN_IN_A_TABLE)
+}
+
+/// JSON has more than the table's `columns`.
+pub fn show_messages(output: &Output, columns: &[&str], messages: Vec<Value>) -> io::Result<()> {
+    let columns = if output.is_json() { &SHOWN_IN_JSON } else { columns };
+    output.fields(columns, columns, messages)
 }
 
 impl Carry {

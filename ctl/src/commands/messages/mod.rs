@@ -6,6 +6,7 @@ mod publish;
 
 use clap::Subcommand;
 
+pub use self::browse::{show_messages, usual_truncation};
 use super::Context;
 use crate::failure::Failure;
 

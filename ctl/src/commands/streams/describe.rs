@@ -1,14 +1,13 @@
 //! `stream list` and `describe`.
 
-use std::io;
-
 use serde_json::{Value, json};
 
 use super::lookup::missing;
 use super::settings::Setting;
 use crate::commands::Context;
+use crate::commands::sections::{cells, items, section};
 use crate::failure::Failure;
-use crate::output::{Output, as_time};
+use crate::output::as_time;
 
 const REPLICAS: [&str; 4] = ["partition", "state", "leader", "members"];
 const SIZES: [&str; 8] = [
@@ -79,24 +78,4 @@ fn settings(partitions: &[Value]) -> Vec<Value> {
         })
     });
     rows.collect()
-}
-
-/// Left out if it has no rows.
-fn section(output: &Output, title: &str, columns: &[&str], rows: &[Value]) -> io::Result<()> {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    output.banner("")?;
-    output.banner(title)?;
-    output.table(columns, cells(columns, rows))
-}
-
-/// What is unknown is empty.
-pub fn cells(columns: &[&str], rows: &[Value]) -> Vec<Vec<Value>> {
-    let cell = |value: &Value| if value.is_null() { json!("") } else { value.clone() };
-    rows.iter().map(|row| columns.iter().map(|column| cell(&row[column])).collect()).collect()
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

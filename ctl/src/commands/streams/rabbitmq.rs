@@ -4,10 +4,10 @@ use clap::{Args, Subcommand};
 use hyper::Method;
 use serde_json::{Value, json};
 
-use super::describe::{cells, items};
 use super::lookup::missing;
 use super::{manage, settings};
 use crate::client::Refusal;
+use crate::commands::sections::{cells, items};
 use crate::commands::upkeep::Member;
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
