@@ -58,7 +58,10 @@ impl Hosts {
 
     /// A port that is open on all interfaces may be behind any address.
     fn may_be_own(&self, address: SocketAddr) -> bool {
-        let leads_to = |own: IpAddr| own == address.ip() || own.is_unspecified() || address.ip().is_unspecified();
+        let ip = address.ip();
+        let leads_to = |own: IpAddr| {
+            own == ip || own.is_unspecified() || ip.is_unspecified() || own.is_loopback() && ip.is_loopback()
+        };
         self.own_ports.iter().any(|own| own.port() == address.port() && leads_to(own.ip().to_canonical()))
     }
 
@@ -119,7 +122,7 @@ mod tests {
             (&["localhost"], "0.0.0.0", 80, Err("0.0.0.0:80")),
             (&["0.0.0.0/0", "0.0.0.0/1", "::/0"], "0x7f.1", 80, Err("127.0.0.1:80")),
             (&["0.0.0.0/0", "::/0"], "[::ffff:169.254.0.9]", 80, Err("169.254.0.9:80")),
-            (&["localhost"], "127.0.0.1", 15672, Err("127.0.0.1:15672")),
+            (&["localhost"], "localhost", 15672, Err("127.0.0.1:15672")),
             (&["0.0.0.0"], "0.0.0.0", 15672, Err("0.0.0.0:15672")),
             (&["localhost:15672"], "127.0.0.1", 15672, Ok("127.0.0.1")),
             (&["shop.example"], "shop.example", 15672, Ok("192.0.2.1")),

@@ -53,8 +53,10 @@ impl Retry {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn set(&self, due: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = due;
+    /// With `None` a request had no trouble, which does not end a pause that another was asked for.
+    fn note(&self, pause: Option<Duration>) {
+        let (mut due, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        *due = due.filter(|due| *due > now).max(pause.map(|pause| now + pause));
     }
 }
 
@@ -114,12 +116,12 @@ impl Client {
                 (retry_after(&answer.headers, Timestamp::now()), anyhow!("the answer is {}", answer.status))
             }
             Ok(answer) => {
-                self.http.retry.set(None);
+                self.http.retry.note(None);
                 return Ok(answer);
             }
             Err(error) => (None, error),
         };
-        self.http.retry.set(Some(Instant::now() + pause.unwrap_or_default()));
+        self.http.retry.note(Some(pause.unwrap_or_default()));
         // The path may hold a message's data, which not all who see bulletins may see.
         Err(trouble.context(request.url.origin().ascii_serialization()))
     }

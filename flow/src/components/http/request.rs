@@ -161,7 +161,7 @@ fn check_url(url: &Url) -> Result<()> {
 }
 
 fn header_value(text: &str) -> Result<HeaderValue> {
-    HeaderValue::from_str(text).ok().context("it holds a line break or another control character")
+    HeaderValue::from_bytes(text.as_bytes()).ok().context("it holds a line break or another control character")
 }
 
 #[cfg(test)]

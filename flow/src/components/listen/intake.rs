@@ -76,7 +76,7 @@ impl Rules {
             ensure!(listen.token_header.is_none(), "token_header needs token");
             return Ok(Self { token: None, copied });
         };
-        ensure!(!token.is_empty() && HeaderValue::from_str(token).is_ok(), "token must be one line, and not empty");
+        ensure!(!token.is_empty() && !token.contains(char::is_control), "token must be one line, and not empty");
         let header =
             listen.token_header.as_deref().map_or(Ok(AUTHORIZATION), http_headers::name).context("token_header")?;
         ensure!(!copied.contains(&header), "copy_headers: {header} holds the token, which is secret");
