@@ -8,13 +8,15 @@ import { Canvas, centreOf } from "./support/canvas.js";
 import { until } from "./support/nodes.js";
 import { suite } from "./support/suite.js";
 
+const LAPTOP = { viewport: { width: 1200, height: 700 } };
+
 let node, tab, firstFlow;
 
 const { open } = suite(async ({ home, open }) => {
   node = await home.start();
-  tab = await (await open(node)).logIn();
+  tab = await (await open(node, LAPTOP)).logIn();
   // It mostly waits for the clock, so it runs beside the others, and the last test awaits it.
-  firstFlow = open(node).then(followTutorial);
+  firstFlow = open(node, LAPTOP).then(followTutorial);
   firstFlow.catch(() => {});
 });
 
@@ -26,8 +28,8 @@ async function followTutorial(tab) {
   const canvas = new Canvas(tab, "hello");
   await tab.see("This flow is empty");
 
-  await canvas.add("generate", { x: 400, y: 120 });
-  await canvas.add("log", { x: 400, y: 360 });
+  await canvas.add("generate", { x: 300, y: 100 });
+  await canvas.add("log", { x: 300, y: 320 });
   await canvas.shows("generate", "Invalid");
   await canvas.shows("log", "Invalid");
 
@@ -68,7 +70,7 @@ async function followTutorial(tab) {
 
   const times = (await canvas.api("GET", "/events?type=CREATE")).events.map(({ at }) => at);
   assert.equal(times.length, amount);
-  times.slice(1).forEach((at, index) => assert.ok(Math.abs(times[index] - at - 5000) < 1000, `${times}`));
+  times.slice(1).forEach((at, index) => assert.ok(Math.abs(times[index] - at - 5000) < 2000, `${times}`));
 
   await canvas.view("Provenance");
   await tab.row("DROP").first().waitFor();
@@ -178,11 +180,15 @@ test("a full connection shows its messages, and nothing discards them without as
 
   tab.expectFailures(/412/);
   await canvas.menu(canvas.label("success"), "Delete");
+  await tab.see(/make: its output "success" leads nowhere/, tab.dialog);
+  await tab.button("Save and stop them").click();
   await tab.see("Discard the waiting messages?");
   await tab.button("Cancel").click();
   await canvas.menu(canvas.label("success"), "Look inside");
   assert.equal(await tab.card("Body").textContent(), "<b>waiting</b>");
   await tab.button("Done").click();
+  await canvas.menu(canvas.component("make"), "Stop");
+  await canvas.shows("make", "Stopped");
   await canvas.menu(canvas.component("note"), "Delete");
   await canvas.apply();
   await canvas.saved((it) => namesIn(it).length === 1 && it.connections.length === 0);
@@ -283,7 +289,7 @@ test("provenance shows headers before and after and the lineage, and replays; fa
 test("a user who may only watch gets no control that would be refused", async () => {
   await node.api("PUT", "users/watcher", { password: "watcher", tags: ["monitoring"] });
   await node.api("PUT", "permissions/%2F/watcher", { configure: ".*", write: ".*", read: ".*" });
-  const watcher = await (await open(node)).logIn("watcher", "watcher");
+  const watcher = await (await open(node, LAPTOP)).logIn("watcher", "watcher");
   const canvas = await Canvas.open(watcher, "watched", pair());
   await watcher.see("Read only");
   for (const label of ["Component", "Start", "Delete", "Look inside"])

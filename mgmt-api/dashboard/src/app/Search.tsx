@@ -124,7 +124,7 @@ export function Search() {
         aria-controls="results"
         aria-expanded={isOpen}
         aria-activedescendant={isOpen && results[active] ? `result-${active}` : undefined}
-        placeholder="Search queues, streams, exchanges, clients…"
+        placeholder="Search queues, streams, exchanges, flows, clients…"
         autoComplete="off"
         spellCheck={false}
         maxLength={255}

@@ -17,6 +17,7 @@ const QUEUES = {
   "shipping.eu": QUORUM,
   "shipping.us": QUORUM,
   "stock.updates": { ...QUORUM, "x-single-active-consumer": true },
+  sorting: QUORUM,
   emails: { "x-max-priority": 5 },
   "search.index": {},
   audit: {},
@@ -34,6 +35,7 @@ const STREAMS = {
 
 const BINDINGS = [
   ["events", "order.#", "ha.orders"],
+  ["events", "order.#", "sorting"],
   ["events", "payment.*", "ha.payments"],
   ["events", "payment.refunded", "ha.refunds"],
   ["events", "order.*.paid", "invoices"],
@@ -52,7 +54,7 @@ const FLOW = {
   description: "Sorts the shop's orders for wrapping, picking and the archive.",
   groups: { intake: { color: "blue" } },
   components: {
-    orders: { type: "queue-in", exchange: "events", binding_keys: ["order.#"], group: "intake", position: [0, 0] },
+    orders: { type: "queue-in", queue: "sorting", group: "intake", position: [0, 0] },
     fields: {
       type: "extract",
       json: { gift: "$.gift", quantity: "$.lines[0].quantity" },
@@ -256,10 +258,7 @@ export class Shop {
       ),
       exchange: `${hashOf("exchanges", "/", "events")}?key=order.eu.paid`,
       flow: `${flow}?component=sort`,
-      "flow-summary": `${flow}?tab=summary`,
       "flow-provenance": `${flow}?${new URLSearchParams({ tab: "provenance", event, lineage: id })}`,
-      "flow-templates": `${flow}?tab=templates`,
-      "flow-help": `${flow}?tab=help&type=tail`,
       connection: hashOf("connections", connection.name),
       channel: hashOf("channels", channel),
       policy: hashOf("policies", "/", "ha-all"),

@@ -1,8 +1,8 @@
 // The flow, drawn. It keeps nothing but the drag that is under way.
 
-import { Background, type EdgeChangeset, type NodeChangeset, ReactFlow } from "@xyflow/react";
+import { Background, type EdgeChangeset, type NodeChangeset, ReactFlow, useViewportStore } from "@xyflow/react";
 import "@xyflow/react/base.css";
-import { type MouseEvent, useMemo, useState } from "react";
+import { type MouseEvent, useMemo, useRef, useState } from "react";
 
 import { theme } from "../../../app/theme";
 import { useStore } from "../../../lib/store";
@@ -11,7 +11,7 @@ import { type Move, moved } from "../model/edits";
 import { framesOf, GRID, type Rect, rectOf } from "../model/geometry";
 import { type Graph, type Kind, NOTHING, only, routeOf, type Selection, sourceOf, withMembers } from "../model/graph";
 import { wiresOf } from "../model/wires";
-import { extentOf, LEAST_ZOOM, viewportFor } from "./camera";
+import { extentOf, LEAST_ZOOM, LEGIBLE_ZOOM, viewportFor } from "./camera";
 import { Arrows, type ComponentNode, EDGE_TYPES, type FrameNode, NODE_TYPES, type WireEdge } from "./figures";
 
 type Figure = ComponentNode | FrameNode;
@@ -72,6 +72,8 @@ export function Board(props: BoardProps) {
   const flow = useFlow();
   const [firstView] = useState(() => viewportFor(extentOf(flow.graph), board));
   const [drag, setDrag] = useState<Move[]>();
+  const isDragging = useRef(false);
+  const isFar = useViewportStore(({ transform: [, , zoom] }) => zoom < LEGIBLE_ZOOM);
   const graph = useMemo(() => (drag ? moved(flow.graph, drag) : flow.graph), [flow.graph, drag]);
   const wires = useMemo(() => wiresOf(graph), [graph]);
 
@@ -100,7 +102,13 @@ export function Board(props: BoardProps) {
       const [kind, name] = partsOf(id);
       return { kind, name, to: [position!.x, position!.y] } as Move;
     });
-    if (steps[0]!.dragging) return setDrag(moves);
+    const isDropped = isDragging.current && !steps[0]!.dragging;
+    isDragging.current = !!steps[0]!.dragging;
+    if (isDropped) save(moves);
+    else setDrag(moves);
+  }
+
+  function save(moves: Move[]) {
     reported(flow.edit(moves.length === 1 ? `Move ${moves[0]!.name}` : "Move", (it) => moved(it, moves)));
     setDrag(undefined);
   }
@@ -115,6 +123,9 @@ export function Board(props: BoardProps) {
   return (
     <ReactFlow
       aria-label="Canvas"
+      className={isFar ? "far" : undefined}
+      // An arrow key that is held makes one move.
+      onKeyUp={() => drag && !isDragging.current && save(drag)}
       nodes={figuresOf(flow, graph, props)}
       edges={edges}
       nodeTypes={NODE_TYPES}

@@ -2,10 +2,11 @@
 
 import { bytes, count, plural } from "../../../lib/format";
 import { to } from "../../../lib/links";
-import { Facts } from "../../../ui/figures";
+import { Facts, Pairs } from "../../../ui/figures";
 import { useFlow } from "../context";
-import { type Kind, type Selection, sizeOf, soleOf, withMembers } from "../model/graph";
-import { BulletinRemark, Remark } from "../parts";
+import { graphOf, type Kind, type Selection, sizeOf, soleOf, withMembers } from "../model/graph";
+import { settingsOf } from "../model/schema";
+import { BulletinRemark, Prose, Remark } from "../parts";
 import type { Commands } from "./commands";
 import { CommandButton } from "./controls";
 import { nameOf } from "./deeds";
@@ -54,13 +55,17 @@ export function Palette({ commands, selection }: { commands: Commands; selection
 }
 
 function OfComponent({ name }: { name: string }) {
-  const { graph, status } = useFlow();
+  const { graph, status, stored, types } = useFlow();
   const [{ description, terminate }, activity] = [graph.components.get(name)!, status.components.get(name)];
   if (!activity) return null;
   const sent = Object.entries(activity.sent).map(([output, amount]): [string, string] => [
     `To ${output}`,
     count(amount),
   ]);
+  // As stored, since an edit that is being saved has its secrets still.
+  const saved = graphOf(stored.document).components.get(name);
+  const settings = settingsOf(types.find(({ type }) => type === activity.type)?.schema ?? {});
+  const given = settings.flatMap((it) => (saved?.[it.name] === undefined ? [] : [[it.name, saved[it.name]] as const]));
   const bulletins = activity.bulletins.slice(0, MOST_BULLETINS);
   return (
     <>
@@ -68,7 +73,7 @@ function OfComponent({ name }: { name: string }) {
       <ul className="remarks">
         {activity.problems.map((problem) => (
           <Remark key={problem} tone="warn">
-            {problem}
+            <Prose text={problem} />
           </Remark>
         ))}
         {activity.obstacle && <Remark tone="bad">{activity.obstacle}</Remark>}
@@ -86,6 +91,7 @@ function OfComponent({ name }: { name: string }) {
           <BulletinRemark key={index} bulletin={bulletin} />
         ))}
       </ul>
+      {given.length > 0 && <Pairs table={Object.fromEntries(given)} />}
     </>
   );
 }
@@ -130,7 +136,7 @@ function OfMany({ description, names }: { description?: string; names: string[] 
           return (
             trouble && (
               <Remark key={name} tone={state === "invalid" ? "warn" : "bad"}>
-                <strong>{name}</strong>: {trouble}
+                <strong>{name}</strong>: <Prose text={trouble} />
               </Remark>
             )
           );

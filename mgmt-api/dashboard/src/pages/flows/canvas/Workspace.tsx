@@ -41,19 +41,26 @@ function rectFor(graph: Graph, kind: Kind, key: string) {
   return kind === "groups" ? framesOf(graph).get(key)! : rectOf(graph.components.get(key)!);
 }
 
-/** A link names one thing, as in `?component=read`. */
-function useLinkedSelection(): Selection {
-  const { params } = usePlace();
-  return Object.fromEntries(KINDS.map((kind) => [kind, params.getAll(kind.slice(0, -1))])) as Selection;
+/** A link may name what is to be selected, as in `?component=read`. */
+function useSelection(link: URLSearchParams) {
+  const named = Object.fromEntries(KINDS.map((kind) => [kind, link.getAll(kind.slice(0, -1))])) as Selection;
+  const [[selection, select], [followed, setFollowed]] = [useState(named), useState(link)];
+  if (followed !== link) {
+    setFollowed(link);
+    if (sizeOf(named) > 0) select(named);
+  }
+  return [selection, select] as const;
 }
 
 function Canvas() {
   const [flow, camera] = [useFlow(), useCamera()];
   const { board, setBoard } = camera;
-  const [wanted, select] = useState(useLinkedSelection());
+  const link = usePlace().params;
+  const [wanted, select] = useSelection(link);
   const [dialog, setDialog] = useState<{ show: Opener }>();
   const [menuAt, setMenuAt] = useState<{ clientX: number; clientY: number }>();
   const selection = existing(flow.graph, wanted);
+  const sole = soleOf(selection);
   const open = (show: Opener) => setDialog({ show });
   const desk: Desk = { flow, camera, selection, select, open, at: menuAt && camera.pointOf(menuAt) };
   const commands = useCommands(desk);
@@ -64,19 +71,21 @@ function Canvas() {
     board?.querySelector<HTMLElement>(`[data-id="${CSS.escape(idOf(kind, key))}"]`)?.focus({ preventScroll: true });
   }
   // So that the keyboard goes on from what has just been added or configured.
-  const focusOnSelection = useEffectEvent(() => {
-    const sole = soleOf(selection);
-    if (sole) focusOn(sole.kind, sole.key);
-  });
+  const focusOnSelection = useEffectEvent(() => sole && focusOn(sole.kind, sole.key));
   useEffect(() => {
     if (!dialog) focusOnSelection();
   }, [dialog]);
 
   function show(kind: Kind, key: string) {
     select(only(kind, key));
-    camera.frame(rectFor(flow.graph, kind, key));
+    camera.approach(rectFor(flow.graph, kind, key));
     focusOn(kind, key);
   }
+
+  const approachSelection = useEffectEvent(() => sole && camera.approach(rectFor(flow.graph, sole.kind, sole.key)));
+  useEffect(() => {
+    if (camera.isReady) approachSelection();
+  }, [link, camera.isReady]);
 
   function onDrop(event: DragEvent) {
     const id = event.dataTransfer.getData(DRAGGED);

@@ -8,6 +8,8 @@ import type { Graph, Point } from "../model/graph";
 import { wiresOf } from "../model/wires";
 
 export const LEAST_ZOOM = 0.1;
+/** From further away, components show less, in larger letters. */
+export const LEGIBLE_ZOOM = 0.62;
 
 /** Labels included. */
 export function extentOf(graph: Graph): Rect {
@@ -28,9 +30,14 @@ export function useCamera() {
     const { x, y, zoom } = flow.getViewport();
     return { x: -x / zoom, y: -y / zoom, width: board!.clientWidth / zoom, height: board!.clientHeight / zoom };
   }
+  function isInView(rect: Rect): boolean {
+    const [seen, both] = [view(), around([view(), rect])];
+    return both.width < seen.width + 1 && both.height < seen.height + 1;
+  }
   const frame = (rect: Rect) => void flow.setViewport(viewportFor(rect, board!));
 
   return {
+    isReady: flow.viewportInitialized,
     board,
     setBoard,
     view,
@@ -41,11 +48,13 @@ export function useCamera() {
       const { x, y } = flow.screenToFlowPosition({ x: clientX, y: clientY });
       return [x, y];
     },
+    /** Goes there, unless it can be read already. */
+    approach(rect: Rect) {
+      if (!isInView(rect) || flow.getZoom() < LEGIBLE_ZOOM) frame(rect);
+    },
     /** Shows all of the graph, unless it is in view already. */
     take(graph: Graph) {
-      const [seen, extent] = [view(), extentOf(graph)];
-      const both = around([seen, extent]);
-      if (both.width > seen.width + 1 || both.height > seen.height + 1) frame(extent);
+      if (!isInView(extentOf(graph))) frame(extentOf(graph));
     },
   };
 }

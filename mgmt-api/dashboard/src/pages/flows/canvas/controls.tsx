@@ -129,6 +129,7 @@ export function useShortcuts(commands: Commands): void {
     const id = commandFor(event);
     if (!id || !commands[id]?.isEnabled || isTaken(id, event.target as Element)) return;
     event.preventDefault();
+    event.stopPropagation();
     commands[id].run();
   });
   useEffect(() => {

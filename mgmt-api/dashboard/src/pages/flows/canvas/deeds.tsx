@@ -31,7 +31,6 @@ import {
 } from "../model/graph";
 import { placed } from "../model/layout";
 import { MASK } from "../model/schema";
-import { isActive } from "../model/status";
 import type { Camera } from "./camera";
 
 export type Opener = (onClose: () => void) => ReactNode;
@@ -130,22 +129,15 @@ export function start(desk: Desk): void {
   if (inState("invalid").length > 0) toast(`Invalid, and so not started: ${inState("invalid").join(", ")}.`, "warn");
 }
 
-/** It asks first only where undoing would not put everything back. */
 export function remove(desk: Desk): void {
   const { flow, selection } = desk;
   const run = () => flow.edit(`Delete ${nameOf(desk)}`, (graph) => without(graph, selection));
-  const names = withMembers(flow.graph, selection).components;
-  const running = names.filter((name) => isActive(flow.status.components.get(name)));
-  const secretive = names.filter((name) => Object.values(flow.graph.components.get(name)!).includes(MASK));
-  if (running.length + secretive.length === 0) return reported(run());
+  const hasSecrets = (name: string) => Object.values(flow.graph.components.get(name)!).includes(MASK);
+  const secretive = withMembers(flow.graph, selection).components.filter(hasSecrets);
+  if (secretive.length === 0) return reported(run());
   desk.open((onClose) => (
     <FormDialog title={`Delete ${nameOf(desk)}?`} confirm="Delete" danger run={run} onClose={onClose}>
-      <Notice tone="warn">
-        {running.length > 0 && <p className="name">This stops {running.join(", ")}.</p>}
-        {secretive.length > 0 && (
-          <p className="name">The secrets of {secretive.join(", ")} are lost, also if you undo it.</p>
-        )}
-      </Notice>
+      <Notice tone="warn">The secrets of {secretive.join(", ")} are lost, also if you undo it.</Notice>
     </FormDialog>
   ));
 }

@@ -18,7 +18,7 @@ import { TONE_ICONS } from "../../../ui/states";
 import { type Component, type Connection, type Group, labelOf, sourceOf } from "../model/graph";
 import { type Activity, type Backlog, fullness, isActive, recentBulletins } from "../model/status";
 import type { Wire } from "../model/wires";
-import { LEVEL_TONES, StateMark, tintOf, TypeIcon } from "../parts";
+import { LEVEL_TONES, Prose, StateMark, tintOf, TypeIcon } from "../parts";
 
 export type ComponentNode = Node<
   { name: string; component: Component; activity?: Activity; takesInput: boolean; connect: () => void },
@@ -74,7 +74,7 @@ function ComponentView({
 function Problems({ problems }: { problems: string[] }) {
   return (
     <p className="problems" title={problems.join("\n")}>
-      {problems.join("; ")}
+      <Prose text={problems.join("; ")} />
     </p>
   );
 }
@@ -84,15 +84,16 @@ function Counts({ activity }: { activity: Activity }) {
     ["In", activity.messages_in, activity.bytes_in, activity.rateIn],
     ["Out", activity.messages_out, activity.bytes_out, activity.rateOut],
   ] as const;
+  const isSource = !activity.takes_input;
   return (
     <dl className="counts">
-      {rows.map(([label, messages, size, speed]) => (
+      {rows.slice(isSource ? 1 : 0).map(([label, messages, size, speed]) => (
         <div key={label}>
           <dt>{label}</dt>
           <dd>
             <Amount>{messages < 1e7 ? count(messages) : compact(messages)}</Amount>
           </dd>
-          <dd className="faint">{bytes(size)}</dd>
+          <dd className="size faint">{bytes(size)}</dd>
           <dd>
             <Amount>{speed !== undefined && speed >= 1e4 ? `${compact(speed)}/s` : rate(speed)}</Amount>
           </dd>

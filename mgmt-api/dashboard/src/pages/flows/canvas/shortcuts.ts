@@ -4,8 +4,9 @@ export const SHORTCUTS = {
   insert: ["T", "Insert a template"],
   connect: ["C", "Connect the selected component, to the second one if two are selected"],
   configure: ["Enter", "Configure the selection"],
-  start: ["S", "Start the selection, or the whole flow"],
-  stop: ["Shift+S", "Stop it"],
+  // No stray letter may start or stop a flow.
+  start: ["Ctrl+Enter", "Start the selection, or the whole flow"],
+  stop: ["Ctrl+Shift+Enter", "Stop it"],
   look: ["L", "Look inside a connection, or at a component’s failures"],
   copy: ["Ctrl+C", "Copy"],
   paste: ["Ctrl+V", "Paste, also in another flow"],
@@ -37,12 +38,13 @@ const ALIASES = new Map([
 export const keysOf = (id: CommandId): string | undefined => KEYS.get(id);
 
 export function commandFor({ key, ctrlKey, metaKey, shiftKey, altKey }: KeyboardEvent): CommandId | undefined {
-  const isLetter = /^[a-z]$/i.test(key);
+  // A sign such as + may take Shift to type.
+  const isSign = /^[^a-z]$/i.test(key);
   const parts = [
     (ctrlKey || metaKey) && "Ctrl",
     altKey && "Alt",
-    isLetter && shiftKey && "Shift",
-    isLetter ? key.toUpperCase() : key,
+    !isSign && shiftKey && "Shift",
+    key.length === 1 ? key.toUpperCase() : key,
   ];
   const pressed = parts.filter(Boolean).join("+");
   return [...KEYS].find(([, keys]) => keys === (ALIASES.get(pressed) ?? pressed))?.[0] as CommandId | undefined;

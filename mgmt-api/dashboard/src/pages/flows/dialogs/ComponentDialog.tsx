@@ -87,7 +87,7 @@ export function ComponentDialog({
           <ul className="remarks boxed">
             {problems.map((problem) => (
               <Remark key={problem} tone="warn">
-                {problem}
+                <Prose text={problem} />
               </Remark>
             ))}
           </ul>

@@ -12,6 +12,7 @@ const FORMAT_HINTS: Record<string, string> = {
   size: "Such as 64KiB or 1GB",
   template: "Text, with ${header} or ${expression}",
   condition: "A condition",
+  jsonpath: "A JSONPath, such as $.id",
   regex: "A regular expression",
 };
 

@@ -16,7 +16,9 @@ export interface Closable {
 
 /** A form is filled once, so what it saves is the difference to the flow as it was then. */
 export function useFlowAsOpened(): Flow {
-  return useState(useFlow())[0];
+  const flow = useFlow();
+  const [{ graph, edit }] = useState(flow);
+  return { ...flow, graph, edit };
 }
 
 /** It stays open, with what has been typed, until `run` has succeeded. */
@@ -62,6 +64,11 @@ const QUESTIONS = {
     title: "Someone else has changed this too",
     confirm: "Overwrite with mine",
     advice: "Their other changes stay either way.",
+  },
+  stop: {
+    title: "Stop components that are running?",
+    confirm: "Save and stop them",
+    advice: "Their messages wait meanwhile. Undo does not start them again.",
   },
   discard: {
     title: "Discard the waiting messages?",

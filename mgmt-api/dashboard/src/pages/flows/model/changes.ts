@@ -31,6 +31,9 @@ export function changesBetween(earlier: Graph, later: Graph): Change[] {
   });
 }
 
+export const isMove = ({ before, after }: Change): boolean =>
+  !!before && !!after && differingFields(before, after).every((field) => field === "position");
+
 export const reversed = (changes: Change[]): Change[] =>
   changes.map((change) => ({ ...change, before: change.after, after: change.before }));
 

@@ -6,10 +6,11 @@ import { api, ApiError } from "../../../api/client";
 import { queryClient, refreshAll, useAnswer } from "../../../api/queries";
 import type { Answer } from "../../../api/types";
 import { createStore } from "../../../lib/store";
-import { applied, type Change, changesBetween, clashesOf, reversed } from "./changes";
+import { applied, type Change, changesBetween, clashesOf, isMove, reversed } from "./changes";
 import { documentOf, type Graph, graphOf } from "./graph";
 import { placed } from "./layout";
 import { parseInOrder } from "./order";
+import { runningIn } from "./status";
 
 const FLOW_ROUTE = "/api/flows/{vhost}/{name}";
 export type Stored = Answer<"get", typeof FLOW_ROUTE>;
@@ -26,7 +27,7 @@ export interface Step {
 }
 
 export interface Question {
-  kind: "clash" | "discard";
+  kind: "clash" | "stop" | "discard";
   step: string;
   reasons: string[];
   answer: (goesAhead: boolean) => void;
@@ -145,19 +146,36 @@ export class Editor {
     }
   }
 
+  /** Those that run, and that the document would leave invalid or remove. Disabling one says as much itself. */
+  async #stoppedBy(graph: Graph, revision: number): Promise<string[]> {
+    const running = runningIn(this.path);
+    if (running.length === 0) return [];
+    const query = { revision, draft: true, discard: true, dry_run: true };
+    const answer = await api.put(FLOW_ROUTE, { path: this.path, query, body: documentOf(graph) });
+    const problems = new Map(Object.entries(answer.problems));
+    return running.flatMap((name) => {
+      const [component, causes] = [graph.components.get(name), problems.get(name)];
+      if (!component) return `${name} would be gone.`;
+      return causes && !component.disabled ? `${name}: ${causes.join("; ")}.` : [];
+    });
+  }
+
   async #put(step: Step): Promise<{ before: Graph; revision: number }> {
     const known = queryClient.getQueryData<string>(this.#key);
     let stored = known ? (parseInOrder(known) as Stored) : await this.#renew();
-    let [discard, accepted] = [false, [] as string[]];
-    for (let tries = 1; ; tries += 1) {
+    const accepted = new Set<string>();
+    const confirm = async (kind: Question["kind"], reasons: string[]) => {
+      if (reasons.some((reason) => !accepted.has(reason))) await this.#ask(kind, step, reasons);
+      reasons.forEach((reason) => accepted.add(reason));
+    };
+    for (let [tries, discard] = [1, false]; ; tries += 1) {
       const before = graphOf(stored.document);
-      const clashes = clashesOf(before, step.changes);
-      if (clashes.some((clash) => !accepted.includes(clash))) await this.#ask("clash", step, clashes);
-      accepted = clashes;
-      const body = documentOf(applied(before, step.changes));
+      const after = applied(before, step.changes);
       try {
+        await confirm("clash", clashesOf(before, step.changes));
+        if (!step.changes.every(isMove)) await confirm("stop", await this.#stoppedBy(after, stored.revision));
         const query = { revision: stored.revision, draft: true, discard };
-        const { revision } = await api.put(FLOW_ROUTE, { path: this.path, query, body });
+        const { revision } = await api.put(FLOW_ROUTE, { path: this.path, query, body: documentOf(after) });
         return { before, revision };
       } catch (error) {
         if (hasStatus(error, 412) && !discard) {
@@ -166,6 +184,9 @@ export class Editor {
         } else if (hasStatus(error, 409) && tries < MOST_TRIES) {
           // The consent was for the messages of another revision.
           [stored, discard] = [await this.#renew(), false];
+        } else if (hasStatus(error, 400)) {
+          // The user has seen no JSON that a place in it could help with.
+          throw new Error(error.message.replace(/ at line \d+ column \d+$/, ""), { cause: error });
         } else throw error;
       }
     }

@@ -14,7 +14,7 @@ export interface Rect extends Size {
 
 export const GRID = 10;
 export const COMPONENT: Size = { width: 260, height: 100 };
-export const LABEL: Size = { width: 156, height: 40 };
+export const LABEL: Size = { width: 156, height: 34 };
 /** Between a group's frame and its members. The title lies at the top. */
 export const FRAME = { side: 20, top: 50 };
 

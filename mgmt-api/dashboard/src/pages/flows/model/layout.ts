@@ -5,6 +5,11 @@ import { ancestorsOf, copyOf, type Graph, type Point, sourceOf } from "./graph";
 
 export type Link = [from: string, to: string];
 
+interface Box extends Size {
+  /** Is kept free to its right. */
+  spare?: number;
+}
+
 /** The row of each: below all that lead to it. A link that closes a loop does not count. */
 function ranksOf(ids: string[], links: Link[]): Map<string, number> {
   const [onward, targets] = [Map.groupBy(links, ([from]) => from), new Set(links.map(([, to]) => to))];
@@ -32,7 +37,7 @@ function ranksOf(ids: string[], links: Link[]): Map<string, number> {
 const mean = (values: number[]) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 /** Each lies as nearly under those that lead to it as its neighbours allow. */
-export function inRows(sizes: Map<string, Size>, allLinks: Link[], gap: Size): Map<string, Rect> {
+export function inRows(sizes: Map<string, Box>, allLinks: Link[], gap: Size): Map<string, Rect> {
   const links = allLinks.filter(([from, to]) => from !== to && sizes.has(from) && sizes.has(to));
   const [ranks, inward] = [ranksOf([...sizes.keys()], links), Map.groupBy(links, ([, to]) => to)];
   const rows = Map.groupBy(ranks.keys(), (id) => ranks.get(id)!);
@@ -47,7 +52,7 @@ export function inRows(sizes: Map<string, Size>, allLinks: Link[], gap: Size): M
     let edge = -Infinity;
     for (const box of row) {
       box.x = Math.max(box.wanted, edge);
-      edge = box.x + box.width + gap.width;
+      edge = box.x + box.width + (box.spare ?? 0) + gap.width;
     }
     const push = mean(row.map((box) => box.x - box.wanted));
     for (const { id, x, width, height } of row) rects.set(id, { x: x - push, y, width, height });
@@ -56,10 +61,10 @@ export function inRows(sizes: Map<string, Size>, allLinks: Link[], gap: Size): M
   return rects;
 }
 
-const GAP: Size = { width: 60, height: LABEL.height + 40 };
+const GAP: Size = { width: 60, height: 80 };
 
 /** What has been arranged, with its corner at the origin. */
-interface Block extends Size {
+interface Block extends Box {
   components: [string, Point][];
   groups: [string, Point][];
 }
@@ -68,7 +73,13 @@ interface Block extends Size {
 function blockOf(graph: Graph, group?: string): Block {
   const blocks = new Map<string, Block>();
   for (const [name] of membersOf(graph.components, group)) {
-    blocks.set(`component ${name}`, { ...COMPONENT, components: [[name, [0, 0]]], groups: [] });
+    const hasLoop = [...graph.connections.values()].some((it) => it.to === name && sourceOf(it).component === name);
+    blocks.set(`component ${name}`, {
+      ...COMPONENT,
+      spare: hasLoop ? LABEL.width : 0,
+      components: [[name, [0, 0]]],
+      groups: [],
+    });
   }
   for (const [name] of membersOf(graph.groups, group)) {
     const inner = blockOf(graph, name);

@@ -3,7 +3,7 @@
 import { useState } from "react";
 
 import { api } from "../../../api/client";
-import { useAnswer } from "../../../api/queries";
+import { queryClient, useAnswer } from "../../../api/queries";
 import type { Answer } from "../../../api/types";
 import type { FlowPath } from "./editor";
 import { keyOf } from "./graph";
@@ -61,6 +61,12 @@ export function useStatus(path: FlowPath) {
 
 export const isActive = (activity?: Activity): boolean =>
   activity?.state === "running" || activity?.state === "starting";
+
+/** As far as the page knows. */
+export function runningIn(path: FlowPath): string[] {
+  const components = queryClient.getQueryData<Status>(["api", ROUTE, path])?.components ?? [];
+  return [...components].flatMap(([name, activity]) => (isActive(activity) ? name : []));
+}
 
 export const recentBulletins = ({ bulletins }: Activity): Bulletin[] =>
   bulletins.filter((it) => Date.now() - it.at < RECENT_MILLIS);

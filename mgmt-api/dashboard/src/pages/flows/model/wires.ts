@@ -57,11 +57,13 @@ function between(source: Rect, target: Rect, lane: number, taken: Rect[]): Wire 
   return { label, path: `M${start} C${out} ${near(-1)} ${label} C${near(1)} ${back} ${end}` };
 }
 
-function loop(rect: Rect, taken: Rect[]): Wire {
-  const side = along(centreOf(rect), 0, rect.width / 2);
-  const label = freeLabel(along(side, 0, LOOP_REACH + LABEL.width / 2), 1, taken);
-  const [start, end] = [along(side, 1, -rect.height / 3), along(side, 1, rect.height / 3)];
-  const [top, bottom] = [along(label, 1, -rect.height / 2), along(label, 1, rect.height / 2)];
+/** The loops of a component share out its right side. */
+function loop(rect: Rect, lane: number, lanes: number, taken: Rect[]): Wire {
+  const [side, share] = [along(centreOf(rect), 0, rect.width / 2), rect.height / lanes];
+  const middle = along(side, 1, lane * share);
+  const label = freeLabel(along(middle, 0, LOOP_REACH + LABEL.width / 2), 1, taken);
+  const [start, end] = [along(middle, 1, -share / 3), along(middle, 1, share / 3)];
+  const [top, bottom] = [along(label, 1, -share / 2), along(label, 1, share / 2)];
   const [out, back] = [along(start, 0, 2 * LOOP_REACH), along(end, 0, 2 * LOOP_REACH)];
   return { label, path: `M${start} C${out} ${top} ${label} C${bottom} ${back} ${end}` };
 }
@@ -74,8 +76,8 @@ export function wiresOf(graph: Graph): Map<string, Wire> {
     parallel.forEach(([key, connection], index) => {
       const [from, to] = [sourceOf(connection).component, connection.to];
       const [source, target] = [rectOf(graph.components.get(from)!), rectOf(graph.components.get(to)!)];
-      const wire =
-        from === to ? loop(source, taken) : between(source, target, index - (parallel.length - 1) / 2, taken);
+      const lane = index - (parallel.length - 1) / 2;
+      const wire = from === to ? loop(source, lane, parallel.length, taken) : between(source, target, lane, taken);
       taken.push(centredOn(wire.label, LABEL));
       wires.set(key, wire);
     });

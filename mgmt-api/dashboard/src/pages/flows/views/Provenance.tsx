@@ -32,6 +32,7 @@ const TYPES: Schemas["EventKind"][] = [
   "REPLAY",
 ];
 
+const bringIntoView = (element: HTMLElement | null) => void element?.scrollIntoView({ block: "nearest" });
 const millisOf = (local?: string) => (local && Date.parse(local)) || undefined;
 
 export function Provenance() {
@@ -63,27 +64,31 @@ export function Provenance() {
       {graph.head.provenance?.sample === 0 && (
         <Notice tone="info">This flow records no provenance. Its settings turn that on.</Notice>
       )}
-      {traced && <Lineage id={traced} opened={opened} />}
+      <Card>
+        <div className="seeker">
+          <Field label="Message id">
+            <input type="search" className="code" spellCheck={false} {...bound("id")} />
+          </Field>
+          {choice("Component", "component", [...new Set([...graph.components.keys(), ...params.getAll("component")])])}
+          {choice("Type", "type", TYPES)}
+          <Field label="From">
+            <input type="datetime-local" step={1} {...bound("since")} />
+          </Field>
+          <Field label="Until">
+            <input type="datetime-local" step={1} {...bound("until")} />
+          </Field>
+          <button onClick={refreshAll}>
+            <RefreshCw className={found.isFetching ? "spin" : undefined} /> Refresh
+          </button>
+        </div>
+      </Card>
+      {traced && (
+        <div key={traced} ref={bringIntoView}>
+          <Lineage id={traced} opened={opened} />
+        </div>
+      )}
       <div className={opened ? "browser" : undefined}>
         <Card>
-          <div className="seeker">
-            <Field label="Message id">
-              <input type="search" className="code" spellCheck={false} {...bound("id")} />
-            </Field>
-            {choice("Component", "component", [
-              ...new Set([...graph.components.keys(), ...params.getAll("component")]),
-            ])}
-            {choice("Type", "type", TYPES)}
-            <Field label="From">
-              <input type="datetime-local" step={1} {...bound("since")} />
-            </Field>
-            <Field label="Until">
-              <input type="datetime-local" step={1} {...bound("until")} />
-            </Field>
-            <button onClick={refreshAll}>
-              <RefreshCw className={found.isFetching ? "spin" : undefined} /> Refresh
-            </button>
-          </div>
           <Loaded query={found}>
             {({ events, next }) => (
               <>
@@ -106,8 +111,8 @@ export function Provenance() {
           </Loaded>
         </Card>
         {opened && (
-          <div>
-            <EventView key={opened} event={opened} />
+          <div key={opened} ref={bringIntoView}>
+            <EventView event={opened} />
           </div>
         )}
       </div>
