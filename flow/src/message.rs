@@ -80,11 +80,32 @@ impl Message {
 
     /// The other headers stay byte for byte.
     pub fn with_headers(&self, changes: &Headers) -> Self {
+        let most = self.properties.len() + changes.added.len() + size_of::<u32>();
+        let mut encoded = Vec::with_capacity(most);
+        self.encode_with(changes, &mut Vec::with_capacity(most), &mut encoded);
+        Self { properties: encoded.into(), ..self.clone() }
+    }
+
+    /// The same for many, whose properties then share one buffer.
+    pub fn change_headers(messages: &mut [Self], mut change: impl FnMut(&Self, &mut Headers)) {
+        let (mut changes, mut table, mut encoded) = (Headers::default(), Vec::new(), Vec::new());
+        let ends = Vec::from_iter(messages.iter().map(|message| {
+            change(message, changes.clear());
+            message.encode_with(&changes, &mut table, &mut encoded);
+            encoded.len()
+        }));
+        let (encoded, mut start) = (Bytes::from(encoded), 0);
+        for (message, end) in messages.iter_mut().zip(ends) {
+            message.properties = encoded.slice(std::mem::replace(&mut start, end)..end);
+        }
+    }
+
+    fn encode_with(&self, changes: &Headers, table: &mut Vec<u8>, out: &mut Vec<u8>) {
         let old = self.decoded();
-        let mut all = Vec::with_capacity(self.properties.len() + changes.added.len());
-        old.headers.unwrap_or_default().copy_those(|name| !changes.touches(name), &mut all);
-        all.extend_from_slice(&changes.added);
-        self.with_properties(Properties { headers: Some(RawTable(&all)), ..old })
+        table.clear();
+        old.headers.unwrap_or_default().copy_those(|name| !changes.touches(name), table);
+        table.extend_from_slice(&changes.added);
+        Properties { headers: Some(RawTable(table)), ..old }.encode(out);
     }
 
     pub fn with_id(&self, id: Id) -> Self {

@@ -1,11 +1,9 @@
 //! Kinds of settings that many components have.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
 use leveret_broker::node::byte_count;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -97,21 +95,22 @@ fn text_of(value: Value) -> String {
 
 macro_rules! text_schema {
     ($($type:ident => $schema:tt),*) => {$(
-        impl JsonSchema for $type {
+        impl schemars::JsonSchema for $type {
             fn inline_schema() -> bool {
                 true
             }
 
-            fn schema_name() -> Cow<'static, str> {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
                 stringify!($type).into()
             }
 
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
             }
         }
     )*};
 }
+pub(crate) use text_schema;
 
 text_schema!(
     Span => { "type": "string", "format": "duration" },

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::flows::{Flow, document, header, text, with_headers};
-use crate::support::{Node, get, wait_for, wait_until};
+use crate::support::{Node, get, start_with, unstarted, wait_for, wait_until};
 
 /// From the queue `NAME.in` to `NAME.out`, with these settings on its connection.
 fn relay(name: &str, connection: &str) -> String {
@@ -160,15 +160,17 @@ async fn trouble_is_retried_until_it_passes_or_the_attempts_are_spent() {
     node.ctl(&["set_policy", "full", r"\.out$", full]).success();
     let with =
         |name: &str, more: &str| relay(name, "").replace(".out\"", &format!(".out\", backoff = \"10ms\", {more}"));
+    let unreachable = Flow::run(&node, &with("lost", r#"attempts = 2, uri = "amqp:///missing""#));
     let (patient, hasty) = (
         Flow::run(&node, &with("patient", r#"max_backoff = "50ms""#)),
         Flow::run(&node, &with("hasty", "attempts = 3")),
     );
-    for queue in ["patient.in", "hasty.in"] {
+    for queue in ["patient.in", "hasty.in", "lost.in"] {
         client.declare_quorum(queue).await;
         client.publish(queue, 0..3, 16).await;
     }
     hasty.wait_for("write", |write| write["held_failures"] == 3);
+    unreachable.wait_for("write", |write| write["held_failures"] == 3);
     let waiting = patient.wait_for("write", |write| write["bulletins"][0]["count"].as_u64() > Some(4));
     assert!(waiting["obstacle"].as_str().unwrap().contains("refuses"), "{waiting}");
     assert_eq!(waiting["failed"], 0);
@@ -257,4 +259,53 @@ async fn a_flow_has_its_owners_permissions_and_its_queues_are_closed_to_others()
     own.wait_for_bulletin("write", "whoever last changed it");
     Flow::run(&node, &relay("own", ""));
     assert_eq!(text(&client.take("own.out", 1).await[0]), "private");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_nack_repeats_no_other_message_and_an_alarm_holds_up_no_sink() {
+    let node = Node::start();
+    let client = node.client().await;
+    node.ctl(&["set_policy", "full", "^full$", r#"{"max-length":0,"overflow":"reject-publish"}"#]).success();
+    client.declare("full").await;
+    client.declare("free").await;
+    let to_either = r#"exchange = "", routing_key = "${to}", attempts = 2, backoff = "10ms""#;
+    let flow = Flow::apply(&node, &relay("mixed", "").replace(r#"queue = "mixed.out""#, to_either));
+    for to in ["free", "free", "full", "free", "free"] {
+        client.put("mixed.in", to, with_headers(&[("to", to)])).await;
+    }
+    flow.start(&["read"]);
+    flow.wait_for("read", |read| read["messages_out"] == 5);
+    flow.start(&[]);
+    flow.wait_for("write", |write| write["messages_in"] == 5 && write["failed"] == 1);
+    assert_eq!(client.count("free").await.unwrap(), 4);
+
+    let draining = Flow::apply(
+        &node,
+        r#"name = "draining"
+        components.make = { type = "generate", every = "10ms" }
+        components.drop = { type = "log", terminate = ["success"] }
+        connections = [{ from = "make", to = "drop", max_messages = 3 }]"#,
+    );
+    draining.start(&["make"]);
+    wait_until("a backlog", || draining.queued("make.success") == 3);
+    node.ctl(&["set_vm_memory_high_watermark", "0"]).success();
+    wait_until("the alarm", || get(&node, "nodes")[0]["mem_alarm"] == true);
+    draining.start(&[]);
+    draining.wait_for_bulletin("drop", "alarm");
+    wait_until("the backlog to drain", || draining.queued("make.success") == 0);
+    draining.wait_for("make", |make| make["is_paused"] == true);
+}
+
+#[test]
+fn a_component_that_loses_its_input_does_not_run_on_as_a_source() {
+    let node = start_with(unstarted(), "flow.allow.commands.1 = /bin/cat");
+    let whole = r#"name = "cut"
+        components.read = { type = "queue-in", queue = "cut.in", terminate = ["success"] }
+        components.run = { type = "exec", command = "/bin/cat", terminate = ["success"] }
+        connections = [{ from = "read", to = "run" }]"#;
+    let flow = Flow::run(&node, whole);
+    flow.wait_for("run", |run| run["state"] == "running");
+    Flow::apply(&node, &whole.replace(r#"{ from = "read", to = "run" }"#, ""));
+    assert_eq!(flow.component("run")["state"], "stopped");
+    flow.wait_for("read", |read| read["state"] == "running");
 }

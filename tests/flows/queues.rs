@@ -33,7 +33,8 @@ async fn an_exchange_feeds_the_partitions_of_a_super_stream_and_they_are_read_on
     node.terminate();
     node.up();
     Flow::at(&node, "keyed").start(&[]);
-    assert_eq!(text(&node.client().await.take("gathered", 1).await[0]), "second");
+    let second = node.client().await.take("gathered", 1).await.remove(0);
+    assert_eq!((text(&second), header(&second, "x-stream-offset").unwrap().as_str()), ("second", "1"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -66,4 +67,38 @@ async fn another_broker_is_reached_when_it_is_allowed_and_its_password_stays_hid
     {
         assert!(!shown.contains("guest:guest"), "{shown}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_flow_of_an_old_name_reads_afresh_and_a_key_that_is_dropped_is_unbound() {
+    let node = Node::start();
+    let with_keys = |keys: &str| {
+        format!(
+            r#"name = "again"
+            components.read = {{ type = "queue-in", stream = "log", exchange = "amq.topic", binding_keys = {keys} }}
+            components.write = {{ type = "queue-out", queue = "copies" }}
+            connections = [{{ from = "read", to = "write" }}]"#
+        )
+    };
+    let keys = || {
+        Vec::from_iter(
+            get(&node, "exchanges/%2f/amq.topic/bindings/source")
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["routing_key"].clone()),
+        )
+    };
+    let flow = Flow::run(&node, &with_keys(r#"["a", "b"]"#));
+    flow.wait_for("read", |read| read["state"] == "running");
+    Flow::apply(&node, &with_keys(r#"["b", "c"]"#));
+    wait_until("the new bindings", || keys() == ["b", "c"]);
+
+    let client = node.client().await;
+    assert_eq!(node.post_text("/api/streams/%2f/log/lines", "only").0, 200);
+    assert_eq!(text(&client.take("copies", 1).await[0]), "only");
+    wait_until("its position", || get(&node, "streams/%2f/log")["partitions"][0]["positions"][0]["offset"] == 1);
+    assert_eq!(flow.http("DELETE", "?discard=true", None).0, 204);
+    Flow::run(&node, &with_keys(r#"["b"]"#));
+    assert_eq!(text(&client.take("copies", 1).await[0]), "only");
 }

@@ -114,6 +114,10 @@ fn sort(letters: &DeadLetters, source: &QueueDef, topology: &Topology, now: Mill
         targets.clear();
         let key = Route(&undertaker.route).parts().1;
         let delay = router.as_ref().and_then(|router| router.route(key, &undertaker.properties, &mut targets));
+        // No exchange leads to the queue for a flow's expired messages, so that nobody can forge one.
+        if source.belongs_to_flow() {
+            targets.extend(topology.vhost(&source.vhost).and_then(|vhost| vhost.queue_id(key)));
+        }
         let delayed = delay.map_or(Vec::new(), |delay| targets[delay.from..].to_vec());
         if targets.is_empty() && must_arrive {
             sorted.kept.push(Run { first: id, count: 1, time: run.time, bytes: run.bytes.slice_ref(stored) });

@@ -71,9 +71,6 @@ pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";
 /// Begins the names of the queues and streams that belong to flows.
 pub const FLOW_QUEUE_PREFIX: &str = "amq.flow.";
 
-/// Ends the name of the one among them that takes a flow's expired messages.
-pub const EXPIRED_SUFFIX: &str = ".expired";
-
 #[derive(Clone, Default)]
 pub struct Topology {
     cluster_name: Name,

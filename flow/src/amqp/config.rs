@@ -11,6 +11,8 @@ pub struct SourceConfig {
     pub consumer_name: Option<String>,
     pub consumer_arguments: FieldTable,
     pub delete_after: DeleteAfter,
+    /// A position that a local stream has under the reader's name is that of an earlier namesake.
+    pub starts_afresh: bool,
 }
 
 pub enum Origin {
@@ -18,12 +20,15 @@ pub enum Origin {
     Exchange { name: String, key: Option<String> },
 }
 
+#[derive(Default)]
 pub struct QueueConfig {
     pub name: String,
     /// With which it is declared if it is missing. `None` if somebody else declares it.
     pub arguments: Option<FieldTable>,
     /// Exchanges and keys.
     pub bindings: Vec<(String, String)>,
+    /// Those that are to go.
+    pub old_bindings: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +71,6 @@ pub struct Overrides {
 impl QueueConfig {
     pub fn replicated(name: String, is_stream: bool) -> Self {
         let arguments = FieldTable::new().with("x-queue-type", if is_stream { "stream" } else { "quorum" });
-        Self { name, arguments: Some(arguments), bindings: Vec::new() }
+        Self { name, arguments: Some(arguments), ..Self::default() }
     }
 }

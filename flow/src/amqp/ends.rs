@@ -130,6 +130,9 @@ impl End {
         Ok(match self {
             Self::Local(local) => {
                 let taking = taking(&*local.session.queue_to_read(&queue)?, reader, config)?;
+                if config.starts_afresh && matches!(taking, Taking::Stream(_)) {
+                    local.session.set_position(&queue, reader, None).await?;
+                }
                 // Only the reading knows how much lies between its start and the stream's end.
                 let length = if matches!(taking, Taking::Stream(_)) { u64::MAX } else { length };
                 (Box::new(LocalSource::open(local, queue, config.prefetch, taking).await?), length)
@@ -139,7 +142,7 @@ impl End {
     }
 
     /// Returns its length. A queue that exists stays as it is, whatever its arguments.
-    async fn ensure_queue(&self, QueueConfig { name, arguments, bindings }: &QueueConfig) -> Result<u64> {
+    async fn ensure_queue(&self, QueueConfig { name, arguments, bindings, old_bindings }: &QueueConfig) -> Result<u64> {
         let length = self.length_of(name).await?;
         if length.is_none() {
             let arguments = arguments.clone().with_context(|| format!("the queue {name:?} has not been declared"))?;
@@ -147,7 +150,10 @@ impl End {
                 .await?;
         }
         for (exchange, key) in bindings {
-            self.bind(name, exchange, key).await?;
+            self.set_binding(name, exchange, key, true).await?;
+        }
+        for (exchange, key) in old_bindings {
+            self.set_binding(name, exchange, key, false).await?;
         }
         Ok(length.unwrap_or(0))
     }
@@ -182,26 +188,26 @@ impl End {
     /// Binds a queue that lasts as long as this end, and returns its name.
     async fn subscribe(&self, exchange: &str, key: &str) -> Result<String> {
         let queue = self.declare(QueueDeclaration { exclusive: true, ..Default::default() }).await?;
-        self.bind(&queue, exchange, key).await.map(|()| queue)
+        self.set_binding(&queue, exchange, key, true).await.map(|()| queue)
     }
 
-    async fn bind(&self, queue: &str, exchange: &str, key: &str) -> Result<()> {
+    async fn set_binding(&self, queue: &str, exchange: &str, key: &str, is_wanted: bool) -> Result<()> {
         match self {
-            Self::Local(local) => {
+            Self::Local(Local { session, .. }) => {
                 let (source, destination) = (exchange.to_owned(), Destination::Queue(queue.to_owned()));
                 let binding = Binding { source, destination, key: key.to_owned(), arguments: FieldTable::new() };
-                local.session.bind(binding).await?;
+                Ok(if is_wanted { session.bind(binding).await } else { session.unbind(binding).await }?)
             }
             Self::Remote(link) => {
                 let (channel, queue, exchange, key) =
                     (link.channel().await?, short(queue)?, short(exchange)?, short(key)?);
-                channel
-                    .queue_bind(queue, exchange, key, Default::default(), Default::default())
-                    .await
-                    .map_err(plain)?;
+                let done = match is_wanted {
+                    true => channel.queue_bind(queue, exchange, key, Default::default(), Default::default()).await,
+                    false => channel.queue_unbind(queue, exchange, key, Default::default()).await,
+                };
+                done.map_err(plain)
             }
         }
-        Ok(())
     }
 }
 

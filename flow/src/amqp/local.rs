@@ -141,9 +141,18 @@ pub fn publications(batch: &[Message]) -> Vec<Publication<'_>> {
     batch.iter().map(Message::publication).collect()
 }
 
-/// Waits for as long as it takes: to give up and send again would only make duplicates.
-pub async fn store(broker: &Broker, session: &Session, load: Load) -> Result<Vec<Published>> {
+pub async fn until_unblocked(broker: &Broker) -> Result<()> {
     broker.conditions().wait_for(|conditions| !conditions.blocks_publishers()).await.context("the node is stopping")?;
+    Ok(())
+}
+
+pub async fn store(broker: &Broker, session: &Session, load: Load) -> Result<Vec<Published>> {
+    until_unblocked(broker).await?;
+    store_despite_alarms(session, load).await
+}
+
+/// Waits for as long as it takes: to give up and send again would only make duplicates.
+pub async fn store_despite_alarms(session: &Session, load: Load) -> Result<Vec<Published>> {
     let mut outlet = session.outlet();
     outlet.send(load);
     Ok(outlet.outcomes().await?)

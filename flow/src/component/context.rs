@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use leveret_broker::ops::Session;
 
 use super::{Level, Schedule, State, Ticker};
 use crate::allow::Allowed;
@@ -16,8 +15,7 @@ use crate::engine::queues::Queues;
 pub struct Context {
     pub(crate) plan: Arc<Plan>,
     pub(crate) queues: Queues,
-    /// With the permissions of the flow's owner.
-    pub(crate) owner: Session,
+
     pub(crate) entry: Arc<Entry>,
     pub(crate) node: Arc<str>,
 }

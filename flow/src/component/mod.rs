@@ -110,6 +110,8 @@ pub enum Outcome {
     Sent(Arc<str>, Option<(Output, Message)>),
     /// To `failure`, for this reason: as it came, or else as given.
     Failure(String, Option<Message>),
+    /// It has met the trouble that the processor returns, while later messages have not.
+    Again,
 }
 
 impl Outcome {

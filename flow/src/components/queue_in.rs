@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use leveret_broker::stream::{OFFSET, Start};
 use leveret_protocol::{FieldTable, FieldValue};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::allow::Allowed;
 use crate::amqp::config::{DeleteAfter, Origin, QueueConfig, SourceConfig};
@@ -17,7 +17,7 @@ use crate::component::{Category, Component, Context, Id, Input, Message, Part, S
 use crate::engine::Merged;
 use crate::engine::pump::Source;
 
-const POSITION: &[u8] = b"position";
+const MEMORY: &[u8] = b"memory";
 const LOCAL_PREFETCH: u16 = 8192;
 /// Nothing but this bounds what another broker sends.
 const REMOTE_PREFETCH: u16 = 1000;
@@ -25,7 +25,8 @@ const REMOTE_PREFETCH: u16 = 1000;
 /// Takes messages from a queue, an exchange or a stream, here or at another AMQP 0-9-1 broker.
 ///
 /// A message is acknowledged once it is safe in the flow, and keeps its properties, exchange and routing key. What is
-/// missing is declared, as a quorum queue or a stream. A stream is read on from where the component stopped.
+/// missing is declared, as a quorum queue or a stream. A stream is read on from where the component stopped, and its
+/// records have the header `x-stream-offset`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct QueueIn {
@@ -35,7 +36,7 @@ pub struct QueueIn {
     stream: Option<String>,
     /// An exchange to bind the queue or stream to.
     exchange: Option<String>,
-    /// The keys of those bindings.
+    /// The keys of those bindings. One that is taken off the list is unbound.
     #[serde(default = "every_key")]
     binding_keys: Vec<String>,
     /// Where a stream is read from the first time: `first`, `last`, `next`, an offset, or an age such as `1h`.
@@ -60,6 +61,7 @@ impl Component for QueueIn {
     const TYPE: &str = "queue-in";
     const CATEGORY: Category = Category::Queues;
     const INPUT: Input = Input::Never;
+    const SECRETS_GO_TO: &[&str] = &["queue", "stream", "exchange"];
 
     fn check(&self, _has_input: bool) -> Result<()> {
         ensure!(self.queue.is_none() || self.stream.is_none(), "give queue or stream, not both");
@@ -76,31 +78,39 @@ impl Component for QueueIn {
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
-        let (caller, endpoint) = (Caller::of(&context), Endpoint::of(self.uri.as_ref(), context.vhost())?);
+        let (mut caller, endpoint) = (Caller::of(&context), Endpoint::of(self.uri.as_ref(), context.vhost())?);
         let own = format!("{}.{}", context.flow(), context.name());
         let name = self.stream.as_ref().or(self.queue.as_ref()).unwrap_or(&own);
         let is_local = matches!(endpoint.place, Place::Local(_));
-        let partitions = match caller.broker.topology().stream(&endpoint.uri.vhost, name) {
-            Some(stream) if is_local && self.stream.is_some() => {
-                stream.partitions.iter().map(|it| it.queue.name.to_string()).collect()
-            }
-            _ => vec![name.clone()],
+        let stream = caller.broker.topology().stream(&endpoint.uri.vhost, name).filter(|_| is_local);
+        let partitions = match stream.as_ref().filter(|stream| stream.is_super && self.stream.is_some()) {
+            Some(_) if self.exchange.is_some() => bail!("a super stream has its own exchange: bind that to the other"),
+            Some(stream) => stream.partitions.iter().map(|it| it.queue.name.to_string()).collect(),
+            None => vec![name.clone()],
         };
         ensure!(!partitions.is_empty(), "the super stream has no partition");
-        // This cluster's streams keep their readers' positions, but RabbitMQ's do not.
-        let state = if is_local || self.stream.is_none() { None } else { Some(context.state().await?) };
-        let place = format!("{} {name}", endpoint.shown);
-        let start = match &state {
-            Some(state) if let Some(next) = stored_position(state, &place).await? => next.into(),
-            _ => self.start()?,
-        };
+        if endpoint.uri.vhost != context.vhost() && is_local {
+            // That vhost may have a flow of the same name.
+            caller.name = format!("{}:{:.8}", caller.name, Id::at(context.vhost().as_bytes(), 0).to_string());
+        }
+
+        let is_stream = self.stream.is_some() || stream.is_some_and(|stream| !stream.is_super);
+        let state = if is_stream || self.exchange.is_some() { Some(context.state().await?) } else { None };
+        let place = endpoint.address_of(name);
+        let known = Memory::load(state.as_ref()).await?.filter(|memory| memory.place == place);
+        let keys = self.binding_keys.iter();
+        let bindings = self.exchange.iter().flat_map(|it| keys.clone().map(|key| (it.clone(), key.clone()))).collect();
+        let memory = Memory { place, bindings, next_offset: known.as_ref().and_then(|known| known.next_offset) };
         let mut sources = Vec::<Box<dyn Source>>::new();
         for partition in partitions {
-            let config = self.config(&endpoint, partition.clone(), start.clone(), is_local);
-            let (source, _, _) = caller.open_source(&config).await?;
-            let (origin, state) =
-                (endpoint.address_of(&partition).into(), state.clone().map(|state| (state, place.clone())));
-            sources.push(Box::new(Receiving { source, origin, state }));
+            let origin = endpoint.address_of(&partition).into();
+            let (source, ..) = caller.open_source(&self.config(&endpoint, partition, &memory, known.as_ref())?).await?;
+            // This cluster's streams keep their readers' positions, but RabbitMQ's do not.
+            let position = state.clone().filter(|_| is_stream && !is_local).map(|state| (state, memory.clone()));
+            sources.push(Box::new(Receiving { source, origin, tags_are_offsets: is_stream && is_local, position }));
+        }
+        if let Some(state) = state.filter(|_| known.as_ref() != Some(&memory)) {
+            memory.save(&state).await?;
         }
         Ok(Part::Source(Merged::of(sources)))
     }
@@ -115,36 +125,54 @@ impl QueueIn {
         }
     }
 
-    fn config(&self, endpoint: &Endpoint, name: String, start: FieldValue, is_local: bool) -> SourceConfig {
-        let mut queue = QueueConfig::replicated(name, self.stream.is_some());
-        let keys = self.binding_keys.iter();
-        queue.bindings =
-            self.exchange.iter().flat_map(|it| keys.clone().map(|key| (it.clone(), key.clone()))).collect();
-        // A queue of this cluster takes no notice of it.
-        let start = (is_local || self.stream.is_some()).then_some((OFFSET, start));
-        SourceConfig {
+    fn config(&self, endpoint: &Endpoint, name: String, now: &Memory, before: Option<&Memory>) -> Result<SourceConfig> {
+        let old_bindings =
+            before.iter().flat_map(|it| &it.bindings).filter(|it| !now.bindings.contains(it)).cloned().collect();
+        let queue = QueueConfig {
+            bindings: now.bindings.clone(),
+            old_bindings,
+            ..QueueConfig::replicated(name, self.stream.is_some())
+        };
+        let (start, is_local) =
+            (now.next_offset.map_or(self.start()?, Into::into), matches!(endpoint.place, Place::Local(_)));
+        Ok(SourceConfig {
             uris: vec![endpoint.clone()],
             origin: Origin::Queue(queue),
             prefetch: self.prefetch.unwrap_or(if is_local { LOCAL_PREFETCH } else { REMOTE_PREFETCH }),
             consumer_name: None,
-            consumer_arguments: FieldTable::from_iter(start),
+            // A queue of this cluster takes no notice of it.
+            consumer_arguments: FieldTable::from_iter((is_local || self.stream.is_some()).then_some((OFFSET, start))),
             delete_after: DeleteAfter::Never,
-        }
+            starts_afresh: before.is_none(),
+        })
     }
 }
 
-/// `None` also if it is that of another stream.
-async fn stored_position(state: &State, place: &str) -> Result<Option<i64>> {
-    let stored =
-        state.load().await?.remove(POSITION).map(|it| postcard::from_bytes::<(String, i64)>(&it)).transpose()?;
-    Ok(stored.filter(|(stream, _)| stream == place).map(|(_, next)| next))
+/// What it remembers of a stream, or of a queue that it has bound.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Memory {
+    place: String,
+    bindings: Vec<(String, String)>,
+    /// At another broker.
+    next_offset: Option<i64>,
+}
+
+impl Memory {
+    async fn load(state: Option<&State>) -> Result<Option<Self>> {
+        let Some(state) = state else { return Ok(None) };
+        Ok(state.load().await?.remove(MEMORY).map(|stored| postcard::from_bytes(&stored)).transpose()?)
+    }
+
+    async fn save(&self, state: &State) -> Result<()> {
+        state.save(vec![(MEMORY.into(), Some(postcard::to_stdvec(self)?.into()))]).await
+    }
 }
 
 struct Receiving {
     source: Box<dyn Source>,
     origin: Arc<str>,
-    /// With the stream whose position it keeps.
-    state: Option<(State, String)>,
+    tags_are_offsets: bool,
+    position: Option<(State, Memory)>,
 }
 
 #[async_trait]
@@ -153,14 +181,19 @@ impl Source for Receiving {
         let mut batch = self.source.next().await?;
         ensure!(!batch.is_empty(), "the consumer has ended");
         batch.iter_mut().for_each(|message| message.origin = Some(self.origin.clone()));
+        if self.tags_are_offsets {
+            Message::change_headers(&mut batch, |message, headers| {
+                headers.integer(OFFSET, message.tag.cast_signed());
+            });
+        }
         Ok(batch)
     }
 
     async fn acknowledge(&mut self, messages: &[Message]) -> Result<()> {
-        if let Some(((state, place), last)) = self.state.as_ref().zip(messages.last()) {
+        if let Some(((state, memory), last)) = self.position.as_mut().zip(messages.last()) {
             let offset = last.header(OFFSET).and_then(|it| it.decode().ok()?.as_integer());
-            let position = (place, offset.context("it is a queue there, and not a stream")?.saturating_add(1));
-            state.save(vec![(POSITION.into(), Some(postcard::to_stdvec(&position)?.into()))]).await?;
+            memory.next_offset = Some(offset.context("it is a queue there, and not a stream")?.saturating_add(1));
+            memory.save(state).await?;
         }
         self.source.acknowledge(messages).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use leveret_broker::ops::{Published, Stream};
@@ -46,6 +46,7 @@ impl Component for QueueOut {
     const TYPE: &str = "queue-out";
     const CATEGORY: Category = Category::Queues;
     const OUTPUTS: &[&str] = &[];
+    const SECRETS_GO_TO: &[&str] = &["queue", "stream", "exchange"];
 
     fn check(&self, _has_input: bool) -> Result<()> {
         let [name] = Vec::from_iter([&self.queue, &self.stream, &self.exchange].into_iter().flatten())[..] else {
@@ -166,6 +167,7 @@ impl Publishing {
             addressed = good.into();
         }
         let (mut published, mut faults) = (self.sink.send(&addressed).await?.into_iter(), faults.into_iter());
+        let mut trouble = Ok(());
         for message in batch.iter() {
             if let Some(fault) = faults.next().flatten() {
                 outcomes.push(Outcome::failure(&fault));
@@ -173,22 +175,28 @@ impl Publishing {
             }
             outcomes.push(match published.next() {
                 Some(Published::Stored) => Outcome::Sent(self.address.clone(), None),
+                Some(Published::Unroutable) if let Err(gone) = self.sink.check_retry(Published::Unroutable) => {
+                    trouble = Err(gone);
+                    Outcome::Again
+                }
                 Some(Published::Unroutable) => {
-                    self.sink.check_retry(Published::Unroutable)?;
                     let key = self.addressing.address(message)?.key;
                     Outcome::Failure(
                         format!("the exchange has no queue for the key {:?}", String::from_utf8_lossy(&key)),
                         None,
                     )
                 }
-                _ => bail!("the destination refuses (nacks) a message; its queue may be full"),
+                _ => {
+                    trouble = Err(Error::msg("the destination refuses (nacks) a message; its queue may be full"));
+                    Outcome::Again
+                }
             });
         }
-        Ok(())
+        trouble
     }
 }
 
 /// This cluster then has stored none of the batch.
-fn is_about_a_message(error: &anyhow::Error) -> bool {
+fn is_about_a_message(error: &Error) -> bool {
     error.downcast_ref::<leveret_broker::Error>().is_some_and(|error| error.code == ReplyCode::PreconditionFailed)
 }

@@ -26,6 +26,7 @@ pub struct Vertex {
     pub takes_input: bool,
     /// Those of the document, whatever node is to run it.
     pub(crate) problems: Vec<String>,
+    pub(crate) has_input: bool,
     pub(crate) needs_pin: bool,
     pub(crate) configured: Option<Arc<dyn Configured>>,
     pub(crate) schedule: Option<Schedule>,
@@ -121,7 +122,7 @@ impl Vertex {
         problems.extend(output_problems(&outputs, &used.collect(), configured.is_some()));
 
         let needs_pin = configured.as_ref().is_some_and(|it| it.needs_pin(has_input));
-        Self { outputs, takes_input: input != Input::Never, problems, needs_pin, configured, schedule }
+        Self { outputs, takes_input: input != Input::Never, problems, has_input, needs_pin, configured, schedule }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The names that users give, and those of a flow's queues, which are made from them.
 
 use anyhow::{Result, ensure};
-use leveret_broker::meta::{EXPIRED_SUFFIX, FLOW_QUEUE_PREFIX};
+use leveret_broker::meta::FLOW_QUEUE_PREFIX;
 
 /// Four of them make a queue's name.
 const MOST_BYTES: usize = 56;
@@ -50,7 +50,7 @@ pub fn provenance(flow: &str) -> String {
 }
 
 pub fn expired(flow: &str) -> String {
-    format!("{FLOW_QUEUE_PREFIX}{flow}{EXPIRED_SUFFIX}")
+    format!("{FLOW_QUEUE_PREFIX}{flow}.expired")
 }
 
 /// The flow that a queue belongs to.

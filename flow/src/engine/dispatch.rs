@@ -31,7 +31,7 @@ pub struct Dispatcher {
     record: Option<Arc<QueueDef>>,
     /// By a message's `input`.
     source_names: Vec<Option<Id>>,
-    input_queues: Vec<Arc<str>>,
+
     /// Children's ids derive from it.
     maker: Id,
     most_body: usize,
@@ -89,7 +89,7 @@ impl Work {
 }
 
 impl Dispatcher {
-    pub fn new(context: &Context, source_names: Vec<Option<Id>>, input_queues: Vec<Arc<str>>) -> Result<Self> {
+    pub fn new(context: &Context, source_names: Vec<Option<Id>>) -> Result<Self> {
         let Context { plan, queues, node, .. } = context;
         let find = |name: &str| queues.find(name).with_context(|| format!("the queue {name:?} was deleted"));
         let way = |exit: &Exit| exit.queues.iter().map(|(name, delay)| Ok((find(name)?, *delay))).collect();
@@ -102,7 +102,6 @@ impl Dispatcher {
             plan: plan.clone(),
             node: node.clone(),
             source_names,
-            input_queues,
         })
     }
 
@@ -119,6 +118,7 @@ impl Dispatcher {
                 work.next += 1;
                 match outcome {
                     Outcome::Route(output) if work.is_birth => packing.add_birth(output, message),
+                    Outcome::Again => {}
                     outcome => work.fork = packing.add(message, outcome),
                 }
             }
@@ -146,7 +146,7 @@ impl Dispatcher {
     /// The queue that the message was taken from.
     fn input_of<'m>(&'m self, message: &'m Message) -> Option<&'m str> {
         if self.plan.component.is_some() {
-            return self.input_queues.get(usize::from(message.input)).map(|name| &**name);
+            return self.plan.inputs.get(usize::from(message.input)).map(|input| &*input.queue);
         }
         str::from_utf8(message.header("x-last-death-queue")?.as_string()?).ok()
     }
@@ -214,6 +214,7 @@ impl<'a> Packing<'a> {
                 }
             }
             Outcome::Failure(reason, changed) => self.fail(input, changed, reason),
+            Outcome::Again => {}
             Outcome::Fork(children) => {
                 self.record(deed(EventKind::Fork));
                 return Some(Fork { children, parent: input.id().unwrap_or_else(Id::random), made: 0 });

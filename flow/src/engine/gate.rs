@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::board::{Counts, Entry};
 use super::plan::Threshold;
@@ -112,12 +112,22 @@ impl Source for Gate {
             return pending().await;
         }
         self.wait_for_round().await?;
-        if self.held.is_empty() {
+        while self.held.is_empty() {
             // First, so that a listener knows of back pressure before it takes a request.
             if self.room.0.is_spent() {
                 self.wait_for_room(each).await?;
             }
-            self.held = self.source.next().await?.into();
+            let Some(rounds) = &mut self.rounds else {
+                self.held = self.source.next().await?.into();
+                break;
+            };
+            if let Ok(batch) = timeout(LAST_WAIT, self.source.next()).await {
+                self.held = batch?.into();
+                break;
+            }
+            // What it had counted may have expired, and later messages are not to take its place.
+            rounds.left = rounds.left.min(self.watch.queues.depth(&rounds.queue).await?.less(self.out).messages);
+            self.wait_for_round().await?;
         }
         self.wait_for_room(each).await?;
         Ok(self.let_through(each))

@@ -8,7 +8,6 @@ use anyhow::{Context as _, Error, Result, bail};
 use async_trait::async_trait;
 use leveret_broker::Broker;
 use leveret_broker::engine::api::ConsumerOptions;
-use leveret_broker::ops::{Role, Session};
 
 use super::board::Entry;
 use super::dispatch::Dispatcher;
@@ -16,11 +15,12 @@ use super::gate::{Gate, Watch};
 use super::plan::{Plan, Threshold};
 use super::pump::{Fault, MAX_BATCH, Pump, Sink, Source};
 use super::queues::Queues;
-use super::stage::{Passing, Stage};
+use super::stage::Stage;
+use super::stand_ins::{Passing, Unopened};
 use super::worker::Job;
 use super::{Merged, lock};
 use crate::amqp::local::{Local, LocalSource, Taking};
-use crate::component::{Context, Part, Processor, Ticker};
+use crate::component::{Context, Part, Processor, Schedule, Ticker};
 use crate::message::Id;
 
 const BACKOFF: Duration = Duration::from_secs(1);
@@ -32,46 +32,39 @@ pub struct ComponentJob {
     broker: Broker,
     plan: Arc<Plan>,
     entry: Arc<Entry>,
-    /// Of the source that is open, and of each input.
+    /// Of the source that is open.
     source_names: Mutex<Vec<Option<Id>>>,
-    input_queues: Mutex<Vec<Arc<str>>>,
+
     /// How often the next message has met trouble.
     attempts: Arc<AtomicU32>,
 }
 
 impl ComponentJob {
     pub fn new(broker: Broker, plan: Arc<Plan>, entry: Arc<Entry>) -> Self {
-        let (source_names, input_queues, attempts) = Default::default();
-        Self { broker, plan, entry, source_names, input_queues, attempts }
-    }
-
-    fn owner(&self) -> Result<Session> {
-        let login = self.broker.login_of(&self.plan.owner)?;
-        login.require(Role::Flows)?;
-        Ok(self.broker.session(&login, &self.plan.vhost, None)?)
+        let (source_names, attempts) = Default::default();
+        Self { broker, plan, entry, source_names, attempts }
     }
 
     async fn context(&self) -> Result<Context> {
-        let owner = self.owner().context("a flow has the rights of whoever last changed it")?;
+        self.plan.check_owner(&self.broker)?;
         let (queues, topology) = (Queues::of(&self.broker, &self.plan.vhost)?, self.broker.topology());
         for spec in self.plan.queues.iter().chain(self.plan.provenance.iter().map(|(_, stream)| stream)) {
             queues.ensure(spec).await?;
         }
         let node = topology.member(self.broker.origin().node).context("this node has left the cluster")?;
-        Ok(Context {
-            plan: self.plan.clone(),
-            queues,
-            owner,
-            entry: self.entry.clone(),
-            node: node.name.as_str().into(),
-        })
+        Ok(Context { plan: self.plan.clone(), queues, entry: self.entry.clone(), node: node.name.as_str().into() })
     }
 
     async fn part(&self, context: &Context) -> Result<Part> {
         let Some(opener) = &self.plan.component else { return Ok(Part::Processor(Box::new(Passing))) };
         let component = opener.0.clone();
         tokio::task::spawn_blocking(move || component.verify_allowed(crate::allowed())).await??;
-        opener.0.clone().start(context.clone()).await
+        match opener.0.clone().start(context.clone()).await {
+            Err(trouble) if context.has_input() && self.plan.step.attempts.is_some() => {
+                Ok(Part::Processor(Box::new(Unopened::new(&trouble))))
+            }
+            opened => opened,
+        }
     }
 
     fn watch(&self, context: &Context, thresholds: &[Threshold]) -> Watch {
@@ -87,21 +80,20 @@ impl ComponentJob {
 
     async fn open_inputs(&self, context: &Context, window: usize) -> Result<Box<dyn Source>> {
         let Queues { broker, session } = &context.queues;
-        // A queue of failures is made only when there are any.
-        let inputs = Vec::from_iter(self.plan.inputs.iter().filter(|it| context.queues.find(&it.queue).is_some()));
+
         let mut gates = Vec::<Box<dyn Source>>::new();
-        for input in &inputs {
+        for input in &self.plan.inputs {
             let prefetch =
                 window.saturating_mul(2).clamp(1, if input.is_sorting { SORTING_PREFETCH } else { 2 * MAX_BATCH });
             let (local, taking) = (Local::within(broker, session), Taking::Queue(ConsumerOptions::default()));
             let source = LocalSource::open(local, input.queue.to_string(), prefetch as u16, taking).await?;
             let mut gate = Gate::new(Box::new(source), self.watch(context, &input.thresholds), window);
-            if let Some(schedule) = &self.plan.schedule {
+            if let Some(schedule) = self.plan.schedule.as_ref().filter(|it| **it != Schedule::Every(Duration::ZERO)) {
                 gate.schedule(Ticker::new(schedule.clone()), input.queue.clone());
             }
             gates.push(Box::new(gate));
         }
-        *lock(&self.input_queues) = inputs.iter().map(|input| input.queue.clone()).collect();
+
         Ok(Merged::of(gates))
     }
 }
@@ -122,8 +114,7 @@ impl Job for ComponentJob {
             };
             *pump = Some(Pump::new(source, u64::MAX, self.entry.meter.clone()));
         }
-        let (sources, inputs) = (lock(&self.source_names).clone(), lock(&self.input_queues).clone());
-        let dispatcher = Dispatcher::new(&context, sources, inputs)?;
+        let dispatcher = Dispatcher::new(&context, lock(&self.source_names).clone())?;
         Ok(Stage::spawn(context, processor, dispatcher, self.attempts.clone()))
     }
 
@@ -131,10 +122,6 @@ impl Job for ComponentJob {
         let first = self.plan.step.backoff.map_or(BACKOFF, |it| it.0);
         let most = self.plan.step.max_backoff.map_or(MAX_BACKOFF.max(first), |it| it.0);
         Some(first.saturating_mul(2_u32.saturating_pow(troubles - 1)).min(most))
-    }
-
-    fn awaits_handover(&self) -> bool {
-        !self.plan.is_pinned
     }
 
     fn explain(&self, (Fault::Source(error) | Fault::Sink(error)): Fault) -> Error {

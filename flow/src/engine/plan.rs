@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+use leveret_broker::Broker;
 use leveret_broker::meta::{Author, Name};
+use leveret_broker::ops::Role;
 
 use super::queues::QueueSpec;
 use crate::component::catalog::Configured;
@@ -37,6 +40,19 @@ pub struct Plan {
     pub provenance: Option<(Provenance, QueueSpec)>,
     /// Those that must be there before it starts.
     pub queues: Vec<QueueSpec>,
+}
+
+impl Plan {
+    pub fn check_owner(&self, broker: &Broker) -> Result<()> {
+        check_rights(broker, &self.owner, &self.vhost).context("a flow has the rights of whoever last changed it")
+    }
+}
+
+/// Whether a flow may run in that name.
+pub fn check_rights(broker: &Broker, owner: &Author, vhost: &str) -> Result<()> {
+    let login = broker.login_of(owner)?;
+    login.require(Role::Flows)?;
+    Ok(broker.session(&login, vhost, None).map(drop)?)
 }
 
 pub struct Opener(pub Arc<dyn Configured>);
@@ -91,6 +107,7 @@ impl Planner<'_> {
         };
         let keeps_failures = leaving(FAILURE).next().is_none() && step.terminate.iter().all(|it| it != FAILURE);
         let own = Vec::from_iter(links.iter().filter(|link| link.from == name || link.to == name));
+        let kept = own.iter().filter(|link| link.to == name).filter_map(|link| self.kept_for(link));
         let expired = own.iter().any(|link| link.may_expire()).then(|| QueueSpec::expired(flow));
         Some(Plan {
             step: Step { description: String::new(), group: None, position: None, color: None, ..step.clone() },
@@ -101,7 +118,11 @@ impl Planner<'_> {
             thresholds: thresholds(links, name, None),
             exits: vertex.outputs.iter().map(|output| exit(output.as_str())).collect(),
             failures: keeps_failures.then(|| QueueSpec::failures(flow, name)),
-            queues: expired.into_iter().chain(own.iter().map(|link| QueueSpec::connection(flow, link))).collect(),
+            queues: expired
+                .into_iter()
+                .chain(own.iter().map(|link| QueueSpec::connection(flow, link)))
+                .chain(kept)
+                .collect(),
             ..self.bare(name, &step.r#type)
         })
     }
@@ -139,10 +160,13 @@ impl Planner<'_> {
     }
 
     /// The first connection of a `failure` also brings what was kept before it was made.
+    fn kept_for(&self, link: &Link) -> Option<QueueSpec> {
+        let first = self.graph.links.iter().find(|other| other.from == link.from && other.output == FAILURE);
+        (first == Some(link)).then(|| QueueSpec::failures(&self.document.name, &link.from))
+    }
+
     fn intakes(&self, link: &Link) -> Vec<Intake> {
-        let links = &self.graph.links;
-        let first = links.iter().find(|other| other.from == link.from && other.output == FAILURE);
-        let kept = (first == Some(link)).then(|| QueueSpec::failures(&self.document.name, &link.from).name);
+        let (links, kept) = (&self.graph.links, self.kept_for(link).map(|spec| spec.name));
         let intake = |queue| Intake {
             queue,
             is_sorting: link.may_expire(),

@@ -104,11 +104,12 @@ impl Queues {
         Ok(Depth { messages: status.ready + status.unacknowledged + status.delayed, bytes: status.message_bytes })
     }
 
+    /// Its caller heeds alarms, unless it stores next to nothing.
     pub async fn store(&self, consignments: Vec<Consignment>) -> Result<()> {
         if consignments.iter().all(|consignment| consignment.bytes() == 0) {
             return Ok(());
         }
-        let outcomes = local::store(&self.broker, &self.session, self.session.consign(consignments)?).await;
+        let outcomes = local::store_despite_alarms(&self.session, self.session.consign(consignments)?).await;
         let outcomes = outcomes.context("cannot store in the flow's queues")?;
         ensure!(outcomes.iter().all(|it| *it == Published::Stored), "a queue of the flow is gone, or its node is down");
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::{Context as _, Error, Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
@@ -14,10 +14,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::dispatch::{Dispatcher, Shipment, Work};
 use super::pump::{Outcomes, Sink};
-use crate::component::{Batch, Context, Level, Outcome, Processor, SUCCESS};
+use crate::amqp::local::until_unblocked;
+use crate::component::{Batch, Context, Level, Outcome, Processor};
 
-/// A batch, and where to say how many of its messages are done with.
-type Errand = (Batch, oneshot::Sender<usize>);
+/// A batch, and where to say what became of its first messages.
+type Errand = (Batch, oneshot::Sender<Vec<Published>>);
 
 pub struct Stage {
     context: Context,
@@ -31,17 +32,6 @@ struct Handle {
     errands: Option<mpsc::UnboundedSender<Errand>>,
     /// With the trouble that ended it.
     ended: Shared<BoxFuture<'static, Option<String>>>,
-}
-
-/// For a source's messages, which go on as they are.
-pub struct Passing;
-
-#[async_trait]
-impl Processor for Passing {
-    async fn process(&mut self, batch: Batch, outcomes: &mut Vec<Outcome>) -> Result<()> {
-        outcomes.extend(batch.iter().map(|_| Outcome::Route(SUCCESS)));
-        Ok(())
-    }
 }
 
 impl Stage {
@@ -68,10 +58,10 @@ impl Stage {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.wake().await?,
                 errand = inbox.recv() => {
                     let Some((batch, answer)) = errand else { break };
-                    let mut done = 0;
-                    let ended = self.handle(&batch, &mut done).await;
-                    if done > 0 {
-                        answer.send(done).ok();
+                    let mut results = Vec::new();
+                    let ended = self.handle(&batch, &mut results).await;
+                    if results.contains(&Published::Stored) {
+                        answer.send(results).ok();
                     }
                     ended?;
                 }
@@ -80,37 +70,44 @@ impl Stage {
         self.processor.close().await.inspect_err(|error| self.context.bulletin(Level::Error, &format!("{error:#}")))
     }
 
-    async fn handle(&mut self, batch: &Batch, done: &mut usize) -> Result<()> {
-        let allowed = self.context.owner.check_still_allowed(&self.context.queues.broker.topology());
-        allowed.context("a flow has the rights of whoever last changed it")?;
-        while *done < batch.len() {
-            let (rest, mut outcomes) = (batch.skip(*done), Vec::new());
+    /// Adds what became of the first messages.
+    async fn handle(&mut self, batch: &Batch, results: &mut Vec<Published>) -> Result<()> {
+        self.context.plan.check_owner(&self.context.queues.broker)?;
+        while results.len() < batch.len() {
+            let (rest, mut outcomes) = (batch.skip(results.len()), Vec::new());
             let ended = self.processor.process(rest.clone(), &mut outcomes).await;
             outcomes.truncate(rest.len());
-            if !outcomes.is_empty() {
-                self.attempts.store(0, Ordering::Relaxed);
-            }
-            if let Some(trouble) = ended.as_ref().err().filter(|_| outcomes.len() < rest.len() && self.gives_up()) {
-                outcomes.push(Outcome::failure(trouble));
-            }
-            let count = outcomes.len();
-            if count > 0 {
+            self.count_attempt(ended.as_ref().err(), &mut outcomes, rest.len());
+            let result = |outcome: &Outcome| {
+                if matches!(outcome, Outcome::Again) { Published::Refused } else { Published::Stored }
+            };
+            let news = Vec::from_iter(outcomes.iter().map(result));
+            if news.contains(&Published::Stored) {
                 self.ship(Work::new(rest, outcomes, !self.context.has_input())).await?;
                 self.processor.confirmed().await?;
-                *done += count;
             }
+            results.extend(&news);
             ended?;
-            ensure!(count > 0, "the component took no message");
+            ensure!(!news.is_empty(), "the component took no message");
         }
         Ok(())
     }
 
-    /// Counts an attempt.
-    fn gives_up(&self) -> bool {
-        let made = self.attempts.load(Ordering::Relaxed).saturating_add(1);
-        let gives_up = self.context.plan.step.attempts.is_some_and(|most| made >= most);
-        self.attempts.store(if gives_up { 0 } else { made }, Ordering::Relaxed);
-        gives_up
+    /// The first message that is not done with has met the trouble, and fails if that was its last attempt.
+    fn count_attempt(&self, trouble: Option<&Error>, outcomes: &mut Vec<Outcome>, given: usize) {
+        let place = outcomes.iter().position(|it| matches!(it, Outcome::Again)).unwrap_or(outcomes.len());
+        let earlier = if place > 0 { 0 } else { self.attempts.load(Ordering::Relaxed) };
+        let mut made = earlier.saturating_add((trouble.is_some() && place < given).into());
+        // Trouble with a whole batch may be another message's fault. It comes again alone.
+        let is_singled_out = given == 1 || !outcomes.is_empty();
+        if let Some(trouble) = trouble
+            && is_singled_out
+            && self.context.plan.step.attempts.is_some_and(|most| made >= most)
+        {
+            outcomes.splice(place..outcomes.len().min(place + 1), [Outcome::failure(trouble)]);
+            made = 0;
+        }
+        self.attempts.store(made, Ordering::Relaxed);
     }
 
     async fn wake(&mut self) -> Result<()> {
@@ -129,7 +126,7 @@ impl Stage {
         Ok(())
     }
 
-    async fn store(&mut self, Shipment { mut consignments, events, kept, tally }: Shipment) -> Result<()> {
+    async fn store(&mut self, Shipment { mut consignments, mut events, kept, tally }: Shipment) -> Result<()> {
         let Context { plan, queues, entry, .. } = &self.context;
         let keeper = plan.failures.as_ref().filter(|_| !kept.is_empty());
         if let Some(spec) = keeper {
@@ -137,14 +134,15 @@ impl Stage {
             kept.iter().for_each(|message| consignment.push(message.publication()));
             consignments.push(consignment);
         }
-        // An alarm must not hold up a sink, which may be what can end it.
-        let pause = queues.broker.conditions().borrow().blocks_publishers().then(|| entry.pause());
-        match events {
-            Some(events) if pause.is_some() && events.bytes() > 0 && consignments.iter().all(|it| it.bytes() == 0) => {
-                self.context.bulletin(Level::Warning, "a memory or disk alarm keeps provenance from being recorded");
-            }
-            events => consignments.extend(events),
+        let is_blocked = queues.broker.conditions().borrow().blocks_publishers();
+        if is_blocked && consignments.iter().any(|it| it.bytes() > 0) {
+            let _pause = entry.pause();
+            until_unblocked(&queues.broker).await?;
+        } else if is_blocked && events.take().is_some() {
+            // An alarm must not hold up a sink, which may be what can end it.
+            self.context.bulletin(Level::Warning, "a memory or disk alarm keeps provenance from being recorded");
         }
+        consignments.extend(events);
         queues.store(consignments).await?;
 
         if let Some(reason) = &tally.last_failure {
@@ -172,8 +170,7 @@ impl Sink for Handle {
         let ((answer, done), trouble, count) = (oneshot::channel(), self.trouble(), batch.len());
         self.errands.as_ref().map(|errands| errands.send((batch.clone(), answer)));
         Box::pin(async move {
-            let Ok(done) = done.await else { return Err(trouble.await) };
-            let mut outcomes = vec![Published::Stored; done];
+            let Ok(mut outcomes) = done.await else { return Err(trouble.await) };
             outcomes.resize(count, Published::Refused);
             Ok(outcomes)
         })

@@ -1,4 +1,4 @@
-//! Decides which jobs this node runs. Every node works out the same answer from the members that are up.
+//! Starts and stops workers, so that this node runs just its share of the jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,28 +6,23 @@ use std::time::Duration;
 
 use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
-use leveret_broker::meta::{Member, Parameter, Topology};
+use leveret_broker::meta::Topology;
 use leveret_broker::runtime::Conditions;
-use sha2::{Digest, Sha256};
+
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
 use super::board::{self, Entry, Key};
 use super::job::ComponentJob;
-use super::plan::Plan;
+use super::placement::{Order, choose, place};
 use super::sweep::Sweeper;
 use super::worker::{self, STOP_TIME, Start};
 use crate::flow::Flow;
-use crate::shovel::{self, Shovel};
+use crate::shovel::Shovel;
 
 /// A stream of declarations causes no more than one look at the jobs in this time.
 const REST: Duration = Duration::from_millis(20);
-
-enum Order {
-    Shovel(Arc<Parameter>),
-    Component(Arc<Plan>),
-}
 
 struct Worker {
     order: Order,
@@ -42,14 +37,16 @@ struct Supervisor {
     stopping: BTreeMap<Key, JoinHandle<()>>,
     /// Since when this node has been in a majority, if it is.
     joined: Option<Instant>,
+    /// Where each job that was not this node's was at the last look.
+    elsewhere: BTreeMap<Key, NodeId>,
     sweeper: Sweeper,
 }
 
 /// Returns once `stop` is true and every job has ended.
 pub async fn supervise(broker: Broker, mut stop: watch::Receiver<bool>) {
     let (mut changes, mut conditions) = (broker.topology_changes(), broker.conditions());
-    let (running, stopping, sweeper) = Default::default();
-    let mut supervisor = Supervisor { broker, running, stopping, joined: None, sweeper };
+    let (running, stopping, elsewhere, sweeper) = Default::default();
+    let mut supervisor = Supervisor { broker, running, stopping, joined: None, elsewhere, sweeper };
     loop {
         let topology = supervisor.broker.topology();
         let flows = Flow::all(&topology).await;
@@ -81,17 +78,28 @@ impl Supervisor {
             self.joined = None;
             return self.retain(&mut BTreeMap::new());
         }
-        let mut wanted = share_of(me, &up, topology, flows);
+        let (own, others): (Vec<_>, Vec<_>) =
+            place(&up, topology, flows).into_iter().partition(|(.., node)| *node == me);
+        let mut wanted = own.into_iter().map(|(key, order, _)| (key, order)).collect();
         self.retain(&mut wanted);
         self.forget_the_removed(flows);
         if !conditions.has_majority {
             return;
         }
         self.sweeper.follow(&self.broker, flows, choose(&up, "", "") == Some(me));
-        // Another node has run this one's jobs so far, and is finishing what it has sent.
-        let joined = *self.joined.get_or_insert_with(Instant::now);
-        let handed_over = if up.len() > 1 { joined + STOP_TIME } else { joined };
-        wanted.into_iter().for_each(|(key, order)| self.start(key, order, handed_over));
+        let (now, joined) = (Instant::now(), *self.joined.get_or_insert_with(Instant::now));
+        let before =
+            std::mem::replace(&mut self.elsewhere, others.into_iter().map(|(key, _, node)| (key, node)).collect());
+        for (key, order) in wanted {
+            // Another node has run it so far, or while this one was away, and is finishing what it has sent.
+            let handed_over = match &order {
+                _ if before.get(&key).is_some_and(|node| conditions.peers_up.contains(node)) => now + STOP_TIME,
+                Order::Component(plan) if plan.is_pinned => now,
+                _ if up.len() > 1 => joined + STOP_TIME,
+                _ => now,
+            };
+            self.start(key, order, handed_over);
+        }
     }
 
     /// Leaves in `wanted` what has to be started.
@@ -130,72 +138,5 @@ impl Supervisor {
             }
         };
         self.running.insert(key, Worker { order, stop, task });
-    }
-}
-
-impl Order {
-    fn is_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            // By identity, since a shovel that has deleted itself may have been defined again just as it was.
-            (Self::Shovel(one), Self::Shovel(other)) => Arc::ptr_eq(one, other),
-            (Self::Component(one), Self::Component(other)) => Arc::ptr_eq(one, other) || one == other,
-            _ => false,
-        }
-    }
-}
-
-fn share_of(me: NodeId, up: &[&Member], topology: &Topology, flows: &[Arc<Flow>]) -> BTreeMap<Key, Order> {
-    let shovels = shovel::defined(topology).filter(|((vhost, name), _)| choose(up, vhost, name) == Some(me));
-    let mut share = BTreeMap::from_iter(
-        shovels.map(|((vhost, name), parameter)| (Key { vhost, name, component: None }, Order::Shovel(parameter))),
-    );
-    for flow in flows {
-        let pins = Vec::from_iter(flow.plans().iter().map(|plan| flow.pin(&plan.name, topology)));
-        // Beside its pinned components, a flow's messages cross the fewest links.
-        let is_fit = |node: &NodeId| up.iter().any(|member| member.id == *node && !member.is_leaving);
-        let home =
-            pins.iter().flatten().flatten().copied().find(is_fit).or_else(|| choose(up, &flow.vhost, &flow.name));
-        for (plan, pin) in flow.plans().iter().zip(pins) {
-            if pin.is_ok_and(|pin| pin.or(home) == Some(me)) {
-                let key =
-                    Key { vhost: flow.vhost.clone(), name: flow.name.clone(), component: Some(plan.name.clone()) };
-                share.insert(key, Order::Component(plan.clone()));
-            }
-        }
-    }
-    share
-}
-
-/// Rendezvous hashing: when a node comes or goes, only its own jobs move. One that is being reset runs none.
-fn choose(up: &[&Member], vhost: &str, name: &str) -> Option<NodeId> {
-    let job = Sha256::new().chain_update(vhost).chain_update([0]).chain_update(name);
-    let nodes = up.iter().filter(|member| !member.is_leaving).map(|member| member.id);
-    nodes.max_by_key(|node| job.clone().chain_update(node.0.to_le_bytes()).finalize())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_member_that_is_leaving_is_given_no_job() {
-        let member = |id, is_leaving| {
-            let (name, address, boot, join_token) = Default::default();
-            Member {
-                id: NodeId(id),
-                name,
-                address,
-                boot,
-                run: 0,
-                join_token,
-                is_leaving,
-                is_absent: false,
-                predecessors: Vec::new(),
-            }
-        };
-        for (is_leaving, expected) in [(false, true), (true, false)] {
-            let up = [&member(1, false), &member(2, is_leaving)];
-            assert_eq!((0..20).any(|name| choose(&up, "/", &name.to_string()) == Some(NodeId(2))), expected);
-        }
     }
 }

@@ -31,8 +31,10 @@ pub trait Job: Send + Sync + 'static {
     /// Before it opens again, after this many troubles in a row. With `None` it does not.
     fn pause(&self, troubles: u32) -> Option<Duration>;
 
-    /// Whether another node may have run it a moment ago.
-    fn awaits_handover(&self) -> bool;
+    /// Whether it can wait for another node that may have run it a moment ago.
+    fn awaits_handover(&self) -> bool {
+        true
+    }
 
     fn explain(&self, fault: Fault) -> Error;
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use leveret_broker::Broker;
 use leveret_broker::meta::{Author, Name};
-use leveret_broker::ops::{Definition, Role};
+use leveret_broker::ops::Definition;
 
 use super::editing::{define, refuse_for};
 use super::{Flow, Refusal, Saved, Saving, Stored, problems, queue_names};
 use crate::document::graph::Graph;
 use crate::document::{Document, abridged};
+use crate::engine::plan::check_rights;
 
 pub struct Edit {
     pub broker: Broker,
@@ -59,13 +60,21 @@ impl Edit {
         if !self.saving.is_draft {
             refuse_for(&problems.clone().into_iter().filter(|(name, _)| !steps[name].disabled).collect())?;
         }
-        stored
-            .running
-            .retain(|name| steps.get(name).is_some_and(|step| !step.disabled) && !problems.contains_key(name));
+        // One that has lost its input would go on as a source, and call its endpoint with no message.
+        let role = |graph: &Graph, name: &str| graph.parts.get(name).map(|vertex| vertex.has_input);
+        let keeps_role = |name: &str| {
+            running.is_some() || self.old.as_ref().is_some_and(|old| role(&old.graph, name) == role(&graph, name))
+        };
+        let may_run = |name: &str| {
+            steps.get(name).is_some_and(|step| !step.disabled) && !problems.contains_key(name) && keeps_role(name)
+        };
+        stored.running.retain(|name| may_run(name));
 
         // Moving something on the canvas does not make it one's own. Saving as it is does, if its owner has gone.
         let old_owner = self.old.as_ref().map(|old| old.owner());
-        let owner = old_owner.filter(|owner| deeds.is_empty() && self.has_rights(owner)).unwrap_or(&self.editor);
+        let owner = old_owner
+            .filter(|owner| deeds.is_empty() && check_rights(&self.broker, owner, &self.vhost).is_ok())
+            .unwrap_or(&self.editor);
         let is_changed = stored != before || old_owner != Some(owner);
         deeds.extend((deeds.is_empty() && old_owner != Some(owner)).then(|| "took it over".to_owned()));
         deeds.extend(stored.running.difference(&before.running).map(|name| format!("started {name}")));
@@ -88,10 +97,5 @@ impl Edit {
         for (name, _) in graph.parts.iter().filter(|(name, vertex)| vertex.needs_pin && names_none(name)) {
             pins.entry(name.clone()).or_insert(self.broker.origin().node.0);
         }
-    }
-
-    fn has_rights(&self, owner: &Author) -> bool {
-        let login = self.broker.login_of(owner);
-        login.is_ok_and(|login| login.has_role(Role::Flows) && self.broker.session(&login, &self.vhost, None).is_ok())
     }
 }

@@ -126,8 +126,10 @@ impl Flow {
         discards: bool,
     ) -> Result<(), Refusal> {
         authorize(broker, login, vhost).await?;
-        let flow = Self::find(&broker.topology(), vhost, name).await.ok_or(Refusal::NotFound)?;
-        let (names, expired) = (flow.queue_names(), names::expired(name));
+        let topology = broker.topology();
+        topology.existing_vhost(vhost)?.parameter(COMPONENT, name).ok_or(Refusal::NotFound)?;
+        let names = Self::find(&topology, vhost, name).await.map(|flow| flow.queue_names()).unwrap_or_default();
+        let expired = names::expired(name);
         if !discards {
             check_empty(broker, vhost, names.iter().filter(|queue| **queue != expired)).await?;
         }

@@ -94,6 +94,7 @@ impl SourceConfig {
             consumer_name: keys.name("src-consumer-name")?,
             consumer_arguments: keys.table("src-consumer-args")?,
             delete_after: delete_after.unwrap_or(DeleteAfter::Never),
+            starts_afresh: false,
         })
     }
 }
@@ -170,7 +171,7 @@ impl Keys {
         let (name, arguments) = (self.name(&format!("{end}-queue"))?, self.table(&format!("{end}-queue-args"))?);
         ensure!(name.as_deref() != Some(""), "{end}-queue should not be empty");
         let arguments = (!self.flag(&format!("{end}-predeclared"))?).then_some(arguments);
-        Ok(name.map(|name| QueueConfig { name, arguments, bindings: Vec::new() }))
+        Ok(name.map(|name| QueueConfig { name, arguments, ..QueueConfig::default() }))
     }
 
     fn uris(&mut self, key: &str) -> Result<Vec<Endpoint>> {
