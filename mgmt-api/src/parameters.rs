@@ -65,7 +65,7 @@ struct Choice {
     vhost: Option<Name>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Key {
     pub component: Name,
     pub vhost: Name,
@@ -103,10 +103,14 @@ impl Key {
     async fn find(&self, caller: &Caller) -> ApiResult<Option<Parameter>> {
         require_reading(caller, Some(&self.component))?;
         let topology = caller.broker()?.topology();
-        let vhost = caller.vhost(&topology, &self.vhost)?;
+        caller.vhost(&topology, &self.vhost)?;
         let flows = Vec::from_iter(Flow::find(&topology, &self.vhost, &self.name).await);
-        let mut all = describe_all(vhost, &flows);
-        Ok(all.find(|it| it.definition.component == self.component && it.definition.name == self.name))
+        let Self { component, vhost, name } = self.clone();
+        off_the_runtime(move || {
+            let mut all = describe_all(topology.existing_vhost(&vhost)?, &flows);
+            Ok(all.find(|it| it.definition.component == component && it.definition.name == name))
+        })
+        .await
     }
 }
 
@@ -155,7 +159,8 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
             VHOST_LIMITS => limits_not_in(&body.value, &caller, &key.vhost)?,
             _ => Vec::new(),
         };
-        caller.revise(replaced, key.set_to(body.value, &caller.login.author())?).await
+        let by = caller.login.author();
+        caller.revise(replaced, off_the_runtime(move || key.set_to(body.value, &by)).await?).await
     };
     setting.await.map(|()| put_status(existed)).map_err(ApiError::of_validation)
 }

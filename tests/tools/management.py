@@ -14,6 +14,13 @@ AMQP_PORT = int(os.environ["AMQP_PORT"])
 HTTP_PORT = int(os.environ["HTTP_PORT"])
 PASSWORD = "s3cret"
 PATIENCE = 30
+FAILING_FLOW = {
+    "components": {
+        "make": {"type": "generate", "text": "no JSON", "limit": 1},
+        "parse": {"type": "extract", "json": {"id": "$.id"}, "terminate": ["matched", "unmatched"]},
+    },
+    "connections": [{"from": "make", "to": "parse"}],
+}
 
 os.environ["no_proxy"] = HOST
 
@@ -58,6 +65,14 @@ class ManagementCase(unittest.TestCase):
         connection.channel().basic.consume(queue="watched", consumer_tag="watcher")
         consumers = wait_for(lambda: [it for it in api("GET", "consumers", self.vhost) if it["channel_details"]])
         return connection, consumers[0]["channel_details"]["connection_name"]
+
+    def run_failing_flow(self, name: str) -> dict[str, str]:
+        """Returns the event of its one message's failure."""
+        api("PUT", "flows", self.vhost, name, body=FAILING_FLOW)
+        api("POST", "flows", self.vhost, name, "start")
+        wait_for(lambda: api("GET", "flows", self.vhost, name, "status")["components"]["parse"]["failed"])
+        event: dict[str, str] = api("GET", "flows", self.vhost, name, "events")["events"][0]
+        return event
 
     def names(self, collection):
         return [item["name"] for item in api("GET", collection, self.vhost)]

@@ -6,12 +6,14 @@ from urllib.parse import quote
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from management import AMQP_PORT, ManagementCase, api, call, wait_for
+from management import AMQP_PORT, FAILING_FLOW, ManagementCase, api, call, wait_for
 
 MESSAGE = {"routing_key": "jobs", "properties": {"headers": {"a": [1]}}, "payload": "m", "payload_encoding": "string"}
 HISTORY = "?page=1&" + "&".join(f"{kind}_age=10&{kind}_incr=5" for kind in ("lengths", "msg_rates", "data_rates"))
 # By the last segment of a path.
 QUERIES = {"search": ("?text=jo",), "latest": ("?key=%22k",), "records": ("?key=%22k", "?partition=log-1&from=1h")}
+# By the whole path.
+QUERIES["/api/flows/{vhost}/{name}/messages"] = ("?from=parse", "?from=make&to=parse")
 
 
 class Document(ManagementCase):
@@ -37,7 +39,7 @@ class Document(ManagementCase):
                     continue
                 path = template.format_map({name: quote(str(value), safe="") for name, value in here.items()})
                 api("POST", "exchanges", self.vhost, "amq.default", "publish", body=MESSAGE)
-                queries = QUERIES.get(template.rsplit("/")[-1], ("", HISTORY))
+                queries = QUERIES.get(template) or QUERIES.get(template.rsplit("/")[-1], ("", HISTORY))
                 for query in queries if method == "get" else ("",):
                     with self.subTest(f"{method} {template}{query}"):
                         body = None if method in ("get", "delete") else bodies[path.rsplit("/")[-1]]
@@ -86,15 +88,18 @@ class Document(ManagementCase):
         api("PUT", "vhost-limits", vhost, "max-queues", body={"value": 99})
         api("PUT", "user-limits", user, "max-channels", body={"value": 99})
         wait_for(lambda: [it for it in api("GET", "shovels", vhost) if it["state"] == "running"])
+        event = self.run_failing_flow("jobs")
+        api("PUT", "flow-templates", vhost, "jobs", body=FAILING_FLOW)
         values = {
             "vhost": vhost, "user": user, "node": self.node, "name": "jobs", "password": "p", "component": "shovel",
             "source": "amq.topic", "kind": "q", "destination": "jobs", "properties_key": "jobs", "pattern": "jo",
             "port": str(AMQP_PORT), "protocols": "amqp", "within": "1", "unit": "days", "count": "0",
             "exchanges": {"name": "amq.topic"}, "nodes": {"name": self.node}, "connections": {"name": connection},
             "channels": {"name": f"{connection} (1)"}, "global-parameters": {"name": "cluster_name"},
-            "streams": {"name": "log"},
+            "streams": {"name": "log"}, "event": event["event"], "id": event["id"],
         }  # fmt: skip
         bodies = {
+            "jobs": FAILING_FLOW,
             "authenticate": {"password": "p"},
             "publish": MESSAGE,
             "publish-many": {"messages": [MESSAGE]},
