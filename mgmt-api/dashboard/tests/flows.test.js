@@ -286,6 +286,21 @@ test("provenance shows headers before and after and the lineage, and replays; fa
   await tab.see("traced: parse");
 });
 
+test("a flow is made from a template, its settings are changed, and it is deleted", async () => {
+  await tab.visit(hashOf("flows"));
+  await tab.button("Add a flow").click();
+  await tab.button("From a template").click();
+  const canvas = new Canvas(tab, "logs-to-stream");
+  await canvas.apply({ Template: canvas.name });
+  await tab.see("flow.allow.directories", tab.card("Details"));
+  await canvas.view("Settings");
+  await tab.act("Edit", { "Provenance, in % of the messages": "7" });
+  await canvas.saved((it) => it.provenance?.sample === 0.07);
+  await tab.act("Delete");
+  await tab.see("has been deleted");
+  assert.ok((await node.api("GET", "flows")).every(({ name }) => name !== canvas.name));
+});
+
 test("a user who may only watch gets no control that would be refused", async () => {
   await node.api("PUT", "users/watcher", { password: "watcher", tags: ["monitoring"] });
   await node.api("PUT", "permissions/%2F/watcher", { configure: ".*", write: ".*", read: ".*" });

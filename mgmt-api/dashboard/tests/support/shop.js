@@ -49,7 +49,7 @@ const BINDINGS = [
   ["dead-letters", "", "ha.dead-letters"],
 ];
 
-/** Its orders come faster than `pace` lets them through, so that one connection fills. */
+/** Its orders come faster than `pace` lets them through, so that one connection has a backlog. */
 const FLOW = {
   description: "Sorts the shop's orders for wrapping, picking and the archive.",
   groups: { intake: { color: "blue" } },
@@ -64,7 +64,7 @@ const FLOW = {
     },
     sort: { type: "route", conditions: { gifts: "gift == 'true'", bulk: "quantity >= 3" }, position: [470, 210] },
     wrapping: { type: "queue-out", queue: "wrapping", color: "pink", position: [0, 210] },
-    pace: { type: "throttle", messages: 5, per: "1s", color: "orange", position: [470, 400] },
+    pace: { type: "throttle", messages: 20, per: "1s", color: "orange", position: [470, 400] },
     picking: { type: "queue-out", queue: "picking", color: "orange", position: [470, 590] },
     stamp: { type: "set", headers: { day: "${date('%Y-%m-%d')}" }, position: [0, 400] },
     archive: { type: "queue-out", stream: "order.archive", color: "purple", position: [0, 590] },
@@ -73,7 +73,7 @@ const FLOW = {
     { from: "orders", to: "fields" },
     { from: "fields.matched", to: "sort" },
     { from: "sort.gifts", to: "wrapping" },
-    { from: "sort.bulk", to: "pace", max_messages: 1000, priority: true },
+    { from: "sort.bulk", to: "pace", max_messages: 20_000, priority: true },
     { from: "sort.unmatched", to: "stamp", name: "the rest" },
     { from: "pace", to: "picking" },
     { from: "stamp", to: "archive" },

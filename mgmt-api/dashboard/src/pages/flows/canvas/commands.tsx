@@ -52,7 +52,7 @@ import * as deeds from "./deeds";
 import type { Desk } from "./deeds";
 import type { CommandId } from "./shortcuts";
 
-export interface Command {
+interface Command {
   label: string;
   icon: LucideIcon;
   /** Says more than the label. */

@@ -13,6 +13,7 @@ import {
 import { ArrowDown, ArrowUpNarrowWide, Group as GroupIcon, Hourglass, Pause, Pin, Timer } from "lucide-react";
 
 import { bytes, compact, count, plural, rate } from "../../../lib/format";
+import "../../../styles/figures.css";
 import { Amount, Badge, Bar } from "../../../ui/figures";
 import { TONE_ICONS } from "../../../ui/states";
 import { type Component, type Connection, type Group, labelOf, sourceOf } from "../model/graph";

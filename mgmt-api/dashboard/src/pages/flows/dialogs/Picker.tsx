@@ -2,7 +2,7 @@
 
 import { type KeyboardEvent, type ReactNode, useId, useState } from "react";
 
-export interface Option {
+interface Option {
   value: string;
   /** If it is not the value. */
   name?: string;

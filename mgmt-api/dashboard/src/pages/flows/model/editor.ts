@@ -20,7 +20,7 @@ export interface FlowPath {
   name: string;
 }
 
-export interface Step {
+interface Step {
   /** Such as "Delete log". */
   label: string;
   changes: Change[];

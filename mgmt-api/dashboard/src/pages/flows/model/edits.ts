@@ -1,16 +1,18 @@
 // What a user can do to a flow. Each gives a new graph.
 
-import { boundsOf, framesOf, type Rect, snapped } from "./geometry";
+import { boundsOf, framesOf, membersOf, type Rect, snapped } from "./geometry";
 import {
   ancestorsOf,
   type Component,
   type Connection,
   copyOf,
+  everything,
   freeName,
   type Graph,
   type Group,
   hasBothEnds,
   keyOf,
+  NOTHING,
   only,
   type Point,
   type Selection,
@@ -167,15 +169,15 @@ export function inserted(graph: Graph, fragment: Graph, place: (bounds: Rect) =>
     return (name: string) => names.get(name) ?? name;
   };
   const named = withNames(fragment, freeNames("components"), freeNames("groups"));
-  const added = { components: [...named.components.keys()], connections: [], groups: [...named.groups.keys()] };
   const bounds = boundsOf(named);
   const [x, y] = place(bounds);
-  const { components, connections, groups } = shifted(named, added, snapped([x - bounds.x, y - bounds.y]));
+  const { components, connections, groups } = shifted(named, everything(named), snapped([x - bounds.x, y - bounds.y]));
   const next = {
     head: graph.head,
     components: new Map([...graph.components, ...components]),
     connections: new Map([...graph.connections, ...connections]),
     groups: new Map([...graph.groups, ...groups]),
   };
-  return [next, added];
+  const outermost = (items: Map<string, Group>) => membersOf(items).map(([name]) => name);
+  return [next, { ...NOTHING, components: outermost(components), groups: outermost(groups) }];
 }

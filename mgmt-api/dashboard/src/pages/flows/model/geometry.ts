@@ -1,4 +1,4 @@
-// Where things lie on the canvas. The sizes match those in canvas.css.
+// Where things lie on the canvas. The sizes match those in figures.css.
 
 import type { Graph, Group, Point } from "./graph";
 

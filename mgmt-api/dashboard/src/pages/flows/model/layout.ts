@@ -37,11 +37,11 @@ function ranksOf(ids: string[], links: Link[]): Map<string, number> {
 const mean = (values: number[]) => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 /** Each lies as nearly under those that lead to it as its neighbours allow. */
-export function inRows(sizes: Map<string, Box>, allLinks: Link[], gap: Size): Map<string, Rect> {
+export function inRows(sizes: Map<string, Box>, allLinks: Link[], gap: Size): Map<string, Rect & Box> {
   const links = allLinks.filter(([from, to]) => from !== to && sizes.has(from) && sizes.has(to));
   const [ranks, inward] = [ranksOf([...sizes.keys()], links), Map.groupBy(links, ([, to]) => to)];
   const rows = Map.groupBy(ranks.keys(), (id) => ranks.get(id)!);
-  const rects = new Map<string, Rect>();
+  const rects = new Map<string, Rect & Box>();
   for (let rank = 0, y = 0; rank < rows.size; rank += 1) {
     const row = rows.get(rank)!.map((id) => {
       const above = (inward.get(id) ?? []).flatMap(([from]) => rects.get(from) ?? []);
@@ -55,13 +55,45 @@ export function inRows(sizes: Map<string, Box>, allLinks: Link[], gap: Size): Ma
       edge = box.x + box.width + (box.spare ?? 0) + gap.width;
     }
     const push = mean(row.map((box) => box.x - box.wanted));
-    for (const { id, x, width, height } of row) rects.set(id, { x: x - push, y, width, height });
+    for (const { id, x, width, height, spare } of row) rects.set(id, { x: x - push, y, width, height, spare });
     y += Math.max(...row.map((box) => box.height)) + gap.height;
   }
   return rects;
 }
 
 const GAP: Size = { width: 60, height: 80 };
+
+/** The sets that have no link between them. */
+function islandsOf(boxes: Map<string, Box>, links: Link[]): Map<string, Box>[] {
+  const both = links.filter((link) => link.every((id) => boxes.has(id))).flatMap((it) => [it, it.toReversed()]);
+  const [neighbours, islandOf] = [Map.groupBy(both, ([id]) => id), new Map<string, string>()];
+  function join(id: string, island: string) {
+    if (islandOf.has(id)) return;
+    islandOf.set(id, island);
+    neighbours.get(id)?.forEach(([, other]) => join(other!, island));
+  }
+  for (const id of boxes.keys()) join(id, id);
+  return [...Map.groupBy(boxes, ([id]) => islandOf.get(id)).values()].map((members) => new Map(members));
+}
+
+/** Side by side, the tallest first, in as many rows as make the whole about as wide as a screen is. */
+function onShelves(islands: Map<string, Rect & Box>[]): Map<string, Rect> {
+  const boxed = islands.map((rects) => {
+    const { width, height, ...corner } = around(
+      [...rects.values()].map((it) => ({ ...it, width: it.width + (it.spare ?? 0) })),
+    );
+    return { rects, corner, width: width + GAP.width, height: height + GAP.height };
+  });
+  const widest = 2 * Math.sqrt(boxed.reduce((area, it) => area + it.width * it.height, 0));
+  const all = new Map<string, Rect>();
+  let [x, y, bottom] = [0, 0, 0];
+  for (const { rects, corner, width, height } of boxed.toSorted((one, other) => other.height - one.height)) {
+    if (x > 0 && x + width > widest) [x, y] = [0, bottom];
+    for (const [id, rect] of rects) all.set(id, { ...rect, x: x + rect.x - corner.x, y: y + rect.y - corner.y });
+    [x, bottom] = [x + width, Math.max(bottom, y + height)];
+  }
+  return all;
+}
 
 /** What has been arranged, with its corner at the origin. */
 interface Block extends Box {
@@ -96,7 +128,7 @@ function blockOf(graph: Graph, group?: string): Block {
     blockWith(sourceOf(it).component),
     blockWith(it.to),
   ]);
-  const rects = inRows(blocks, links, GAP);
+  const rects = onShelves(islandsOf(blocks, links).map((island) => inRows(island, links, GAP)));
   const { x, y, width, height } = around([...rects.values()]);
   const parts = [...rects].map(([id, rect]) => offset(blocks.get(id)!, snapped([rect.x - x, rect.y - y])));
   return { width, height, components: parts.flatMap((it) => it.components), groups: parts.flatMap((it) => it.groups) };

@@ -22,7 +22,7 @@ export interface Schema {
   required?: string[];
 }
 
-export interface Choice {
+interface Choice {
   value: string;
   help?: string;
 }
