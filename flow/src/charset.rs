@@ -31,6 +31,7 @@ impl Charset {
         let fits = marked == self.encoding || (marked != UTF_8 && [UTF_16LE, UTF_16BE].contains(&self.encoding));
         ensure!(fits, "the text has the byte order mark of {}, so it is not {}", marked.name(), self.name);
         let text = marked.decode_without_bom_handling_and_without_replacement(&bytes[length..]);
+        let text = text.filter(|text| !self.highest.is_ascii() || text.is_ascii());
         text.with_context(|| format!("the text is not valid {}", self.name))
     }
 
@@ -79,6 +80,7 @@ mod tests {
             ("utf-8", "windows-1252", "a日".as_bytes(), "has no '日'"),
             ("utf-8", "utf-8", b"\xe9", "not valid utf-8"),
             ("latin1", "utf-8", "\u{feff}é".as_bytes(), "mark of UTF-8"),
+            ("ascii", "utf-8", "é".as_bytes(), "not valid ascii"),
             ("ebcdic", "utf-8", b"", "not a known"),
         ] {
             assert!(convert(from, to, bytes).unwrap_err().to_string().contains(cause), "{cause}");

@@ -75,7 +75,13 @@ impl Compression {
             Self::Lz4 => {
                 // This decoder reports an end after each frame.
                 let mut decoder = lz4_flex::frame::FrameDecoder::new(&mut packed).take(limit);
+                let mut frames = 0;
                 while decoder.limit() > 0 && !decoder.get_ref().get_ref().is_empty() {
+                    // It clears up to 4 MiB for each, however little that holds.
+                    frames += 1;
+                    if frames > 1000 + raw.len() / (16 << 10) {
+                        return Err(io::Error::other("it has too many small frames"));
+                    }
                     decoder.read_to_end(raw)?;
                 }
                 Ok(raw.len())
@@ -100,6 +106,12 @@ mod tests {
             assert!(format.expand(&packed, whole.len()).unwrap() == whole, "{format:?}");
             assert!(format.expand(&packed, whole.len() - 1).unwrap_err().to_string().contains("more than"));
         }
+    }
+
+    #[test]
+    fn a_flood_of_tiny_lz4_frames_is_refused() {
+        let error = Lz4.expand(&Lz4.compress(b"a").unwrap().repeat(1001), 1 << 20).unwrap_err();
+        assert!(format!("{error:#}").contains("too many small frames"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Settings that are maps, in the order in which they were written.
+//! Settings that are maps, in the order in which they were written, and the headers that they name.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,7 +10,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::message::ID;
+use crate::message::{Headers, ID};
+
+const MOST_HEADER_BYTES: usize = 16 << 20;
 
 pub struct Named<T>(Vec<(String, T)>);
 
@@ -24,6 +26,12 @@ impl<T> Named<T> {
 pub fn check_header_name(name: &str) -> Result<()> {
     ensure!((1..=255).contains(&name.len()), "{name:?}: a header's name has 1 to 255 bytes");
     ensure!(name != ID, "the header {ID} cannot be set");
+    Ok(())
+}
+
+/// The engine has the exact limit, which is one frame. This one bounds what is built before that is applied.
+pub fn check_headers_size(headers: &Headers) -> Result<()> {
+    ensure!(headers.table().0.len() <= MOST_HEADER_BYTES, "the headers would be larger than a frame");
     Ok(())
 }
 

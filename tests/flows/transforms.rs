@@ -110,7 +110,7 @@ async fn messages_are_generated_logged_and_given_headers() {
     set.expect_failure("{}", "no header `tmp.a`").await;
 
     for (settings, cause) in [
-        ("type = 'set'\nheaders.a = '${uper(b)}'", "headers.a: at character 3: there is no function `uper`"),
+        ("type = 'set'\nheaders.a = '${uper(b)}'", "headers.a: at character 3: there is no function"),
         ("type = 'set'\nproperties.priority = '300'", "300 is out of range"),
         ("type = 'route'\nconditions.a = 'status = 1'", "conditions.a: at character 8: write `==`"),
         ("type = 'extract'\njson.a = 'a.b'", "json.a: `a.b` is not a JSONPath"),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::component::{Category, Component, Context, Headers, Message, Outcome, Output, Part, Transform};
 use crate::expression::{Pattern, Template};
 use crate::json::{self, JsonPath};
-use crate::named::{Named, check_header_name};
+use crate::named::{Named, check_header_name, check_headers_size};
 use crate::text::without_mark;
 use crate::xml::XPaths;
 
@@ -27,7 +27,8 @@ const BODY: &str = "body";
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Extract {
-    /// One regex whose named groups are the values, such as `(?<level>\w+) (?<status>\d+)`.
+    /// One regex whose named groups are the values, such as `(?<level>\w+) (?<status>\d+)`. If it matches, all count as found,
+    /// though an optional group that takes no part gives no header.
     groups: Option<Pattern>,
     /// Names with a regex each. The value is the first group of its first match, or else the whole match.
     regex: Named<Pattern>,
@@ -70,15 +71,14 @@ impl Component for Extract {
             check_header_name(name)?;
             ensure!(!names[..place].contains(name), "two values are named {name:?}");
         }
-        let xpaths = XPaths::new(&self.namespaces);
-        self.xpath.iter().try_for_each(|(name, path)| xpaths.check(path).with_context(|| format!("xpath.{name}")))
+        self.xpaths().map(drop)
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         Ok(Part::transform(Extracting {
             groups: self.groups.as_ref().map(|pattern| (pattern.clone(), pattern.capture_locations())),
             group_names: self.named_groups(),
-            xpaths: XPaths::new(&self.namespaces),
+            xpaths: self.xpaths()?,
             most: context.max_message_bytes(),
             found: Found::default(),
             settings: self,
@@ -87,6 +87,13 @@ impl Component for Extract {
 }
 
 impl Extract {
+    fn xpaths(&self) -> Result<(XPaths, Vec<String>)> {
+        let xpaths = XPaths::new(&self.namespaces);
+        let prepare = |(name, path): &(String, String)| xpaths.prepare(path).with_context(|| format!("xpath.{name}"));
+        let prepared = self.xpath.iter().map(prepare).collect::<Result<_>>()?;
+        Ok((xpaths, prepared))
+    }
+
     fn named_groups(&self) -> Vec<(usize, String)> {
         let names = self.groups.iter().flat_map(|pattern| pattern.capture_names().enumerate());
         names.filter_map(|(index, name)| Some((index, name?.to_owned()))).collect()
@@ -97,7 +104,7 @@ struct Extracting {
     settings: Arc<Extract>,
     groups: Option<(Pattern, CaptureLocations)>,
     group_names: Vec<(usize, String)>,
-    xpaths: XPaths,
+    xpaths: (XPaths, Vec<String>),
     most: usize,
     found: Found,
 }
@@ -111,24 +118,24 @@ struct Found {
 }
 
 impl Found {
-    fn note(&mut self, name: &str, value: Option<&[u8]>) {
+    fn note(&mut self, name: &str, value: Option<&[u8]>) -> Result<()> {
         match value {
             Some(value) if name == BODY => self.body = Some(Bytes::copy_from_slice(value)),
-            Some(value) => _ = self.headers.text(name, value),
+            Some(value) => check_headers_size(self.headers.text(name, value))?,
             // An older header must not pass for something that was found.
-            None => _ = self.headers.remove(name),
+            None if name != BODY => _ = self.headers.remove(name),
+            None => {}
         }
+        Ok(())
     }
 
     fn count(&mut self, is_hit: bool) {
         *(if is_hit { &mut self.hits } else { &mut self.misses }) += 1;
     }
 
-    fn add(&mut self, name: &str, value: Option<&[u8]>, most: usize) -> Result<()> {
+    fn add(&mut self, name: &str, value: Option<&[u8]>) -> Result<()> {
         self.count(value.is_some());
-        self.note(name, value);
-        ensure!(self.headers.table().0.len() <= most, "the headers would be larger than a message may be");
-        Ok(())
+        self.note(name, value)
     }
 }
 
@@ -140,24 +147,25 @@ impl Extracting {
             let is_hit = pattern.captures_read(places, text).is_some();
             found.count(is_hit);
             for (index, name) in &self.group_names {
-                found.note(name, places.get(*index).filter(|_| is_hit).map(|(start, end)| &text[start..end]));
+                found.note(name, places.get(*index).filter(|_| is_hit).map(|(start, end)| &text[start..end]))?;
             }
         }
         for (name, pattern) in settings.regex.iter() {
-            found.add(name, pattern.capture(text), *most)?;
+            found.add(name, pattern.capture(text))?;
         }
         if !settings.json.is_empty() {
             let document = json::validate(text)?;
             for (name, path) in settings.json.iter() {
                 let value = path.find(document, *most)?.filter(|value| value != "null");
-                found.add(name, value.as_deref().map(json::plain).transpose()?.as_deref().map(str::as_bytes), *most)?;
+                found.add(name, value.as_deref().map(json::plain).transpose()?.as_deref().map(str::as_bytes))?;
             }
         }
         if !settings.xpath.is_empty() {
             let document = crate::xml::parse(text)?;
-            for (name, path) in settings.xpath.iter() {
-                let value = self.xpaths.find(&document, path, name == BODY)?;
-                found.add(name, value.as_deref().map(str::as_bytes), *most)?;
+            let (xpaths, prepared) = &self.xpaths;
+            for (name, path) in settings.xpath.names().zip(prepared) {
+                let value = xpaths.find(&document, path, name == BODY)?;
+                found.add(name, value.as_deref().map(str::as_bytes))?;
             }
         }
         Ok(())

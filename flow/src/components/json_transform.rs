@@ -15,7 +15,7 @@ use crate::jolt::{Chain, Operation};
 /// Reshapes a JSON body with Jolt's `shift`, `default` and `remove`.
 ///
 /// Numbers and strings come through exactly as they were written. The content type becomes `application/json`. A message
-/// fails if it is not JSON, or if the spec leaves nothing of it.
+/// fails if it is not JSON, or if a `shift` leaves nothing of it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JsonTransform {
@@ -37,7 +37,7 @@ impl Component for JsonTransform {
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
-        let (chain, most) = (self.chain()?, context.max_message_bytes());
+        let (chain, most) = (tokio::task::spawn_blocking(move || self.chain()).await??, context.max_message_bytes());
         Ok(Part::transform(move |message: &Message| {
             let body = chain.apply(&message.body, most)?.into();
             let properties = Properties { content_type: Some(b"application/json"), ..message.decoded() };

@@ -28,22 +28,14 @@ pub struct Log {
     /// Text to begin the line with.
     text: Option<Template>,
     /// The level of the line and of the bulletin.
-    level: Severity,
+    level: Level,
     /// How much to show of the text, of the body and of the headers, each: up to 64KiB.
     max_bytes: Size,
 }
 
-#[derive(Clone, Copy, Deserialize, serde::Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Severity {
-    Info,
-    Warning,
-    Error,
-}
-
 impl Default for Log {
     fn default() -> Self {
-        Self { payload: false, headers: true, text: None, level: Severity::Info, max_bytes: Size(1024) }
+        Self { payload: false, headers: true, text: None, level: Level::Info, max_bytes: Size(1024) }
     }
 }
 
@@ -60,12 +52,12 @@ impl Component for Log {
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         Ok(Part::transform(move |message: &Message| {
             let (line, vhost, flow, component) = (self.line(message)?, context.vhost(), context.flow(), context.name());
-            let level = match self.level {
-                Severity::Info => (tracing::info!(?vhost, ?flow, ?component, "{line}"), Level::Info).1,
-                Severity::Warning => (tracing::warn!(?vhost, ?flow, ?component, "{line}"), Level::Warning).1,
-                Severity::Error => (tracing::error!(?vhost, ?flow, ?component, "{line}"), Level::Error).1,
-            };
-            context.bulletin_with_content(level, &line);
+            match self.level {
+                Level::Info => tracing::info!(?vhost, ?flow, ?component, "{line}"),
+                Level::Warning => tracing::warn!(?vhost, ?flow, ?component, "{line}"),
+                Level::Error => tracing::error!(?vhost, ?flow, ?component, "{line}"),
+            }
+            context.bulletin_with_content(self.level, &line);
             Ok(Outcome::Route(SUCCESS))
         }))
     }

@@ -1,16 +1,20 @@
 //! Changes the text of a body.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use regex::bytes::CaptureLocations;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
 
-use crate::component::{Category, Component, Context, Message, Outcome, Part, SUCCESS, Size, Transform};
+use crate::component::{Category, Component, Context, Message, Outcome, Part, SUCCESS, Size, Span, Transform};
 use crate::expression::{Pattern, Scope, Template};
 use crate::text::{line_at, without_mark};
+
+const MOST_TIME: Span = Span::seconds(10);
 
 /// Replaces text in the body, or the whole body, or adds text before or after it.
 ///
@@ -64,7 +68,8 @@ impl Component for Replace {
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
-        self.prepare(context.max_message_bytes()).map(Part::transform)
+        let most = context.max_message_bytes();
+        spawn_blocking(move || self.prepare(most)).await?.map(Part::transform)
     }
 }
 
@@ -82,7 +87,14 @@ impl Replace {
         ensure!(pattern.is_some() || self.with.is_some(), "the setting `with` is missing");
         let with = Template::parse_with_groups(self.with.as_deref().unwrap_or_default(), self.regex.as_ref());
         let search = pattern.map(|pattern| (pattern.capture_locations(), pattern));
-        Ok(Replacing { mode: self.mode, lines: self.lines, with: with.context("with")?, search, most })
+        Ok(Replacing {
+            mode: self.mode,
+            lines: self.lines,
+            with: with.context("with")?,
+            search,
+            most,
+            clock: Clock::default(),
+        })
     }
 }
 
@@ -92,10 +104,30 @@ struct Replacing {
     with: Template,
     search: Option<(CaptureLocations, Pattern)>,
     most: usize,
+    clock: Clock,
+}
+
+/// Each search is linear, but a search or a `${hash(body)}` for every match is not.
+#[derive(Default)]
+struct Clock {
+    insertions: usize,
+    since: Option<Instant>,
+}
+
+impl Clock {
+    /// Most messages are done before it is first read.
+    fn tick(&mut self) -> Result<()> {
+        self.insertions += 1;
+        let is_late =
+            self.insertions.is_multiple_of(16) && self.since.get_or_insert_with(Instant::now).elapsed() > MOST_TIME.0;
+        ensure!(!is_late, "replacing takes more than {MOST_TIME}");
+        Ok(())
+    }
 }
 
 impl Transform for Replacing {
     fn apply(&mut self, message: &Message) -> Result<Outcome> {
+        self.clock = Clock::default();
         // These look at nothing, so the body may be anything.
         let is_blind = self.lines.is_none() && matches!(self.mode, Mode::Whole | Mode::Append);
         let text = if is_blind { &message.body } else { without_mark(&message.body)? };
@@ -128,7 +160,8 @@ impl Replacing {
     }
 
     fn rewrite(&mut self, message: &Message, body: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let insert = |groups: Option<&CaptureLocations>, out: &mut Vec<u8>| {
+        let mut insert = |groups: Option<&CaptureLocations>, out: &mut Vec<u8>| {
+            self.clock.tick()?;
             self.with.render_in(&Scope { message, body, groups }, out)?;
             ensure!(out.len() <= self.most, "the body would be larger than {}", Size(self.most as u64));
             Ok(())

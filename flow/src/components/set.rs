@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::component::{Category, Component, Context, Headers, Message, Outcome, Part, SUCCESS};
 use crate::expression::{Condition, Template, Value};
 use crate::message::ID;
-use crate::named::{Named, check_header_name};
+use crate::named::{Named, check_header_name, check_headers_size};
 
 const PROPERTIES: &str = "content_type, content_encoding, correlation_id, reply_to, message_id, type, app_id, priority, \
                           timestamp and expiration";
@@ -104,6 +104,7 @@ pub(super) fn render_headers(templates: &Named<Template>, message: &Message, cha
             Value::Number(number) if let Some(integer) = number.as_integer() => changes.integer(name, integer),
             other => changes.text(name, other.bytes()?),
         };
+        check_headers_size(changes)?;
     }
     Ok(())
 }

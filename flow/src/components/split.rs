@@ -3,15 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::component::{Category, Component, Context, Headers, Message, Outcome, Part, SUCCESS};
+use crate::component::{Category, Component, Context, Headers, Message, Outcome, Part, SUCCESS, Size};
 use crate::json::{self, JsonPath};
 use crate::text::{line_at, without_mark};
+
+const MOST_COPIED: Size = Size(1 << 30);
 
 /// Splits a message into lines, CSV records or the elements of a JSON array.
 ///
@@ -26,10 +28,10 @@ pub struct Split {
     lines: usize,
     /// How many lines or records at the start are a header, which is put before each part.
     header_lines: usize,
-    /// Count empty lines too, and make parts of them.
+    /// Count blank lines too, and make parts of them.
     keep_empty: bool,
     /// For JSON: the array, such as `$.items`, or the values, such as `$.orders[*].id`. The default is the whole body.
-    /// A string loses its quotes.
+    /// A message in which it finds nothing fails. A string loses its quotes.
     path: Option<JsonPath>,
 }
 
@@ -69,6 +71,7 @@ impl Component for Split {
             let mut headers = Headers::default();
             headers.integer("split_count", count as i64).text("split_id", message.id().unwrap_or_default().digits());
             let whole = message.with_headers(&headers);
+            check_copies(count, whole.properties.len())?;
             Ok(Outcome::Fork(Box::new(parts.zip(0..).map(move |(body, index)| {
                 (SUCCESS, Message { body, ..whole.with_headers(headers.clear().integer("split_index", index)) })
             }))))
@@ -85,11 +88,9 @@ impl Split {
     fn elements(&self, body: &[u8], most: usize) -> Result<(usize, Parts)> {
         let document = json::validate(body)?;
         let array = match &self.path {
-            Some(path) => match path.find(document, most)? {
-                Some(found) => found.into_owned(),
-                None if path.is_singular() => anyhow::bail!("the JSON has no {}", path.source()),
-                None => String::from("[]"),
-            },
+            Some(path) => {
+                path.find(document, most)?.with_context(|| format!("the JSON has no {}", path.source()))?.into_owned()
+            }
             None => document.to_owned(),
         };
         ensure!(array.starts_with('['), "{} is not an array", self.path.as_ref().map_or("the JSON", JsonPath::source));
@@ -106,6 +107,8 @@ impl Split {
 
     fn groups_of_lines(&self, body: &Bytes) -> Result<(usize, Parts)> {
         let text = body.slice_ref(without_mark(body)?);
+        let has_only_returns = !text.contains(&b'\n') && text.trim_ascii_end().contains(&b'\r');
+        ensure!(!has_only_returns, "its lines end with CR alone: replace that with LF first");
         let mut records =
             Records { text: text.clone(), next: 0, is_csv: self.by == Unit::Csv, keeps_empty: self.keep_empty };
         let total = records.clone().try_fold(0_usize, |count, record| record.map(|_| count + 1))?;
@@ -113,6 +116,7 @@ impl Split {
         let count = total.checked_sub(self.header_lines).or((total == 0).then_some(0)).with_context(too_few)?;
         let header = records.span(self.header_lines).map_or(0..0, |header| header.start..records.next);
         let lines = self.lines;
+        check_copies(count.div_ceil(lines), header.len())?;
         let next = move || {
             let part = records.span(lines)?;
             Some(if header.is_empty() {
@@ -123,6 +127,13 @@ impl Split {
         };
         Ok((count.div_ceil(lines), Box::new(std::iter::from_fn(next))))
     }
+}
+
+/// All parts of a message are stored whatever room their connection has.
+fn check_copies(parts: usize, bytes: usize) -> Result<()> {
+    let fits = parts.saturating_mul(bytes) as u64 <= MOST_COPIED.0;
+    ensure!(fits, "the headers of its {parts} parts would take more than {MOST_COPIED}: split it in two stages");
+    Ok(())
 }
 
 #[derive(Clone)]
@@ -148,14 +159,14 @@ impl Iterator for Records {
         while let Some((line, next)) = line_at(&self.text, self.next) {
             self.next = next;
             is_quoted = self.is_csv && ends_in_quotes(&self.text[line.clone()], is_quoted);
-            if start == line.end && !self.keeps_empty {
+            if !self.keeps_empty && start == line.start && self.text[line.clone()].trim_ascii().is_empty() {
                 start = next;
             } else if !is_quoted {
                 return Some(Ok(start..line.end));
             }
         }
         let number = || memchr::memchr_iter(b'\n', &self.text[..start]).count() + 1;
-        is_quoted.then(|| Err(anyhow::anyhow!("a quote of the record in line {} is not closed", number())))
+        is_quoted.then(|| Err(anyhow!("a quote of the record in line {} is not closed", number())))
     }
 }
 
@@ -186,8 +197,8 @@ mod tests {
 
     #[test]
     fn text_and_json_are_split_as_people_save_them() {
-        let cases: [(_, _, &[&str]); 9] = [
-            (json!({}), "\u{feff}a\r\n\r\nb\nc", &["a", "b", "c"]),
+        let cases: [(_, _, &[&str]); 8] = [
+            (json!({}), "\u{feff}a\r\n\r\nb\n \t\nc", &["a", "b", "c"]),
             (json!({"keep_empty": true}), "a\n\r\nb\n", &["a", "", "b"]),
             (json!({"lines": 2, "header_lines": 1}), "\u{feff}h\r\n1\r\n2\r\n3\r\n\r\n", &["h\r\n1\r\n2", "h\r\n3"]),
             (json!({"header_lines": 1}), "h", &[]),
@@ -202,7 +213,6 @@ mod tests {
                 &["1.10", "a,]\n", "{\"b\":[null]}", "true"],
             ),
             (json!({"by": "json", "path": "$.a"}), r#"{"a": [ ]}"#, &[]),
-            (json!({"by": "json", "path": "$.a[*]"}), r#"{"a": []}"#, &[]),
             (json!({"by": "json", "path": "$[?@.n > 1].n"}), r#"[{"n": 1}, {"n": 2.50}]"#, &["2.50"]),
         ];
         for (settings, body, expected) in cases {
@@ -214,6 +224,13 @@ mod tests {
     fn what_cannot_be_split_fails_whole() {
         for (settings, body, cause) in [
             (json!({}), b"\xff\xfea\0\n\0".as_slice(), "UTF-16LE"),
+            (json!({"header_lines": 1}), b"a\rb\r", "CR alone"),
+            (json!({"by": "json", "path": "$.a[*]"}), b"{}", "has no $.a[*]"),
+            (
+                json!({"header_lines": 1}),
+                &[[b'h'; 40_000].as_slice(), &b"\na".repeat(40_000)].concat(),
+                "more than 1GiB",
+            ),
             (json!({"header_lines": 2}), b"a\n", "has 1 lines"),
             (json!({"by": "csv"}), b"a\n\"b\nc", "line 2 is not closed"),
             (json!({"by": "json"}), b"[1,2", "not JSON"),

@@ -19,8 +19,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Lets messages through no faster than a rate, while the others wait in the connection before it.
 ///
-/// They are spread evenly, and a quiet time earns no burst. A message is never held for its own size: the next one waits
-/// for it. The first message after a start passes at once.
+/// They pass in steps of a tenth of a second's allowance, reckoned at 1KiB a message, and the next step waits until that
+/// is paid for. So large messages may pass several at once. Quiet time is not saved up, and a start forgets any debt.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Throttle {

@@ -73,6 +73,7 @@ impl Component for Watchdog {
             reported,
             saved: reported,
             has_resumed: false,
+            has_just_reported: false,
         };
         Ok(Part::Processor(Box::new(watching)))
     }
@@ -110,6 +111,8 @@ struct Watching {
     /// The same, in the state. It follows only once the report is confirmed, so that none is lost.
     saved: Option<i64>,
     has_resumed: bool,
+    /// The wait for a repeat begins once the report is stored, or slow stores would leave no turn for messages.
+    has_just_reported: bool,
 }
 
 #[async_trait]
@@ -127,7 +130,7 @@ impl Processor for Watching {
     }
 
     fn due(&self) -> Option<Instant> {
-        if self.has_resumed || self.saved != self.reported {
+        if self.has_resumed || self.has_just_reported || self.saved != self.reported {
             // A time that has passed, as a timer for this instant would lose every race against steady traffic.
             return Some(self.started);
         }
@@ -141,16 +144,20 @@ impl Processor for Watching {
             self.saved = self.reported;
             return Ok(Vec::new());
         }
+        if std::mem::take(&mut self.has_just_reported) {
+            self.deadline = Instant::now() + self.settings.after.0;
+            return Ok(Vec::new());
+        }
         let place = format!("{:?} in the flow {:?}", self.context.name(), self.context.flow());
         if let Some(since) = self.reported.take_if(|_| std::mem::take(&mut self.has_resumed)) {
             self.context.bulletin(Level::Info, "messages come again");
             return Ok(vec![(RECOVERED, self.settings.notice(RECOVERED, &place, since)?)]);
         }
-        self.deadline = Instant::now() + self.settings.after.0;
         if self.context.is_paused() {
+            self.deadline = Instant::now() + self.settings.after.0;
             return Ok(Vec::new());
         }
-        self.reported = Some(self.last);
+        (self.reported, self.has_just_reported) = (Some(self.last), true);
         self.context.bulletin(Level::Warning, &format!("no message has come for {}", self.settings.after));
         Ok(vec![(SILENT, self.settings.notice(SILENT, &place, self.last)?)])
     }

@@ -12,10 +12,10 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 use ring::digest;
 
-use super::parser::unknown;
 use super::tree::{Expression, Scope, TOO_LONG};
 use super::value::Value;
 use super::{Pattern, check_size};
+use crate::document::names::unknown;
 
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ANY: usize = usize::MAX;
@@ -125,11 +125,8 @@ impl Call {
                 unless_missing(0, &|value| Ok(pattern.capture(&value.bytes()?).unwrap_or_default().to_vec().into()))
             }
             Function::Date { format, zone, .. } if self.arguments.len() == 3 => unless_missing(2, &|seconds| {
-                format_time(
-                    format,
-                    zone,
-                    Some(seconds.number()?.floor().and_then(|it| it.as_integer()).unwrap_or(i64::MAX)),
-                )
+                let seconds = Value::Number(seconds.number()?.floor().context(TOO_LONG)?);
+                format_time(format, zone, Some(seconds.whole()?))
             }),
             Function::Date { format, zone, is_now } => {
                 let seconds = scope.message.decoded().timestamp.filter(|_| !is_now);

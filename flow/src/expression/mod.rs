@@ -65,19 +65,7 @@ macro_rules! written_as_text {
             }
         }
 
-        impl schemars::JsonSchema for $type {
-            fn inline_schema() -> bool {
-                true
-            }
-
-            fn schema_name() -> std::borrow::Cow<'static, str> {
-                stringify!($type).into()
-            }
-
-            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({ "type": "string", "format": $format })
-            }
-        }
+        crate::values::text_schema!($type => { "type": "string", "format": $format });
     )*};
 }
 pub(crate) use written_as_text;

@@ -11,6 +11,7 @@ use super::functions::Call;
 use super::number::Number;
 use super::tree::{Expression, Operator, PROPERTIES, Relation, Test};
 use super::value::Value;
+use crate::document::names::unknown;
 
 const MOST_SOURCE_BYTES: usize = 16 << 10;
 const MOST_NESTING: usize = 32;
@@ -280,10 +281,4 @@ impl<'a> Parser<'a> {
 
 fn is_in_name(letter: char) -> bool {
     letter.is_alphanumeric() || matches!(letter, '_' | '.' | '-')
-}
-
-pub fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let nearest = known.map(|known| (strsim::damerau_levenshtein(name, known), known)).min();
-    let advice = nearest.filter(|(distance, _)| *distance <= 2).map(|(_, known)| format!("; did you mean `{known}`?"));
-    format!("there is no {kind} `{name}`{}", advice.unwrap_or_default())
 }

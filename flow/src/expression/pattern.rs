@@ -5,13 +5,15 @@ use std::ops::Deref;
 use anyhow::{Result, anyhow};
 use regex::bytes::{Regex, RegexBuilder};
 
+const MOST_COMPILED_BYTES: usize = 4 << 20;
+
 #[derive(Clone, Debug)]
 pub struct Pattern(Regex);
 
 impl Pattern {
     pub fn parse(source: &str) -> Result<Self> {
         // With `crlf`, neither `.` nor the `$` of `(?m)` takes a CR for a part of its line.
-        RegexBuilder::new(source).crlf(true).build().map(Self).map_err(|error| {
+        RegexBuilder::new(source).crlf(true).size_limit(MOST_COMPILED_BYTES).build().map(Self).map_err(|error| {
             // The lines before the last draw the place, which needs a terminal.
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");

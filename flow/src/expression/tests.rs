@@ -60,6 +60,7 @@ fn conditions_compare_text_and_numbers_alike() {
         assert!(!holds(absent).unwrap(), "{absent}");
     }
     assert_fails(holds("amount > 1000"), r#"in `amount > 1000`: "1,200.00" is not a number"#);
+    assert_fails(holds("status < amount"), "is not a number");
     assert_fails(holds("status"), "is not true or false");
 }
 
@@ -146,8 +147,8 @@ fn mistakes_are_refused_with_their_place() {
         ("a + 1", "must be true or false"),
         ("a == null", "exists"),
         ("a == 'b", "at character 6: the quote is not closed"),
-        ("a == uper(b)", "at character 6: there is no function `uper`; did you mean `upper`?"),
-        ("message.routingkey == 1", "did you mean `message.routing_key`?"),
+        ("a == uper(b)", r#"at character 6: there is no function "uper"; did you mean "upper"?"#),
+        ("message.routingkey == 1", r#"did you mean "message.routing_key"?"#),
         ("substring(a)", "takes 2 to 3 arguments, not 1"),
         ("a matches '('", "at character 11: the regex `(` is not valid: unclosed group"),
         ("a matches b", "a regex in quotes"),

@@ -121,10 +121,10 @@ impl<'a> Value<'a> {
 
     /// A number has no order with other text: to call that false would send `1,200.00` the way of small amounts.
     pub fn order(&self, other: &Value) -> Result<Ordering> {
-        Ok(match self.as_number().zip(other.as_number()) {
-            Some((own, others)) => own.compare(others),
-            None if self.is_number() || other.is_number() => self.number()?.compare(other.number()?),
-            None => self.bytes()?.cmp(&other.bytes()?),
+        Ok(match (self.as_number(), other.as_number()) {
+            (Some(own), Some(others)) => own.compare(others),
+            (None, None) => self.bytes()?.cmp(&other.bytes()?),
+            (own, _) => return Err(if own.is_some() { other.is_not("a number") } else { self.is_not("a number") }),
         })
     }
 

@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::output::slot;
 use super::{Budget, each_rule};
 use crate::json::{Json, Object};
 
 /// From the most specific key to the least.
 pub struct Defaults(Vec<(Choice, Filling)>);
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Choice {
     /// Only this kind makes a key.
     One(String),
@@ -51,11 +52,7 @@ impl Defaults {
             Ok(())
         })?;
         // Literal keys keep the spec's order, which is the order in which they are added.
-        rules.sort_by(
-            |(a, _), (b, _)| {
-                if let (Choice::One(_), Choice::One(_)) = (a, b) { std::cmp::Ordering::Equal } else { a.cmp(b) }
-            },
-        );
+        rules.sort_by_cached_key(|(choice, _)| (!matches!(choice, Choice::One(_))).then(|| choice.clone()));
         Ok(Self(rules))
     }
 
@@ -88,7 +85,7 @@ impl Defaults {
     fn fill_array<'a>(&'a self, items: &mut Vec<Json<'a>>, budget: &mut Budget) -> Result<()> {
         for (choice, filling) in &self.0 {
             match choice {
-                Choice::One(name) => filling.fill(super::output::slot(items, index(name)?, budget)?, budget)?,
+                Choice::One(name) => filling.fill(slot(items, index(name)?, budget)?, budget)?,
                 Choice::Any(_, names) => {
                     for name in names {
                         items.get_mut(index(name)?).map(|item| filling.fill(item, budget)).transpose()?;

@@ -60,13 +60,15 @@ impl Chain {
             (Json::of(json::validate(body)?)?, Budget { effort: MOST_EFFORT, bytes: most });
         for step in &self.0 {
             match step {
-                Step::Shift(rules) => document = shift::apply(rules, &document, &mut budget)?,
+                Step::Shift(rules) => {
+                    document = shift::apply(rules, &document, &mut budget)?;
+                    ensure!(document != Json::Null, "the spec matched nothing");
+                }
                 Step::Default(defaults) => defaults.apply(&mut document, &mut budget)?,
                 Step::Remove(removal) => removal.apply(&mut document),
             }
             budget.bytes = most;
         }
-        ensure!(document != Json::Null, "the spec matched nothing");
         let mut out = Vec::with_capacity(body.len());
         document.write(&mut out, most).map(|()| out)
     }

@@ -1,5 +1,7 @@
 //! `shift`: walks the input and the spec together, and copies values to where the spec says.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 
 use super::Budget;
@@ -9,11 +11,14 @@ use crate::json::Json;
 
 /// What Jolt calls the two levels above the input's own keys.
 const ROOT: &str = "root";
+const BYTES_IN_A_STEP: usize = 64;
 
 struct Walk<'a, 'i, 'b> {
     levels: Vec<Level<'a, 'i>>,
     output: Json<'a>,
     budget: &'b mut Budget,
+    /// Bytes of keys that have been put together, and not yet paid for.
+    joined: Cell<usize>,
 }
 
 struct Level<'a, 'i> {
@@ -27,7 +32,7 @@ struct Level<'a, 'i> {
 
 pub fn apply<'a>(rules: &Rules, input: &Json<'a>, budget: &mut Budget) -> Result<Json<'a>> {
     let root = |owner| Level { value: input, owner, keys: vec![ROOT.to_owned()], matches: 0 };
-    let mut walk = Walk { levels: vec![root(0), root(1)], output: Json::Null, budget };
+    let mut walk = Walk { levels: vec![root(0), root(1)], output: Json::Null, budget, joined: Cell::new(0) };
     walk.descend(rules, input)?;
     Ok(walk.output)
 }
@@ -57,7 +62,7 @@ impl<'a, 'i> Walk<'a, 'i, '_> {
 
     /// The first rule that matches the key takes it.
     fn offer(&mut self, rules: &Rules, key: &str, value: &'i Json<'a>, has_literals_done: bool) -> Result<()> {
-        self.budget.spend(1, 0)?;
+        self.pay(key.len() * rules.computed.len().max(1))?;
         if let Some(action) = rules.literal.get(key).filter(|_| !has_literals_done) {
             return self.enter(vec![key.to_owned()], value, action);
         }
@@ -102,13 +107,14 @@ impl<'a, 'i> Walk<'a, 'i, '_> {
         action: &Action,
         written: &Json<'a>,
     ) -> Result<()> {
-        self.budget.spend(1, 0)?;
+        self.pay(keys.iter().flatten().map(String::len).sum())?;
         let owner = self.level(0).filter(|_| keys.is_none()).map_or(self.levels.len(), |parent| parent.owner);
         self.levels.push(Level { value, owner, keys: keys.unwrap_or_default(), matches: 0 });
         match action {
             Action::Descend(rules) => self.descend(rules, value)?,
             Action::Write(paths) => {
                 for path in paths {
+                    self.pay(0)?;
                     // A path that needs what the input lacks leads nowhere.
                     if let Some(places) = path.iter().map(|segment| self.place(segment)).collect() {
                         put(&mut self.output, places, self.budget.copy(written)?, self.budget)?;
@@ -118,6 +124,11 @@ impl<'a, 'i> Walk<'a, 'i, '_> {
         }
         self.levels.pop();
         Ok(())
+    }
+
+    /// For a step, and for the bytes of keys that it reads.
+    fn pay(&mut self, bytes: usize) -> Result<()> {
+        self.budget.spend(1 + (bytes + self.joined.take()) / BYTES_IN_A_STEP, 0)
     }
 
     fn count_match(&mut self) {
@@ -166,6 +177,7 @@ impl<'a, 'i> Walk<'a, 'i, '_> {
                 Piece::Count(up) => text += &self.owner(*up)?.matches.to_string(),
             }
         }
+        self.joined.set(self.joined.get() + text.len());
         Some(text)
     }
 }

@@ -11,6 +11,7 @@ use super::keys::{Stars, has, split, unescape};
 use crate::json::{Json, Object};
 
 const MOST_SEGMENTS: usize = 32;
+const MOST_RULES: usize = 20_000;
 
 #[derive(Default)]
 pub struct Rules {
@@ -72,6 +73,10 @@ pub enum Segment {
 
 impl Rules {
     pub fn of_root(spec: &Object) -> Result<Self> {
+        ensure!(
+            count_rules(spec) <= MOST_RULES,
+            "with its alternatives, the spec has more than {MOST_RULES} keys and paths"
+        );
         Self::parse(spec, &[0, 0])
     }
 
@@ -79,9 +84,6 @@ impl Rules {
         ensure!(!spec.is_empty(), "the spec is empty");
         let (mut rules, mut seen, mut computed) = (Self::default(), HashSet::new(), Vec::new());
         each_rule(spec, |keys, value| {
-            // Each choice has a copy of what follows it, and nested ones would multiply.
-            let choices = split(keys, '|').count();
-            ensure!(choices == 1 || choices * weight(value) <= 100_000, "it has too many alternatives");
             for key in split(keys, '|') {
                 ensure!(seen.insert(key.to_owned()), "the key {key:?} comes twice");
                 let action = |stars| Action::parse(value, &[levels, &[stars]].concat());
@@ -116,10 +118,16 @@ impl Rules {
     }
 }
 
-/// How many rules a spec makes.
-fn weight(spec: &Json) -> usize {
-    let Json::Object(spec) = spec else { return 1 };
-    spec.iter().map(|(keys, inner)| split(keys, '|').count() * weight(inner)).sum::<usize>().min(1 << 20)
+/// Each alternative has a copy of what follows it, so nested ones multiply. Long text counts as several.
+fn count_rules(spec: &Object) -> usize {
+    let within = |value: &Json| match value {
+        Json::Object(inner) => count_rules(inner),
+        paths => paths.children().chain([paths]).filter_map(Json::text).map(|path| 1 + path.len() / 32).sum(),
+    };
+    spec.iter()
+        .map(|(keys, value)| split(keys, '|').count() * (within(value) + 1 + keys.len() / 1024))
+        .sum::<usize>()
+        .min(MOST_RULES + 1)
 }
 
 impl Special {

@@ -160,7 +160,7 @@ fn faults_are_named() {
         (Shift, r#"{"a": "b[1"}"#, "", "not closed"),
         (Shift, r#"{"a": 5}"#, "", "expected a path"),
         (Shift, r#"{"a|b": "x", "b": "y"}"#, "", "comes twice"),
-        (Shift, &alternatives, "", "too many alternatives"),
+        (Shift, &alternatives, "", "more than 20000 keys"),
         (Default, r#"{"a[]": {"b": 1}}"#, "", "not an index"),
         (Remove, r#"{"a": true}"#, "", "must be"),
         (Shift, r#"{"a": "b"}"#, "{} {}", "not JSON"),
@@ -168,6 +168,18 @@ fn faults_are_named() {
         (Shift, r#"{"a": ["b", "b.c"]}"#, r#"{"a": 1}"#, "other than an object"),
         (Shift, r#"{"*": "a[&]"}"#, r#"{"18446744073709551615": 1}"#, "too large"),
         (Shift, r#"{"*": {"@1": "a[]"}}"#, &long, "too large"),
+        (
+            Shift,
+            r#"{"*": {"*": "&1.&"}}"#,
+            &format!(r#"{{"{}": [{}0]}}"#, "k".repeat(50_000), "0,".repeat(9000)),
+            "too large",
+        ),
+        (
+            Chained,
+            r#"[{"operation": "shift", "spec": {"a": "b"}}, {"operation": "default", "spec": {"c": 1}}]"#,
+            "{}",
+            "nothing",
+        ),
         (Shift, r#"{"@": ""}"#, &deep, "nested more than 64"),
     ] {
         let error = format!("{:#}", apply(operation, spec, input).unwrap_err());

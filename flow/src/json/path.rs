@@ -9,7 +9,6 @@ use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, take_while1};
 use nom::character::complete::{char, isize};
-use nom::combinator::all_consuming;
 use nom::multi::many0;
 use nom::sequence::{delimited, preceded};
 use serde_json::Value;
@@ -22,6 +21,9 @@ const MOST_SOURCE_BYTES: usize = 1024;
 const MOST_NESTING: usize = 6;
 /// How often the lists of a path, such as `[0,0]`, may choose one value.
 const MOST_REPEATS: usize = 256;
+const MOST_CHOSEN: usize = 4_000_000;
+/// The library compares numbers as floats, which would take longer ids for their neighbours.
+const MOST_DIGITS: usize = 15;
 
 #[derive(Clone, Debug)]
 pub struct JsonPath {
@@ -32,7 +34,7 @@ pub struct JsonPath {
 #[derive(Clone, Debug)]
 enum Way {
     Steps(Vec<Step>),
-    Query { query: serde_json_path::JsonPath, is_singular: bool },
+    Query { query: serde_json_path::JsonPath, is_singular: bool, repeats: usize },
 }
 
 #[derive(Clone, Debug)]
@@ -45,17 +47,15 @@ written_as_text!(JsonPath => "jsonpath");
 
 impl JsonPath {
     pub fn parse(source: &str) -> Result<Self> {
-        let way = steps(source.trim()).map_or_else(|| query(source.trim()), |steps| Ok(Way::Steps(steps)))?;
+        let way = match steps(source.trim()) {
+            Some(("", steps)) => Way::Steps(steps),
+            _ => query(source.trim())?,
+        };
         Ok(Self { source: source.to_owned(), way })
     }
 
     pub fn source(&self) -> &str {
         &self.source
-    }
-
-    /// Whether it chooses one value at most.
-    pub fn is_singular(&self) -> bool {
-        !matches!(self.way, Way::Query { is_singular: false, .. })
     }
 
     /// As JSON. A path that can choose several values gives an array of them, of up to `most` bytes.
@@ -65,8 +65,9 @@ impl JsonPath {
                 let follow = |value: Option<&'a str>, step: &Step| value.map_or(Ok(None), |value| step.follow(value));
                 Ok(steps.iter().try_fold(Some(valid), follow)?.map(Cow::from))
             }
-            Way::Query { query, is_singular } => {
+            Way::Query { query, is_singular, repeats } => {
                 let (exact, mut out) = (Json::of(valid)?, Vec::new());
+                ensure!(repeats * count_values(&exact) <= MOST_CHOSEN, "the JSON is too large for the path's lists");
                 match run(query, &exact)[..] {
                     [] => return Ok(None),
                     [only] if *is_singular => only.write(&mut out, most)?,
@@ -95,27 +96,31 @@ impl Step {
     }
 }
 
-/// Beyond the RFC, a name after a dot may have `-`, `@` and `:`, as other tools allow.
-fn steps(source: &str) -> Option<Vec<Step>> {
+/// Beyond the RFC, a name after a dot may have `-`, `@` and `:`, as other tools allow. Returns what follows them too.
+fn steps(source: &str) -> Option<(&str, Vec<Step>)> {
     let dotted = preceded(char('.'), take_while1(|it: char| it.is_alphanumeric() || "_-@:".contains(it)));
     let quoted =
         alt((delimited(char('\''), is_not("'\\"), char('\'')), delimited(char('"'), is_not("\"\\"), char('"'))));
     let name = alt((dotted, delimited(char('['), quoted, char(']')))).map(|name: &str| Step::Name(name.to_owned()));
     let step = alt((name, delimited(char('['), isize, char(']')).map(Step::Index)));
-    let parsed: nom::IResult<_, _, ()> = all_consuming(preceded(char('$'), many0(step))).parse_complete(source);
-    parsed.ok().map(|(_, steps)| steps)
+    let parsed: nom::IResult<_, _, ()> = preceded(char('$'), many0(step)).parse_complete(source);
+    parsed.ok()
 }
 
 fn query(source: &str) -> Result<Way> {
-    check_effort(source)?;
+    let repeats = check_effort(source)?;
     let invalid = |error| anyhow!("`{source}` is not a JSONPath, such as `$.items[0].price`: {error}");
     let query = serde_json_path::JsonPath::parse(source).map_err(invalid)?;
     // Only a path that chooses one value at most may be compared.
-    Ok(Way::Query { query, is_singular: serde_json_path::JsonPath::parse(&format!("$[?{source}==0]")).is_ok() })
+    Ok(Way::Query {
+        query,
+        repeats,
+        is_singular: serde_json_path::JsonPath::parse(&format!("$[?{source}==0]")).is_ok(),
+    })
 }
 
-/// The library has no limits of its own.
-fn check_effort(source: &str) -> Result<()> {
+/// The library has no limits of its own. Returns how often the path may choose one value.
+fn check_effort(source: &str) -> Result<usize> {
     ensure!(source.len() <= MOST_SOURCE_BYTES, "the path is longer than {MOST_SOURCE_BYTES} bytes");
     let (mut open, mut repeats, mut descents) = (Vec::<usize>::new(), 1_usize, 0);
     let mut letters = source.chars().peekable();
@@ -130,6 +135,15 @@ fn check_effort(source: &str) -> Result<()> {
             ',' => open.last_mut().into_iter().for_each(|choices| *choices += 1),
             ']' => repeats = repeats.saturating_mul(open.pop().unwrap_or(1)),
             ')' => drop(open.pop()),
+            '$' if !open.is_empty() => {
+                let path = String::from_iter(['$'].into_iter().chain(letters.clone()));
+                let is_plain = steps(&path).is_some_and(|(rest, _)| !rest.trim_start().starts_with(['.', '[']));
+                ensure!(is_plain, "in a filter, a path from `$` may have only names and indexes");
+            }
+            '0'..='9' => {
+                let digits = 1 + std::iter::from_fn(|| letters.next_if(char::is_ascii_digit)).count();
+                ensure!(digits <= MOST_DIGITS, "a number in a path may have up to {MOST_DIGITS} digits");
+            }
             '.' if letters.next_if_eq(&'.').is_some() => descents += 1,
             _ => {}
         }
@@ -137,7 +151,11 @@ fn check_effort(source: &str) -> Result<()> {
     }
     ensure!(descents <= 1, "a path may have only one `..`");
     ensure!(repeats <= MOST_REPEATS, "the path's lists make more than {MOST_REPEATS} combinations");
-    Ok(())
+    Ok(repeats)
+}
+
+fn count_values(json: &Json) -> usize {
+    1 + json.children().map(count_values).sum::<usize>()
 }
 
 /// The library chooses among values whose numbers are rounded, so each is traced back to its original.
@@ -183,6 +201,7 @@ mod tests {
             (r#"$["a\"b"][0]"#, Some("1")),
             ("$..price", Some("[1.10,20.000000000000000001]")),
             ("$.items[?(@.price > 10)].sku", Some(r#"["b"]"#)),
+            ("$.items[?@.sku == $.items[1].sku].sku", Some(r#"["b"]"#)),
             ("$.items[2]", None),
             ("$.items[-3]", None),
             ("$.id.more", None),
@@ -200,6 +219,8 @@ mod tests {
         for (path, cause) in [
             ("items", "is not a JSONPath"),
             ("$..a..b", "only one"),
+            ("$[?$[?@]]", "only names and indexes"),
+            ("$[?@.id == 9007199254740993]", "15 digits"),
             (&format!("${}", "[*,*]".repeat(9)), "combinations"),
             (&format!("$[?{}@.a{}]", "(".repeat(400), ")".repeat(400)), "deep"),
         ] {
