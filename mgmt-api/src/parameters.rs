@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use leveret_broker::meta::{self, Author, Limited, Name, Tier, Vhost, is_about_flows};
+use leveret_broker::meta::{self, Author, Limited, Name, Tier, Topology, Vhost, is_about_flows};
 use leveret_broker::ops::{Definition, Removal, Role};
 use leveret_flow::{Flow, shovel};
 use schemars::JsonSchema;
@@ -107,7 +107,7 @@ impl Key {
         let flows = Vec::from_iter(Flow::find(&topology, &self.vhost, &self.name).await);
         let Self { component, vhost, name } = self.clone();
         off_the_runtime(move || {
-            let mut all = describe_all(topology.existing_vhost(&vhost)?, &flows);
+            let mut all = describe_all(&topology, topology.existing_vhost(&vhost)?, &flows);
             Ok(all.find(|it| it.definition.component == component && it.definition.name == name))
         })
         .await
@@ -135,7 +135,7 @@ async fn list(caller: Caller, Path(choice): Path<Choice>, listing: Listing) -> A
             choice.component.as_ref().is_none_or(|it| it == component)
                 && require_reading(&caller, Some(component)).is_ok()
         };
-        listing.all(vhosts.into_iter().flat_map(|vhost| describe_all(vhost, &flows)).filter(is_wanted))
+        listing.all(vhosts.into_iter().flat_map(|vhost| describe_all(&topology, vhost, &flows)).filter(is_wanted))
     })
     .await
 }
@@ -166,15 +166,15 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
 }
 
 async fn clear(caller: Caller, Path(key): Path<Key>) -> ApiResult<StatusCode> {
+    if &*key.component == FLOW {
+        Flow::delete(&caller.broker()?, &caller.login, &key.vhost, &key.name, false).await?;
+        return Ok(StatusCode::NO_CONTENT);
+    }
     key.find(&caller).await?.ok_or(ApiError::NotFound)?;
     let Key { component, vhost, name } = key;
     let removals = match &*component {
         OPERATOR_POLICY => vec![Removal::Policy { vhost, tier: Tier::Operator, name }],
         VHOST_LIMITS => limits_not_in(&Value::Null, &caller, &vhost)?,
-        FLOW => {
-            Flow::delete(&caller.broker()?, &caller.login, &vhost, &name, false).await?;
-            return Ok(StatusCode::NO_CONTENT);
-        }
         _ => vec![Removal::Parameter { vhost, component, name }],
     };
     caller.revise(removals, Vec::new()).await.map(|()| StatusCode::NO_CONTENT)
@@ -186,18 +186,22 @@ fn limits_not_in(kept: &Value, caller: &Caller, vhost: &Name) -> ApiResult<Vec<R
     Ok(limits.map(|limit| Removal::Limit { of: Limited::Vhost(vhost.clone()), limit: *limit }).collect())
 }
 
-fn describe_all(vhost: &Vhost, flows: &[Arc<Flow>]) -> impl Iterator<Item = Parameter> {
-    definitions(vhost, flows).map(|definition| Parameter { vhost: vhost.name.clone(), definition })
+fn describe_all(topology: &Topology, vhost: &Vhost, flows: &[Arc<Flow>]) -> impl Iterator<Item = Parameter> {
+    definitions(topology, vhost, flows).map(|definition| Parameter { vhost: vhost.name.clone(), definition })
 }
 
 /// Of the `flows`, it has those in the vhost.
-pub fn definitions(vhost: &Vhost, flows: &[Arc<Flow>]) -> impl Iterator<Item = ParameterDefinition> {
+pub fn definitions(
+    topology: &Topology,
+    vhost: &Vhost,
+    flows: &[Arc<Flow>],
+) -> impl Iterator<Item = ParameterDefinition> {
     let policies = vhost.policies(Tier::Operator).map(|policy| PolicyDefinition::of(policy));
     let policies = policies.map(|policy| (OPERATOR_POLICY.into(), policy.name, json!(policy.terms)));
     // A flow's stored value has its secrets.
     let stored = vhost.parameters().filter(|parameter| &*parameter.component != FLOW);
     let flows = flows.iter().filter(|flow| flow.vhost == vhost.name);
-    let flows = flows.map(|flow| (FLOW.into(), flow.name.clone(), flows::parameters::value_of(flow)));
+    let flows = flows.map(|flow| (FLOW.into(), flow.name.clone(), flows::parameters::value_of(flow, topology)));
     let stored = stored.map(|it| (it.component.clone(), it.name.clone(), value_of(it))).chain(flows);
     let limits = Some(limits::values(&vhost.details.limits)).filter(|limits| !limits.is_empty());
     let all = policies.chain(stored).chain(limits.map(|limits| (VHOST_LIMITS.into(), LIMITS.into(), json!(limits))));

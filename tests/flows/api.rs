@@ -27,7 +27,7 @@ fn mixed(node: &Node) -> Flow<'_> {
 }
 
 /// Its one tag is its name too. Returns its login.
-fn add_user(node: &Node, tag: &str) -> String {
+pub fn add_user(node: &Node, tag: &str) -> String {
     let all = json!({ "configure": ".*", "write": ".*", "read": ".*" });
     call(node, 201, "PUT", &format!("users/{tag}"), json!({ "password": "p", "tags": tag }));
     call(node, 201, "PUT", &format!("permissions/%2f/{tag}"), all);
@@ -73,13 +73,15 @@ fn a_flow_is_saved_by_revision_and_keeps_its_messages_unless_told_otherwise() {
     }
     let waiting = "/messages?from=parse.matched&to=rest";
     assert_eq!(column(&flow.get(waiting), "payload"), json!(["[7]"]));
-    assert_eq!(column(&flow.get("/messages?from=parse&truncate=7"), "payload"), json!(["private"]));
+    assert_eq!(column(&flow.get("/messages?from=parse.failure&truncate=7"), "payload"), json!(["private"]));
     assert_eq!(
         [flow.get(&format!("{waiting}&skip=1")), flow.get("/messages?from=make.failure")],
         [json!([]), json!([])]
     );
     assert_eq!(flow.http("GET", "/messages?from=parse.matched&to=show", None).0, 404);
-    assert_eq!(flow.http("DELETE", "/messages?from=parse.matched", None).0, 400);
+    for unclear in ["parse", "parse.matched", "parse.failure&too=rest", "parse.matched&to=rest&count=1"] {
+        assert_eq!(flow.http("DELETE", &format!("/messages?from={unclear}"), None).0, 400, "{unclear}");
+    }
     put(412, "mixed", &json!({}));
     assert_eq!(flow.http("DELETE", waiting, None).0, 204);
     assert_eq!(flow.queued("parse.matched"), 0);
@@ -120,6 +122,15 @@ fn any_node_tells_how_the_flows_are_doing() {
         format!("name = 'pinned'\ncomponents.make = {{ type = 'generate', terminate = ['success'], node = '{name}' }}");
     let flow = Flow::run(&first, &pinned);
     flow.wait_for("make", |it| fields(it, "state node is_pinned") == json!(["running", name, true]));
+    let take = json!({ "type": "listen", "port": 8090, "terminate": ["success"] });
+    call(&third, 201, "PUT", "flows/%2f/local?draft=true", json!({ "components": { "take": take } }));
+    let value = get(&first, "parameters/flow/%2f/local")["value"].take();
+    let parameters = ["local", "copy"].map(|name| json!({ "component": "flow", "name": name, "value": value }));
+    call(&first, 204, "POST", "definitions/%2f", json!({ "parameters": parameters }));
+    assert_eq!(
+        ["local", "copy"].map(|flow| Flow::at(&first, flow).component("take")["node"].take()),
+        [json!(name), json!(name)]
+    );
     third.kill();
     flow.wait_for("make", |it| it["obstacle"] == format!("its node {name} is down"));
     let both = |it: &Value| column(it, "kind") == json!(["obstructed", "holding_failures"]);
@@ -158,7 +169,7 @@ fn each_route_takes_its_tag() {
         ("GET flow-templates/other", &none, ""),
         ("GET parameters/flow/%2f/mixed", &none, LOOKERS),
         ("GET parameters/flow-template", &none, LOOKERS),
-        ("GET flows/%2f/mixed/messages?from=parse", &none, "flow-content"),
+        ("GET flows/%2f/mixed/messages?from=parse.failure", &none, "flow-content"),
         (&format!("GET flows/%2f/mixed/events/{event}"), &none, "flow-content"),
         (&format!("POST flows/%2f/mixed/events/{event}/replay"), &none, ""),
         (&format!("GET {held}/messages"), &none, "flow-content"),
@@ -243,9 +254,9 @@ fn definitions_carry_flows_and_templates_without_their_secrets() {
     assert_eq!((&flow.get("")["revision"], &flow.component("take")["state"]), (&json!(1), &json!("stopped")));
     let mut whole = get(&node, "definitions");
     whole["vhosts"][0]["name"] = "copy".into();
-    for list in ["parameters", "permissions"] {
-        whole[list].as_array_mut().unwrap().iter_mut().for_each(|item| item["vhost"] = "copy".into());
-    }
+    whole["parameters"].as_array_mut().unwrap().iter_mut().for_each(|item| item["vhost"] = "copy".into());
+    assert!(call(&node, 400, "POST", "definitions", whole.clone()).to_string().contains("has no permissions in"));
+    whole["permissions"][0]["vhost"] = "copy".into();
     call(&node, 204, "POST", "definitions", whole);
     let status = || get(&node, "flows/copy/hook/status")["components"].take();
     let copy = wait_for("the copy to run", || Some(status()).filter(|it| it["make"]["state"] == "running"));
@@ -268,6 +279,26 @@ fn definitions_carry_flows_and_templates_without_their_secrets() {
         import(json!({ "document": { "components": { "a": { "type": "b" } } } })),
     );
     assert!(!node.log().contains(SECRET));
+}
+
+#[test]
+fn a_start_neither_drops_messages_nor_starts_what_was_stopped_for_its_definitions() {
+    let mut node = Node::start();
+    mixed(&node);
+    let make = json!({ "components": { "make": { "type": "generate", "terminate": ["success"] } } });
+    let value = json!({ "document": make, "running": ["make"] });
+    let parameters =
+        ["mixed", "new"].map(|name| json!({ "vhost": "/", "component": "flow", "name": name, "value": value }));
+    let file = node.data_dir().with_extension("json");
+    std::fs::write(&file, json!({ "parameters": parameters }).to_string()).unwrap();
+    for running in [1, 0] {
+        node.terminate();
+        node.up_with(&format!("load_definitions = {}", file.display()));
+        let flows = get(&node, "flows");
+        assert_eq!((column(&flows, "components"), &flows[1]["running"]), (json!([4, 1]), &json!(running)));
+        Flow::at(&node, "new").stop(&[]);
+    }
+    assert!(node.log().contains("a flow is not loaded from the definitions"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::api::column;
+use crate::api::{add_user, column};
 use crate::flows::{Flow, header, text};
 use crate::support::client::Client;
 use crate::support::{Node, get, wait_for, wait_until};
@@ -52,6 +52,9 @@ async fn a_message_is_traced_shown_and_replayed() {
     let own = events(&flow, &format!("id={id}"));
     assert_eq!(column(&own, "type"), json!(["SEND", "ATTRIBUTES_MODIFIED", "FORK"]));
     assert_eq!((&own[2]["parent"], &own[2]["output"], &own[2]["size"]), (&whole["id"], &json!("success"), &json!(1)));
+    let (_, seen) =
+        node.http_with(&add_user(&node, "monitoring"), "GET", "/api/flows/%2f/parts/events?type=SEND", None);
+    assert_eq!((own[0]["detail"].is_string(), column(&seen["events"], "detail")), (true, json!([null, null])));
     let (fork, pass, send) =
         ("cut FORK > cut FORK", "cut FORK > mark ATTRIBUTES_MODIFIED", "mark ATTRIBUTES_MODIFIED > send SEND");
     assert_eq!(edges(&flow.get(&format!("/lineage/{id}"))), [fork, pass, "make CREATE > cut FORK", send]);
@@ -83,6 +86,7 @@ async fn a_message_is_traced_shown_and_replayed() {
         ("/events?id=12", 400),
         ("/events?type=sent", 400),
         ("/events?count=0", 400),
+        ("/events?kind=DROP", 400),
         ("/lineage/12", 400),
     ] {
         assert_eq!(flow.http("GET", rest, None).0, status, "{rest}");

@@ -24,7 +24,8 @@ class Flows(ManagementCase):
         self.assertEqual(
             (document["name"], [*document["components"]["sort"]["conditions"]]), ("sorting", ["500", "404"])
         )
-        self.assertIn("line 6", self.put_toml(SORTING + "[oops").json()["reason"])
+        reason = self.put_toml(SORTING + 'token = "hunter2').json()["reason"]
+        self.assertTrue(reason.startswith("line 6: ") and "hunter2" not in reason, reason)
         self.assertEqual(self.put_toml("a = " + "[" * 100_000).status_code, 400)
 
     def test_components_have_metrics(self) -> None:

@@ -13,7 +13,8 @@ HISTORY = "?page=1&" + "&".join(f"{kind}_age=10&{kind}_incr=5" for kind in ("len
 # By the last segment of a path.
 QUERIES = {"search": ("?text=jo",), "latest": ("?key=%22k",), "records": ("?key=%22k", "?partition=log-1&from=1h")}
 # By the whole path.
-QUERIES["/api/flows/{vhost}/{name}/messages"] = ("?from=parse", "?from=make&to=parse")
+QUERIES["/api/flows/{vhost}/{name}/messages"] = ("?from=parse.failure", "?from=make&to=parse")
+QUERIES["/api/flows/{vhost}/{name}/events"] = ("", "?count=1")
 
 
 class Document(ManagementCase):

@@ -88,7 +88,7 @@ impl Definitions {
             let label = label(&vhost.name);
             let policies = vhost.policies(Tier::User).map(|policy| PolicyDefinition::of(policy));
             let exchanges = vhost.exchanges().map(|it| &*it.def).filter(|it| !it.name.starts_with(RESERVED_PREFIX));
-            document.parameters.extend(placed(&label, parameters::definitions(vhost, flows)));
+            document.parameters.extend(placed(&label, parameters::definitions(topology, vhost, flows)));
             document.policies.extend(placed(&label, policies));
             document.exchanges.extend(placed(&label, exchanges.map(ExchangeDefinition::of)));
             document.bindings.extend(placed(&label, portable_bindings(topology, vhost)));

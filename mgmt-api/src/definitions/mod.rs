@@ -19,7 +19,7 @@ use crate::answer::Serialized;
 use crate::body;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
-use crate::flows;
+use crate::flows::parameters::Import;
 use crate::input::Parameters;
 use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
@@ -44,7 +44,7 @@ pub async fn import_definitions(broker: &Broker, file: &[u8]) -> Result<(), Stri
         if file.len() > MAX_IMPORT_BYTES {
             return Err(ApiError::BodyTooLarge(MAX_IMPORT_BYTES));
         }
-        import(broker, &Login::cookie_holder(), None, file.to_vec()).await
+        import(Import { broker, login: &Login::cookie_holder(), is_at_start: true }, None, file.to_vec()).await
     };
     importing.await.map_err(ApiError::into_reason)
 }
@@ -72,18 +72,19 @@ async fn upload(
 ) -> ApiResult<StatusCode> {
     let vhost = vhost.map(|Path(name)| name);
     vhost.as_ref().map_or(Ok(()), |name| caller.expect_vhost(name))?;
-    import(&caller.broker()?, &caller.login, vhost, file).await.map(|()| StatusCode::NO_CONTENT)
+    let manner = Import { broker: &caller.broker()?, login: &caller.login, is_at_start: false };
+    import(manner, vhost, file).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-async fn import(broker: &Broker, login: &Login, vhost: Option<Name>, file: Vec<u8>) -> ApiResult<()> {
-    let by = login.author();
+async fn import(manner: Import<'_>, vhost: Option<Name>, file: Vec<u8>) -> ApiResult<()> {
+    let (Import { broker, login, .. }, by) = (&manner, manner.login.author());
     let (flows, mut definitions) = off_the_runtime(move || {
         let mut document = body::parse::<Document>(&file)?;
         Ok((document.take_flows(&vhost)?, document.into_definitions(vhost, &by)?))
     })
     .await?;
     for (Key { vhost, name, .. }, value) in flows {
-        let definition = flows::parameters::import(broker, login, &vhost, &name, value).await;
+        let definition = manner.flow(&vhost, &name, value, &definitions).await;
         definitions
             .extend(definition.map_err(|error| within("flow", &name)(ApiError::BadRequest(error.into_reason())))?);
     }

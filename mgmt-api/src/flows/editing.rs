@@ -100,7 +100,7 @@ pub async fn save(
         is_draft: terms.draft.0,
         discards: terms.discard.0,
         is_dry_run: terms.dry_run.0,
-        running: None,
+        ..Saving::default()
     };
     let document = Document { name: name.to_string(), ..document };
     let Saved { revision, is_new, problems } =
@@ -108,9 +108,13 @@ pub async fn save(
     Ok(SavedFlow { revision, problems, is_new: is_new && !terms.dry_run.0 })
 }
 
-pub async fn delete(addressed: Addressed, Parameters(deletion): Parameters<Deletion>) -> ApiResult<StatusCode> {
-    let Addressed { caller, broker, flow } = addressed;
-    Flow::delete(&broker, &caller.login, &flow.vhost, &flow.name, deletion.discard.0).await?;
+/// It does not read the flow, so that it works on one that cannot be read.
+pub async fn delete(
+    caller: Caller,
+    Path(FlowPath { vhost, name }): Path<FlowPath>,
+    Parameters(deletion): Parameters<Deletion>,
+) -> ApiResult<StatusCode> {
+    Flow::delete(&caller.broker()?, &caller.login, &vhost, &name, deletion.discard.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -1,15 +1,16 @@
 //! Flows and templates as parameters, for `/api/parameters` and definitions. A flow's stored value is never shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_broker::Broker;
-use leveret_broker::meta::{Author, Name};
+use leveret_broker::meta::{Author, Name, Topology};
 use leveret_broker::ops::{Definition, Login};
 pub use leveret_flow::COMPONENT as FLOW;
-use leveret_flow::{Document, Flow, Saving};
+use leveret_flow::{Document, Flow, Refusal, Saving};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::templates;
 pub use super::templates::COMPONENT as TEMPLATE;
@@ -22,10 +23,22 @@ struct Portable {
     document: Document,
     /// Without it, those run that do already.
     running: Option<BTreeSet<String>>,
+    /// The nodes of the components that need one and name none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pins: BTreeMap<String, String>,
 }
 
-pub fn value_of(flow: &Flow) -> Value {
-    json!(Portable { document: flow.document.clone(), running: Some(flow.running().clone()) })
+/// The flows of one import.
+pub struct Import<'a> {
+    pub broker: &'a Broker,
+    pub login: &'a Login,
+    /// Of the node's own files, which is repeated at every start.
+    pub is_at_start: bool,
+}
+
+pub fn value_of(flow: &Flow, topology: &Topology) -> Value {
+    let (running, pins) = (Some(flow.running().clone()), flow.pinned_nodes(topology));
+    json!(Portable { document: flow.document.clone(), running, pins })
 }
 
 pub fn template(vhost: Name, name: Name, value: Value, by: &Author) -> ApiResult<Definition> {
@@ -37,21 +50,46 @@ pub async fn save(broker: &Broker, login: &Login, vhost: &str, name: &str, value
     Ok(Flow::save(broker, login, vhost, document, saving).await.map(drop)?)
 }
 
-/// As a draft: an export has no secrets, and may come from a node that allows more. `None` if nothing changes.
-pub async fn import(
-    broker: &Broker,
-    login: &Login,
-    vhost: &str,
-    name: &str,
-    value: Value,
-) -> ApiResult<Option<Definition>> {
-    let (document, saving) = read(name, value).await?;
-    Ok(Flow::definition(broker, login, vhost, document, Saving { is_draft: true, ..saving }).await?)
+impl Import<'_> {
+    /// `None` if the flow stays as it is. The `others` are those that are imported with it.
+    pub async fn flow(
+        &self,
+        vhost: &str,
+        name: &str,
+        value: Value,
+        others: &[Definition],
+    ) -> ApiResult<Option<Definition>> {
+        let topology = self.broker.topology();
+        let (document, saving) = read(name, value).await?;
+        // A restart is not to start what an operator has stopped, nor to fail for messages that only it can drain.
+        let is_reload = self.is_at_start && Flow::find(&topology, vhost, name).await.is_some();
+        // As a draft, since an export has no secrets, and may come from a node that allows more.
+        let saving = Saving { is_draft: true, running: saving.running.filter(|_| !is_reload), ..saving };
+        match Flow::definition(self.broker, self.login, vhost, document, saving).await {
+            Err(refusal @ (Refusal::HoldsMessages(_) | Refusal::Broker(_))) if is_reload => {
+                let reason = ApiError::from(refusal).into_reason();
+                warn!(?vhost, flow = ?name, ?reason, "a flow is not loaded from the definitions, and stays as it is");
+                Ok(None)
+            }
+            Ok(Some(_)) if !self.may_enter(&topology, vhost, others) => Err(ApiError::BadRequest(format!(
+                "it would act as the user '{}', who has no permissions in vhost '{vhost}'",
+                self.login.name()
+            ))),
+            definition => Ok(definition?),
+        }
+    }
+
+    fn may_enter(&self, topology: &Topology, place: &str, others: &[Definition]) -> bool {
+        let admits = |it: &Definition| matches!(it, Definition::Permission { vhost, user, .. } if **vhost == *place && **user == *self.login.name());
+        self.login.author() == Author::CookieHolder
+            || topology.vhost(place).is_some_and(|vhost| self.login.may_enter(vhost))
+            || others.iter().any(admits)
+    }
 }
 
 async fn read(name: &str, value: Value) -> ApiResult<(Document, Saving)> {
-    let Portable { document, running } = off_the_runtime(move || parse(value)).await?;
-    Ok((Document { name: name.to_owned(), ..document }, Saving { running, ..Saving::default() }))
+    let Portable { document, running, pins } = off_the_runtime(move || parse(value)).await?;
+    Ok((Document { name: name.to_owned(), ..document }, Saving { running, pins, ..Saving::default() }))
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> ApiResult<T> {

@@ -35,6 +35,11 @@ impl Input for Upload {
     }
 }
 
+/// The error quotes no line, which may hold a secret.
 fn from_toml(bytes: &[u8]) -> ApiResult<Document> {
-    toml::from_slice(bytes).map_err(|error| ApiError::BadRequest(error.to_string()))
+    toml::from_slice(bytes).map_err(|error| {
+        let line_at = |place| 1 + bytes.iter().take(place).filter(|byte| **byte == b'\n').count();
+        let line = error.span().map(|span| format!("line {}: ", line_at(span.start)));
+        ApiError::BadRequest(line.unwrap_or_default() + error.message())
+    })
 }

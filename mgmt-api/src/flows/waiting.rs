@@ -15,16 +15,22 @@ use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Parameters};
 use crate::messages::{self, Peek, PeekedMessage, Source, WantedEncoding};
 
+/// A misspelt parameter is refused, lest other messages go than were meant.
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Place {
     /// A component and its output, as `read.success`.
     from: String,
-    /// Without it, the component's held failures.
+    /// Without it, `from` is a `failure`, and its held messages are meant.
     to: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Glance {
+    /// A component and its output, as `read.success`.
+    from: String,
+    /// Without it, `from` is a `failure`, and its held messages are meant.
+    to: Option<String>,
     /// How many to pass over first.
     skip: Option<Count>,
     /// 10 by default. An answer ends early at 10,000 messages or after 16 MiB.
@@ -44,7 +50,7 @@ impl Place {
             return Err(ApiError::Missing(names::unknown("component", from, known)));
         }
         if is_held {
-            let held = (from == given || output == FAILURE).then(|| names::failures(&flow.name, from).into());
+            let held = (output == FAILURE).then(|| names::failures(&flow.name, from).into());
             return held.ok_or_else(|| ApiError::BadRequest(format!("give `to`, or ask for {from}.{FAILURE}")));
         }
         let link = flow.graph.links.iter().find(|link| link.from == from && link.output == output && link.to == *to);
@@ -62,12 +68,11 @@ impl Place {
 
 pub async fn peek(
     addressed: Addressed,
-    Parameters(place): Parameters<Place>,
-    Parameters(Glance { skip, count, encoding, truncate }): Parameters<Glance>,
+    Parameters(Glance { from, to, skip, count, encoding, truncate }): Parameters<Glance>,
 ) -> ApiResult<Serialized<Vec<PeekedMessage>>> {
     addressed.require(Role::FlowContent)?;
     let wanted = Parameters(Peek { offset: skip, count, encoding, truncate, ..Peek::default() });
-    match place.source(addressed)? {
+    match (Place { from, to }).source(addressed)? {
         Some(source) => messages::peek(source, wanted).await,
         None => Serialized::new(&Vec::new()),
     }

@@ -52,7 +52,7 @@ pub struct FlowEvent {
     output: Option<String>,
     /// Of the body, in bytes.
     size: u64,
-    /// An outside address, or the reason of a failure, which takes the tag `flow-content`.
+    /// An outside address, or the reason of a failure. What may quote the message takes the tag `flow-content`.
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<String>,
 }
@@ -69,9 +69,14 @@ impl FlowEvent {
             parent: event.parent.map(MessageId),
             output: event.output.map(str::to_owned),
             size: event.after.size,
-            detail: event.detail.filter(|_| sees_content || event.output != Some(FAILURE)).map(str::to_owned),
+            detail: event.detail.filter(|_| sees_content || !may_quote_message(event)).map(str::to_owned),
         }
     }
+}
+
+/// An address that is sent to or fetched from may have been filled in from the message.
+fn may_quote_message(event: &Event) -> bool {
+    event.output == Some(FAILURE) || matches!(event.kind, EventKind::Send | EventKind::Fetch)
 }
 
 fn events_in<'a>(offset: u64, pack: &Pack<'a>) -> impl Iterator<Item = (Spot, Event<'a>)> + use<'a> {

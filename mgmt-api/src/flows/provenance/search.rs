@@ -24,6 +24,7 @@ const FIRST_WINDOW: u64 = 2;
 const WINDOW_BYTES: u64 = 4 << 20;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Wanted {
     /// Of the message.
     id: Option<MessageId>,

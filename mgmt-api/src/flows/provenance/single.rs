@@ -72,6 +72,8 @@ struct Brood {
     after: Spot,
     parent: Id,
     component: String,
+    /// A large one is stored in parts, and other components' packs may come between them.
+    is_fork: bool,
     children: Vec<MessageId>,
     is_complete: bool,
 }
@@ -97,7 +99,10 @@ fn gone() -> ApiError {
 
 impl Reader for Brood {
     fn read(&mut self, offset: u64, pack: &Pack) {
-        self.is_complete |= pack.component != self.component;
+        if pack.component != self.component {
+            self.is_complete |= !self.is_fork;
+            return;
+        }
         let own = events_in(offset, pack).filter(|(spot, it)| *spot > self.after && it.kind != EventKind::Replay);
         for (_, event) in own {
             // Only the step's next message comes by a connection or from outside.
@@ -122,7 +127,8 @@ pub async fn show(
     let (chronicle, kept) = Kept::find(&addressed, path).await?;
     let ((pack, event), after) = (kept.read()?, kept.spot);
     let (parent, component) = (event.id, pack.component.to_owned());
-    let brood = Brood { after, parent, component, children: Vec::new(), is_complete: false };
+    let is_fork = event.kind == EventKind::Fork && event.parent.is_none();
+    let brood = Brood { after, parent, component, is_fork, children: Vec::new(), is_complete: false };
     let behind = after.offset..chronicle.offsets().end.min(after.offset + 2 * MOST_CHILDREN as u64);
     let children = chronicle.feed([behind], brood).await?.children;
     let showing = Showing { encoding: manner.encoding.unwrap_or_default(), truncate: manner.truncate };
