@@ -212,7 +212,12 @@ async fn file_in_lists_without_reading_and_fetches_what_a_message_names() {
     for (failed, (_, cause)) in client.take("fetch.failed", bad.len()).await.iter().zip(bad) {
         assert!(reason(failed).contains(cause), "{}", reason(failed));
     }
-    wait_until("the fetched files to go", || site.files("fetch") == [site.path("fetch/out")]);
+    site.deliver("fetch/stays", "stays");
+    client.put("fetch.in", "", with_headers(&[("relative_path", "stays"), ("own", &"x".repeat(100_000))])).await;
+    assert!(reason(&client.take("fetch.failed", 1).await[0]).contains("headers"));
+    wait_until("the fetched files to go", || {
+        site.files("fetch") == ["fetch/out", "fetch/stays"].map(|name| site.path(name))
+    });
     assert_eq!(site.texts("list"), ["text"]);
 }
 

@@ -114,6 +114,11 @@ impl Component for FileIn {
         ensure!(has_input || self.mode != Mode::Fetch, "with mode = \"fetch\" it needs an input");
         ensure!(!has_input || self.mode == Mode::Fetch, "it takes an input only with mode = \"fetch\"");
         ensure!(self.mode != Mode::List || self.after == After::Keep, "files that are only listed must be kept");
+        let selects = !self.include.is_empty() || !self.exclude.is_empty() || self.recursive || self.hidden;
+        ensure!(
+            self.mode != Mode::Fetch || !selects,
+            "include, exclude, recursive and hidden are for listing, not fetch"
+        );
         ensure!(self.max_size > Size(0), "max_size must be 1 byte at least");
         check_new_path(self.move_to()).context("move_to")?;
         self.selection().map(drop)
@@ -130,6 +135,7 @@ impl Component for FileIn {
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         let fetching = Fetching {
             store: Arc::new(Local::new(&self.directory, &context.allowed().directories)),
+            min_age: self.min_age.0,
             max_size: self.max_size.0.min(context.max_message_bytes() as u64),
             too_large: self.too_large,
             after: self.after,
@@ -139,7 +145,7 @@ impl Component for FileIn {
             return Ok(Part::Processor(Box::new(Fetcher::new(fetching, self.path.clone(), context))));
         }
         let (selection, fetches) = (self.selection()?, self.mode == Mode::Both);
-        let rules = Watching { fetching, selection, min_age: self.min_age.0, fetches };
+        let rules = Watching { fetching, selection, fetches };
         Ok(Feed::spawn(|feed| watch(rules, context, feed)))
     }
 }

@@ -10,6 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
@@ -21,6 +22,9 @@ pub use self::plan::{Naming, Rules};
 use self::plan::{Plan, Roll, Unfinished};
 use crate::component::{Batch, Context, Level, Message, Outcome, Output, Processor, State};
 use crate::store::{BadPath, Conflict, begins_with, place};
+
+/// An unfinished file that is missing is looked for this long, since its disk may only not be mounted.
+const SEARCH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// What the sink needs of the engine.
 #[async_trait]
@@ -37,7 +41,7 @@ impl Keeper for (State, Context) {
     }
 
     async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
-        if changes.is_empty() { Ok(()) } else { self.0.save(changes).await }
+        self.0.save(changes).await
     }
 
     fn warn(&self, text: &str) {
@@ -56,16 +60,19 @@ impl<K: Keeper> Roller<K> {
     pub async fn open(rules: Rules, keeper: K) -> Result<Self> {
         let rules = Arc::new(rules);
         let roller = Self { plan: Plan::new(rules.clone()), rules, keeper };
+        let mut recovered = Ok(());
         for (key, value) in roller.keeper.load().await? {
             let file: Unfinished = postcard::from_bytes(&value).context("the note of an unfinished file is damaged")?;
-            if key == roller.key(&file) {
-                roller.recover(&file).await?;
+            if key == roller.key(&file) && file.node == roller.rules.node {
+                recovered = recovered.and(roller.recover(&file).await);
             } else {
-                let address = String::from_utf8_lossy(&key);
-                roller.keeper.warn(&format!("{address:?} is unfinished: set directory back, and it will be published"));
+                let (address, node) = (String::from_utf8_lossy(&key), &file.node);
+                roller
+                    .keeper
+                    .warn(&format!("{address:?} on {node} is unfinished: set directory and node back to publish it"));
             }
         }
-        Ok(roller)
+        recovered.map(|()| roller)
     }
 
     fn key(&self, file: &Unfinished) -> Bytes {
@@ -74,23 +81,28 @@ impl<K: Keeper> Roller<K> {
 
     async fn recover(&self, file: &Unfinished) -> Result<()> {
         let store = &self.rules.store;
-        let version = match store.version(&file.temporary).await {
-            Err(error) if file.length == 0 && error.is::<BadPath>() => None,
-            version => version?,
-        };
-        if let Some(version) = version {
-            if version.size > file.length && file.length > 0 {
+        if file.length == 0 {
+            // Most likely it was never made, and whatever prevented that must not hold up the component.
+            store.remove(&file.temporary).await.ok();
+        } else if let Some(version) = store.version(&file.temporary).await? {
+            if version.size > file.length {
                 store.truncate(&file.temporary, file.length).await?;
             } else if version.size < file.length {
                 let (address, lost) = (store.address(&file.path), file.length - version.size);
                 self.keeper.warn(&format!("{address:?} has lost {lost} bytes that had been synced"));
             }
             self.publish(&Unfinished { length: file.length.min(version.size), ..file.clone() }).await?;
+        } else if store.version(&file.path).await?.is_none() {
+            let (temporary, path) = (store.address(&file.temporary), store.address(&file.path));
+            self.keeper.warn(&format!("{temporary:?} is missing, and so is {path:?}, which it was to become"));
+            if file.opened.elapsed().unwrap_or_default() < SEARCH_TIME {
+                return Ok(());
+            }
         }
         self.keeper.save(vec![(self.key(file), None)]).await
     }
 
-    async fn publish(&self, Unfinished { temporary, path, naming, length }: &Unfinished) -> Result<()> {
+    async fn publish(&self, Unfinished { temporary, path, naming, length, .. }: &Unfinished) -> Result<()> {
         let store = &*self.rules.store;
         // A stream that is read again from the same offset gives the same bytes, so the longer file has them all.
         let may_repeat = *naming == Naming::Offset;

@@ -1,7 +1,7 @@
 //! Decides which file each message goes to, and when a file is complete. It does no I/O.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -46,6 +46,8 @@ pub struct Unfinished {
     pub temporary: String,
     pub path: String,
     pub naming: Naming,
+    pub node: String,
+    pub opened: SystemTime,
     /// So many of its bytes are synced, and whole records.
     pub length: u64,
 }
@@ -144,6 +146,8 @@ impl Plan {
                 temporary: temporary_beside(&path, Id::random()),
                 path,
                 naming: rules.naming,
+                node: rules.node.clone(),
+                opened: SystemTime::now(),
                 length: 0,
             },
             writer: None,

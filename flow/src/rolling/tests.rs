@@ -23,6 +23,7 @@ struct Rig {
     top: Arc<TempDir>,
     local: Local,
     state: Arc<Mutex<BTreeMap<Bytes, Bytes>>>,
+    warnings: Arc<Mutex<Vec<String>>>,
     /// The step that takes it to 0 fails.
     steps_left: Arc<AtomicI64>,
 }
@@ -31,7 +32,7 @@ impl Rig {
     fn new() -> Self {
         let top = Arc::new(tempfile::tempdir().unwrap());
         let local = Local::new(top.path(), &Directories::new(vec![top.path().to_owned()].into(), Vec::new()));
-        Self { top, local, state: Arc::default(), steps_left: Arc::default() }
+        Self { top, local, state: Arc::default(), warnings: Arc::default(), steps_left: Arc::default() }
     }
 
     fn step(&self) -> Result<()> {
@@ -88,7 +89,7 @@ impl Keeper for Rig {
     }
 
     fn warn(&self, text: &str) {
-        panic!("{text}");
+        self.warnings.lock().unwrap().push(text.to_owned());
     }
 }
 
@@ -127,6 +128,10 @@ impl Store for Rig {
 
     async fn remove(&self, path: &str) -> Result<()> {
         self.local.remove(path).await
+    }
+
+    async fn remove_if(&self, path: &str, version: Version) -> Result<()> {
+        self.local.remove_if(path, version).await
     }
 }
 
@@ -252,12 +257,28 @@ async fn whichever_step_fails_just_what_was_acknowledged_is_published_in_whole_r
             assert!(
                 !files.contains(&String::new()) && rig.files(false).is_empty() && rig.state.lock().unwrap().is_empty()
             );
+            assert!(rig.warnings.lock().unwrap().is_empty());
             if !has_failed {
                 assert!(failing > 10);
                 break;
             }
         }
     }
+}
+
+#[tokio::test]
+async fn an_unfinished_file_that_is_out_of_sight_is_told_of_and_published_later() {
+    let rig = Rig::new();
+    write(&mut rig.open("disk/a", |_| ()).await, messages(&["1"])).await;
+    let [mounted, away] = ["disk", "away"].map(|name| rig.top.path().join(name));
+    fs::rename(&mounted, &away).unwrap();
+    rig.open("disk/a", |_| ()).await;
+    fs::rename(&away, &mounted).unwrap();
+    rig.open("disk/a", |rules| rules.node = "other".to_owned()).await;
+    let warnings = rig.warnings.lock().unwrap().clone();
+    assert!(warnings[0].contains("is missing") && warnings[1].contains("on node@host is unfinished"), "{warnings:?}");
+    rig.open("disk/a", |_| ()).await;
+    assert_eq!(rig.texts(), ["1\n"]);
 }
 
 #[tokio::test]

@@ -1,13 +1,14 @@
 //! A processor that fetches the file that each message names.
 
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context as _, Error, Result, bail};
+use anyhow::{Context as _, Error, Result, bail, ensure};
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
 use super::fetching::Cursor;
-use super::{BATCH_BYTES, BadPath, Fetching, check_path, render_path};
+use super::{After, BATCH_BYTES, BadPath, Fetching, check_path, render_path};
 use crate::component::{Batch, Context, Level, Message, Outcome, Processor, SUCCESS};
 use crate::expression::Template;
 
@@ -34,10 +35,20 @@ impl Fetcher {
         let address = self.fetching.store.address(&path);
         let version = self.fetching.store.version(&path).await?;
         let mut cursor = Cursor::new(path, version.with_context(|| BadPath(format!("there is no file {address:?}")))?);
+        let wait = self.fetching.min_age.saturating_sub(cursor.version.modified.elapsed().unwrap_or_default());
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+            let has_settled = self.fetching.store.version(&cursor.path).await? == Some(cursor.version);
+            ensure!(has_settled, BadPath(format!("{address:?} is still being written")));
+        }
         if let Some(refusal) = self.fetching.refusal(&cursor) {
             bail!(BadPath(refusal));
         }
         let first = self.fetching.next(&mut cursor, message).await?;
+        // The engine would send a result with too many headers to `failure` without its body, and the file would go.
+        let has_room = first.properties.len() <= self.context.queues.broker.house_rules().frame_max as usize / 2;
+        let refusal = || BadPath(format!("{address:?} stays, because the message's headers fill half a frame"));
+        ensure!(has_room || self.fetching.after != After::Delete, refusal());
         if !self.fetching.is_split(cursor.version) {
             return Ok((cursor, Outcome::Fetch(SUCCESS, first, address.into())));
         }
@@ -52,6 +63,10 @@ impl Fetcher {
     }
 }
 
+fn is_denied(error: &Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+}
+
 #[async_trait]
 impl Processor for Fetcher {
     async fn process(&mut self, batch: Batch, outcomes: &mut Vec<Outcome>) -> Result<()> {
@@ -63,7 +78,7 @@ impl Processor for Fetcher {
                     self.fetched.push(cursor);
                     outcomes.push(outcome);
                 }
-                Err(error) if error.is::<BadPath>() => outcomes.push(Outcome::failure(&error)),
+                Err(error) if error.is::<BadPath>() || is_denied(&error) => outcomes.push(Outcome::failure(&error)),
                 Err(error) => return Err(error),
             }
             if bytes >= BATCH_BYTES {

@@ -1,7 +1,7 @@
 //! Makes messages of a file, and disposes of the file once they are confirmed.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -30,6 +30,7 @@ pub enum TooLarge {
 
 pub struct Fetching {
     pub store: Arc<dyn Store>,
+    pub min_age: Duration,
     pub max_size: u64,
     pub too_large: TooLarge,
     pub after: After,
@@ -100,8 +101,9 @@ impl Fetching {
     pub async fn dispose(&self, Cursor { path, version, .. }: &Cursor) -> Result<()> {
         match self.after {
             After::Keep => Ok(()),
-            _ if self.store.version(path).await? != Some(*version) => Ok(()),
-            After::Delete => self.store.remove(path).await,
+            After::Delete => self.store.remove_if(path, *version).await,
+            After::Move if self.store.version(path).await? != Some(*version) => Ok(()),
+
             After::Move => place(&*self.store, path, &join(&self.move_to, path), Conflict::Number).await.map(drop),
         }
     }

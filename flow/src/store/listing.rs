@@ -31,8 +31,8 @@ impl Selection {
 pub struct Listing {
     /// The directories that are left, each with the last name that it has given.
     pending: Vec<(String, String)>,
-    /// Whether no directory had to be left out.
-    pub is_whole: bool,
+    /// The directories that could not be listed.
+    pub left_out: Vec<String>,
 }
 
 /// Each path with its version, or with what keeps it from being read.
@@ -40,7 +40,7 @@ pub type Page = Vec<(String, Result<Version>)>;
 
 impl Listing {
     pub fn new() -> Self {
-        Self { pending: vec![Default::default()], is_whole: true }
+        Self { pending: vec![Default::default()], left_out: Vec::new() }
     }
 
     /// Only trouble with the root is an error.
@@ -48,7 +48,7 @@ impl Listing {
         let Some((directory, after)) = self.pending.pop() else { return Ok(None) };
         let entries = match store.list(&directory, &after).await {
             Err(error) if !directory.is_empty() => {
-                self.is_whole = false;
+                self.left_out.push(directory.clone());
                 return Ok(Some(vec![(directory, Err(error))]));
             }
             entries => entries?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -61,6 +61,20 @@ impl Local {
         Ok((self.permit(directory)?.directory(creates)?, name))
     }
 
+    fn look(&self, path: &str) -> Result<Option<Version>> {
+        Ok(if_there(fs::metadata(self.permit(path)?.path()))?.filter(Metadata::is_file).as_ref().map(version))
+    }
+
+    fn unlink(&self, path: &str, only: Option<Version>) -> Result<()> {
+        let (directory, name) = split(path);
+        if let Some(directory) = if_there(self.permit(directory)?.directory(false))?
+            && (only.is_none() || self.look(path)? == only)
+        {
+            if_there(directory.remove_file(name))?;
+        }
+        Ok(())
+    }
+
     /// `None` for what is neither a file nor a directory, or gone. Links to directories are not followed.
     fn entry(&self, directory: &Path, path: &str) -> Result<Option<Entry>> {
         let Some(mut metadata) = if_there(fs::symlink_metadata(directory.join(split(path).1)))? else {
@@ -112,17 +126,13 @@ impl Store for Local {
     }
 
     async fn version(&self, path: &str) -> Result<Option<Version>> {
-        self.blocking("look at", path, |store, path| {
-            Ok(if_there(fs::metadata(store.permit(path)?.path()))?.filter(Metadata::is_file).as_ref().map(version))
-        })
-        .await
+        self.blocking("look at", path, Self::look).await
     }
 
     async fn read(&self, path: &str, offset: u64, length: usize) -> Result<Bytes> {
         self.blocking("read", path, move |store, path| match store.permit(path)?.open() {
             Ok(Some(file)) => Ok(read_at(&file, offset, length)?.into()),
             Ok(None) => Err(BadPath("there is no such file".into()).into()),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(BadPath(error.to_string()).into()),
             Err(error) => Err(error.into()),
         })
         .await
@@ -171,13 +181,11 @@ impl Store for Local {
     }
 
     async fn remove(&self, path: &str) -> Result<()> {
-        self.blocking("remove", path, |store, path| {
-            let (directory, name) = split(path);
-            let directory = store.permit(directory)?.directory(false);
-            if_there(directory.and_then(|directory| directory.remove_file(name)))?;
-            Ok(())
-        })
-        .await
+        self.blocking("remove", path, |store, path| store.unlink(path, None)).await
+    }
+
+    async fn remove_if(&self, path: &str, version: Version) -> Result<()> {
+        self.blocking("remove", path, move |store, path| store.unlink(path, Some(version))).await
     }
 }
 
@@ -229,7 +237,9 @@ fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn version(metadata: &Metadata) -> Version {
-    Version { size: metadata.len(), modified: metadata.modified().map_or(UNIX_EPOCH, |time| time.max(UNIX_EPOCH)) }
+    let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let modified = metadata.modified().map_or(UNIX_EPOCH, |time| time.max(UNIX_EPOCH));
+    Version { size: metadata.len(), modified, tag: (born.as_nanos() << 64) | u128::from(metadata.ino()) }
 }
 
 /// Shorter than `length` only at the file's end.

@@ -66,6 +66,9 @@ pub trait Store: Send + Sync {
 
     /// A file that is not there is no error.
     async fn remove(&self, path: &str) -> Result<()>;
+
+    /// Leaves any other version, with as little time between the look and the removal as the store allows.
+    async fn remove_if(&self, path: &str, version: Version) -> Result<()>;
 }
 
 #[async_trait]
@@ -86,6 +89,8 @@ pub enum Entry {
 pub struct Version {
     pub size: u64,
     pub modified: SystemTime,
+    /// Tells it from a file of the same size and time that takes its name.
+    pub tag: u128,
 }
 
 /// An error that is in the path, so that trying again will not help.

@@ -20,7 +20,7 @@ const MOST_BULLETINS: u64 = 5;
 pub struct Watching {
     pub fetching: Fetching,
     pub selection: Selection,
-    pub min_age: Duration,
+
     /// Else a message only tells of its file.
     pub fetches: bool,
 }
@@ -73,6 +73,7 @@ impl Watcher {
         self.problems = 0;
         while let Some(page) = listing.next(&*store, &self.rules.selection).await? {
             for (path, version) in page {
+                tokio::task::coop::consume_budget().await;
                 if self.feed.is_stopped() {
                     return Ok(());
                 }
@@ -88,7 +89,9 @@ impl Watcher {
         self.young.retain(|address, _| seen.contains(address));
         self.context.gauge("waiting_files", self.young.len() as u64);
         self.context.gauge("unreadable_paths", self.problems);
-        let gone = self.known.keys().filter(|address| listing.is_whole && !seen.contains(*address));
+        let unlisted = Vec::from_iter(listing.left_out.iter().map(|directory| store.address(directory) + "/"));
+        let unseen = self.known.keys().filter(|address| !seen.contains(*address));
+        let gone = unseen.filter(|address| !unlisted.iter().any(|directory| address.starts_with(directory.as_str())));
         self.remember(gone.map(|address| (address.clone(), None)).collect()).await
     }
 
@@ -134,7 +137,8 @@ impl Watcher {
     fn has_settled(&mut self, address: &str, version: Version) -> bool {
         let since =
             self.young.remove(address).filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |it| it.1);
-        let has_settled = version.modified.elapsed().unwrap_or_default().max(since.elapsed()) >= self.rules.min_age;
+        let has_settled =
+            version.modified.elapsed().unwrap_or_default().max(since.elapsed()) >= self.rules.fetching.min_age;
         if !has_settled {
             self.young.insert(address.to_owned(), (version, since));
         }
@@ -178,7 +182,7 @@ impl Watcher {
                 encoded.push((address.into(), value.map(Bytes::from)));
             }
         }
-        if encoded.is_empty() { Ok(()) } else { self.state.save(encoded).await }
+        self.state.save(encoded).await
     }
 
     fn complain(&mut self, problem: &Error) {

@@ -25,6 +25,8 @@ pub struct Followed {
     pub is_dirty: bool,
     pub handle: Option<File>,
     pub stat: Option<Stat>,
+    /// Its size when it was last known to hold what has been read.
+    pub checked_size: Option<u64>,
     /// The path under which the patterns last found it.
     pub matched: Option<PathBuf>,
     pub status: Status,
@@ -58,6 +60,7 @@ impl Followed {
             is_dirty: false,
             handle: None,
             stat: None,
+            checked_size: None,
             matched,
             status,
             has_failed: false,
@@ -151,6 +154,11 @@ impl Followed {
         let is_intact = position.head.begins(&head) && position.last.is_in(file)?;
         if is_intact && head.len() > position.head.length {
             (position.head, self.is_dirty) = (Sample::new(position.head.at, &head), true);
+            let first_line = memchr::memchr(b'\n', &head).map_or(head.len(), |end| end + 1);
+            position.opening = Sample::new(position.head.at, &head[..first_line]);
+        }
+        if is_intact {
+            self.checked_size = self.stat.map(|stat| stat.size);
         }
         self.status = if is_intact { Status::Unread } else { Status::Replaced };
         Ok(())
@@ -176,10 +184,13 @@ impl Followed {
     /// Reads on. Once `is_finished`, a last line needs no newline.
     pub fn read(&mut self, max_line: usize, is_finished: bool) -> io::Result<Option<Piece>> {
         let (Some(file), Some(stat), position) = (&self.handle, self.stat, &mut self.position) else { return Ok(None) };
-        let left = if position.head.length == 0 { 0 } else { stat.size.saturating_sub(position.offset) };
+        let mut left = if position.head.length == 0 { 0 } else { stat.size.saturating_sub(position.offset) };
         let (mut length, mut after) = (TURN_BYTES as u64, position.clone());
         let (bytes, found, used) = loop {
             let bytes = read_at(file, position.offset, length.min(left) as usize)?;
+            if (bytes.len() as u64) < length.min(left) {
+                left = bytes.len() as u64;
+            }
             let used = pass_mark(&mut after, &bytes);
             let (encoding, is_skipping, is_last) = (after.encoding, after.is_skipping, is_finished && length >= left);
             let mut lines = Lines { bytes: &bytes, encoding, max_line, is_last, used, is_skipping };
@@ -223,7 +234,10 @@ fn pass_mark(position: &mut Position, bytes: &[u8]) -> usize {
 
 /// A writer without append mode goes on at its old offset after a truncation, and so leaves NULs before that.
 fn first_byte(file: &File) -> io::Result<Option<u64>> {
-    let mut offset = rustix::fs::seek(file, SeekFrom::Data(0)).unwrap_or(0);
+    let mut offset = match rustix::fs::seek(file, SeekFrom::Data(0)) {
+        Err(rustix::io::Errno::NXIO) => return Ok(None),
+        found => found.unwrap_or(0),
+    };
     loop {
         let bytes = read_at(file, offset, SEARCH_BYTES)?;
         match bytes.iter().position(|byte| *byte != 0) {

@@ -103,9 +103,7 @@ impl Ledger {
             let value = position.as_ref().map(postcard::to_stdvec).transpose()?;
             changes.push((serial.to_string().into(), value.map(Bytes::from)));
         }
-        if !changes.is_empty() {
-            self.state.save(changes).await?;
-        }
+        self.state.save(changes).await?;
         (self.has_started, self.save_at) = (true, None);
         self.unsaved.clear();
         Ok(())

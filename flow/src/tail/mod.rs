@@ -112,6 +112,16 @@ struct Reader {
     may_scan_at: Instant,
 }
 
+impl Drop for Reader {
+    /// Closing a deleted file frees its blocks, which can take long.
+    fn drop(&mut self) {
+        let files = std::mem::take(&mut self.tailer.files);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(move || drop(files));
+        }
+    }
+}
+
 impl Reader {
     fn next_scan(&self) -> Instant {
         if self.tailer.wants_scan { self.may_scan_at.min(self.must_scan_at) } else { self.must_scan_at }

@@ -96,6 +96,8 @@ pub struct Position {
     pub inode: Inode,
     /// Its first bytes, after any NULs.
     pub head: Sample,
+    /// The first line of those.
+    pub opening: Sample,
     /// The bytes before `offset`. They tell apart files that have a long header in common.
     pub last: Sample,
     pub offset: u64,
@@ -118,6 +120,7 @@ impl Position {
             place,
             inode: stat.inode,
             head: Sample::default(),
+            opening: Sample::default(),
             last: Sample::default(),
             offset: 0,
             is_skipping: false,
@@ -132,6 +135,11 @@ impl Position {
     /// The first line goes into the ids, and not the head, which depends on when the file was first seen.
     pub fn begin(&mut self, first_line: &[u8]) {
         (self.origin, self.has_begun) = (mix(self.origin, &first_line[..first_line.len().min(HEAD_BYTES)]), true);
+    }
+
+    /// What a copy of that size must begin with. It may have been made before the head was as long as it is.
+    pub fn head_of_copy(&self, size: u64) -> Sample {
+        if size < self.head.at + self.head.length as u64 { self.opening } else { self.head }
     }
 
     pub fn is_in(&self, file: &File) -> io::Result<bool> {

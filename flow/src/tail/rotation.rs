@@ -31,7 +31,7 @@ impl Surroundings {
             let files = entries.filter(|entry| entry.file_type().is_file() && !is_compressed(entry.path()));
             let found = files.filter_map(|entry| Some((entry.path().to_owned(), Stat::from(&entry.metadata().ok()?))));
             let mut found = Vec::from_iter(found);
-            found.sort_by_key(|(_, stat)| Reverse(stat.modified));
+            found.sort_by_key(|(_, stat)| Reverse((stat.modified, stat.inode.born)));
             found
         })
     }
@@ -54,14 +54,22 @@ impl Surroundings {
         allowed: &Directories,
         is_free: impl Fn(Inode) -> bool,
     ) -> Option<Position> {
-        let candidates = self.near(&original.place).iter().filter(|(_, stat)| is_free(stat.inode));
-        candidates.take(MOST_COPIES).find_map(|(path, stat)| {
+        let is_named = |path: &Path| originals(path).any(|name| name.file_name() == original.place.file_name());
+        let free = self.near(&original.place).iter().filter(|(_, stat)| is_free(stat.inode));
+        let (named, others): (Vec<&Found>, Vec<&Found>) = free.partition(|(path, _)| is_named(path));
+        // Another file with the same header is no copy, and nor is that file's copy.
+        let others = others.into_iter().take(MOST_COPIES).filter(|(path, stat)| {
+            stat.inode.born.is_none_or(|born| born >= original.caught_up) && !originals(path).any(|name| name.exists())
+        });
+        named.into_iter().take(MOST_COPIES).chain(others).find_map(|(path, stat)| {
             let is_new = stat.modified >= original.caught_up;
             // Lines may have been read that were written after the copy.
-            let is_behind = stat.size <= original.offset
-                && originals(path).any(|name| name.file_name() == original.place.file_name());
+            let is_behind = stat.size <= original.offset && is_named(path);
             let (file, place) = (is_new || is_behind).then(|| allowed.open(path).ok())???;
             let mut copy = Position { place, inode: stat.inode, ..original.clone() };
+            if is_named(path) {
+                copy.head = original.head_of_copy(stat.size);
+            }
             if is_behind {
                 (copy.offset, copy.last) = (stat.size, Sample::before(stat.size, &file).ok()?);
             }
@@ -72,10 +80,12 @@ impl Surroundings {
     /// The files that had its name for a while after it, and were rotated in their turn. Oldest first.
     pub fn missed(&mut self, position: &Position) -> Vec<Found> {
         let name = position.name.canonicalize().unwrap_or_else(|_| position.name.clone());
+        // Files' times are coarse. A rename makes a new file, so there its birth can settle a tie.
+        let is_younger = |stat: &Stat| position.place != name && stat.inode.born > position.inode.born;
         let is_missed = |(path, stat): &&Found| {
-            stat.modified > position.caught_up
-                && path.parent() == position.place.parent()
+            (stat.modified > position.caught_up || (stat.modified == position.caught_up && is_younger(stat)))
                 && path.file_name().and_then(unnumbered).is_some_and(|original| Some(original) == name.file_name())
+                && (path.parent() == position.place.parent() || !originals(path).any(|own| own.exists()))
         };
         self.near(&position.place).iter().rev().filter(is_missed).cloned().collect()
     }

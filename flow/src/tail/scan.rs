@@ -149,13 +149,17 @@ impl Tailer {
 
     /// The copy, if there is one, takes the file's place. Returns the position of what its inode holds now.
     fn truncated(&mut self, serial: Serial, surroundings: &mut Surroundings) -> Option<Position> {
-        let Followed { position: old, matched, stat, .. } = self.forget(serial)?;
+        let Followed { position: old, matched, stat, checked_size, .. } = self.forget(serial)?;
         let copy = (old.head.length > 0).then(|| {
             let begun = self.files.values().filter(|file| file.position.has_begun || file.is_rotated());
             let taken: HashSet<Inode> = begun.map(|file| file.position.inode).chain([old.inode]).collect();
             surroundings.copied(&old, &self.rules.allowed, |inode| !taken.contains(&inode))
         });
         let copy = copy.flatten();
+        if copy.is_none() && old.head.length > 0 && checked_size.is_none_or(|size| size > old.offset) {
+            let (name, offset) = (&old.name, old.offset);
+            self.findings.losses.push(format!("{name:?} was truncated: any lines after its byte {offset} are lost"));
+        }
         // A writer whose file is truncated does not repeat its byte order mark.
         let encoding = copy.as_ref().map_or(self.rules.encoding, |copy| copy.encoding);
         if let Some(copy) = copy {

@@ -152,8 +152,11 @@ impl Tailer {
         let current = self.files.iter().filter(|(_, file)| !file.is_rotated());
         let by_name =
             by_name.get_or_insert_with(|| current.map(|(at, file)| (file.position.name.clone(), *at)).collect());
-        originals(&copy.position.name).filter_map(|name| self.files.get(by_name.get(&name)?)).any(|original| {
-            let head = original.position.head;
+        let name = &copy.position.name;
+        let out_of_olddir = name.parent().zip(name.file_name()).map(|(directory, name)| directory.with_file_name(name));
+        let names = originals(name).chain(out_of_olddir.iter().flat_map(|name| originals(name)));
+        names.filter_map(|name| self.files.get(by_name.get(&name)?)).any(|original| {
+            let head = original.position.head_of_copy(copy.stat.map_or(0, |stat| stat.size));
             head.length > 0 && copy.handle.as_ref().is_some_and(|file| head.is_in(file).unwrap_or(false))
         })
     }
@@ -213,7 +216,7 @@ impl Tailer {
     /// Closes it. A file that the patterns still match goes on under its new name.
     pub(super) fn end(&mut self, serial: Serial) {
         let Some(file) = self.files.get_mut(&serial) else { return };
-        let (name, modified) = (file.position.name.clone(), file.position.caught_up);
+        let (name, modified) = (file.position.name.clone(), file.position.caught_up + Duration::from_nanos(1));
         match file.matched.clone() {
             Some(path) => file.position.name = path,
             None => file.position.ended = Some(SystemTime::now()),

@@ -60,6 +60,22 @@ fn rotations_that_were_missed_are_read_in_order_and_older_ones_are_not() {
     }
 }
 
+#[test]
+fn a_missed_rotation_with_the_same_time_is_told_by_its_birth() {
+    let mut rig = Rig::new(&["*.log"]);
+    rig.append("a.log", "1\n");
+    rig.lines();
+    let time = rig.clock;
+    // Longer than a tick of the kernel's clock.
+    std::thread::sleep(Duration::from_millis(20));
+    rotate(&mut rig, "a.log.2", false);
+    rig.append("a.log", "2\n").set_modified(time).unwrap();
+    rotate(&mut rig, "a.log.1", false);
+    let born = |name| fs::metadata(rig.path(name)).unwrap().created().ok();
+    let expected = Vec::from_iter((born("a.log.1") > born("a.log.2")).then_some("2"));
+    assert_eq!(rig.lines(), expected);
+}
+
 fn rotate(rig: &mut Rig, to: &str, copies: bool) {
     if copies {
         rig.copy("a.log", to);
@@ -103,16 +119,46 @@ fn copytruncate_is_noticed_by_size_by_head_or_by_the_last_bytes() {
 
 #[test]
 fn a_copy_that_matches_is_not_read_while_it_waits_for_the_truncation() {
-    for copy in ["a.log.1", "a-20270102.log"] {
-        let mut rig = Rig::new(&["*"]);
-        rig.append("a.log", format!("{}\n", banner()));
+    for (copy, first) in [("a.log.1", banner()), ("a-20270102.log", "short".into()), ("old/a.log.1", "short".into())] {
+        let mut rig = Rig::new(&["**/*"]);
+        rig.append("a.log", format!("{first}\n"));
         rig.copy("a.log", copy);
         rig.append("a.log", "between\n");
-        assert_eq!(rig.lines(), [&banner(), "between"]);
+        assert_eq!(rig.lines(), [&first, "between"]);
         rig.truncate("a.log");
         rig.append("a.log", "new\n");
         assert_eq!((rig.lines(), rig.lines_after_grace()), (vec!["new".to_owned()], vec![]));
     }
+}
+
+#[test]
+fn a_file_that_holds_only_its_header_does_not_take_anothers_copy() {
+    let mut rig = Rig::new(&["*.csv"]);
+    rig.append("a.csv", "id\n");
+    rig.append("b.csv", "id\n1\n");
+    rig.lines();
+    for name in ["a.csv", "b.csv"] {
+        rig.copy(name, &format!("{name}.1"));
+        rig.truncate(name);
+    }
+    assert_eq!((rig.lines(), rig.warnings), (vec![], vec![]));
+}
+
+#[test]
+fn a_truncation_of_unread_lines_is_reported_unless_there_are_copies_even_in_an_olddir() {
+    let mut rig = Rig::new(&["*.log"]);
+    rig.append("a.log", "");
+    rig.scan();
+    for day in ["1", "2"] {
+        rig.append("a.log", format!("{day}\n"));
+        rotate(&mut rig, &format!("old/a.log-{day}"), true);
+    }
+    assert_eq!(rig.lines(), ["1", "2"]);
+    rig.append("a.log", "unread\n");
+    rig.scan();
+    rig.truncate("a.log");
+    rig.scan();
+    assert!(rig.warnings[0].contains("was truncated: any lines after its byte 0"), "{:?}", rig.warnings);
 }
 
 #[test]
