@@ -222,15 +222,12 @@ mod tests {
 
     #[test]
     fn what_cannot_be_split_fails_whole() {
+        let wide = ("h".repeat(40_000) + &"\na".repeat(40_000)).leak();
         for (settings, body, cause) in [
             (json!({}), b"\xff\xfea\0\n\0".as_slice(), "UTF-16LE"),
             (json!({"header_lines": 1}), b"a\rb\r", "CR alone"),
             (json!({"by": "json", "path": "$.a[*]"}), b"{}", "has no $.a[*]"),
-            (
-                json!({"header_lines": 1}),
-                &[[b'h'; 40_000].as_slice(), &b"\na".repeat(40_000)].concat(),
-                "more than 1GiB",
-            ),
+            (json!({"header_lines": 1}), wide.as_bytes(), "more than 1GiB"),
             (json!({"header_lines": 2}), b"a\n", "has 1 lines"),
             (json!({"by": "csv"}), b"a\n\"b\nc", "line 2 is not closed"),
             (json!({"by": "json"}), b"[1,2", "not JSON"),
