@@ -40,10 +40,10 @@ async fn a_filter_gets_the_body_its_arguments_and_nothing_of_the_nodes() {
     let node = node_with_shell(folder.path());
     let client = node.client().await;
     let settings = format!(
-        "environment.PLAIN = '${{x}}'\nsecret_environment.KEY = 'hunter2'\ndirectory = '{}'",
+        "environment.FLOW_PLAIN = '${{x}}'\nsecret_environment = {{ FLOW_A = 'hunt', FLOW_KEY = 'hunter2' }}\ndirectory = '{}'",
         folder.path().display()
     );
-    let script = r#"tr a-z A-Z; echo "|$#|$1|$PLAIN|$KEY|$LEVERET_HOME|$(pwd -P)"; echo "key $KEY" >&2; test "$1" != bad || exit 3"#;
+    let script = r#"tr a-z A-Z; echo "|$#|$1|$FLOW_PLAIN|$FLOW_KEY|$LEVERET_HOME|$(pwd -P)"; echo "key $FLOW_KEY" >&2; test "$1" != bad || exit 3"#;
     let flow = Flow::run(&node, &filter("up", script, &settings));
     assert!(!flow.get("").to_string().contains("hunter2"));
     // More than a pipe holds, so that it has to be read while it is written.
@@ -60,7 +60,10 @@ async fn a_filter_gets_the_body_its_arguments_and_nothing_of_the_nodes() {
     assert_eq!((text(&failed[0]), header(&failed[0], "exec_status").unwrap().as_str()), ("first", "3"));
     assert!(header(&failed[1], "failure_reason").unwrap().contains("argument 4 begins with `-`"));
 
-    Flow::run(&node, &filter("lines", r#"sleep "$1"; printf '%s\r\n\nend' "$1""#, "output = 'lines'\nconcurrency = 4"));
+    Flow::run(
+        &node,
+        &filter("lines", r#"sleep 600 & sleep "$1"; printf '%s\r\n\nend' "$1""#, "output = 'lines'\nconcurrency = 4"),
+    );
     for x in ["0", "0.2", "0.1", "0.0"] {
         client.put("lines.in", &large, with_headers(&[("x", x)])).await;
     }
@@ -114,6 +117,16 @@ async fn a_source_runs_on_its_schedule_and_only_what_is_allowed() {
     assert_eq!((text(&failed), header(&failed, "exec_status").unwrap().as_str()), ("half\n", "1"));
     assert_eq!(flow.component("it")["is_pinned"], true);
     flow.stop(&[]);
+
+    // It is over its time while its lines wait, and they are not lost.
+    let settings = format!("output = 'lines'\ntimeout = '500ms'\ndirectory = '{}'", folder.path().display());
+    let held = source("held", "seq 3; printf half; echo $$ > held; sleep 600", &settings);
+    let flow = Flow::apply(&node, &held.replace("from = 'it',", "from = 'it', max_messages = 1,"));
+    flow.start(&["it"]);
+    wait_for_the_end(&folder.path().join("held"));
+    flow.start(&[]);
+    assert_eq!(Vec::from_iter(client.take("held.out", 3).await.iter().map(text)), ["1", "2", "3"]);
+    assert_eq!(text(&client.take("held.failed", 1).await[0]), "half");
 
     let (folder, home) = (folder.path().to_str().unwrap(), node.home.path().to_str().unwrap());
     for (from, to, cause) in [

@@ -29,6 +29,7 @@ async fn each_message_is_sent_and_its_answer_decides_where_it_goes() {
         ("/busy", 0) => answer("503 Busy", ""),
         ("/busy", 1) => answer("408 Late", ""),
         ("/busy", 2) => answer("429 Slow\r\nretry-after: 1", ""),
+        ("/seen", _) => answer("303 See Other\r\nlocation: /down", ""),
         ("/down", _) => answer("500 Down", ""),
         _ => answer("201 Created\r\ncontent-type: text/plain\r\nx-trace: 7", &request.body.to_uppercase()),
     });
@@ -42,7 +43,7 @@ async fn each_message_is_sent_and_its_answer_decides_where_it_goes() {
         secret_headers.X-Key = 'hunter3'\ncopy_headers = ['X-Trace']";
     let flow = Flow::run(&node, &sender("send", server.port, "/${x}", settings));
     let since = Instant::now();
-    for x in ["a/b?c é", "gone", "..", "large", "busy"] {
+    for x in ["a/b?c é", "gone", "..", "large", "seen", "busy"] {
         client.put("send.in", x, with_headers(&[("x", x)]).with_content_type("text/csv".into())).await;
     }
     let done = client.take("send.out", 2).await;
@@ -50,8 +51,9 @@ async fn each_message_is_sent_and_its_answer_decides_where_it_goes() {
     assert_eq!(Vec::from_iter(done.iter().map(text)), ["A/B?C É", "BUSY"]);
     assert_eq!(["http_status", "http_header_x_trace"].map(|name| header(&done[0], name).unwrap()), ["201", "7"]);
     assert_eq!(done[0].properties.content_type().as_ref().unwrap().as_str(), "text/plain");
-    let failed = client.take("send.failed", 3).await;
-    assert_eq!(Vec::from_iter(failed.iter().map(text)), ["gone", "..", "large"]);
+    let failed = client.take("send.failed", 4).await;
+    assert_eq!(Vec::from_iter(failed.iter().map(text)), ["gone", "..", "large", "seen"]);
+    assert!(header(&failed[3], "failure_reason").unwrap().contains("has arrived"));
     assert_eq!(
         ["http_status", "http_response"].map(|name| header(&failed[0], name).unwrap()),
         ["404", "no such order"]
@@ -62,7 +64,7 @@ async fn each_message_is_sent_and_its_answer_decides_where_it_goes() {
     assert!(requests[0].head.starts_with("PUT /a%2Fb%3Fc%20%C3%A9 "), "{requests:?}");
     let sent = ["x-order", "authorization", "x-key", "content-type"].map(|name| requests[0].header(name).unwrap());
     assert_eq!(sent, ["a/b?c é", "Bearer hunter2", "hunter3", "text/csv"]);
-    assert_eq!((requests.len(), proxy.requests().len()), (7, 0));
+    assert_eq!((requests.len(), proxy.requests().len()), (9, 0));
     assert!(!format!("{}{}{}", flow.get(""), flow.get("/status"), node.log()).contains("hunter"));
     let mut moved = flow.get("")["document"].clone();
     moved["components"]["it"]["url"] = format!("http://localhost:{}/", proxy.port).into();
@@ -85,6 +87,9 @@ async fn requests_overlap_up_to_a_bound_and_one_that_hangs_is_tried_again() {
         if (request.subject(), before) == ("/hang", 0) {
             never.wait();
         }
+        if (request.subject(), before) == ("/flaky/5", 0) {
+            return answer("503 Busy", "");
+        }
         most.fetch_max(under_way.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
         // The later ones are answered sooner.
         std::thread::sleep(Duration::from_millis(60 - 5 * request.body.parse::<u64>().unwrap()));
@@ -100,6 +105,14 @@ async fn requests_overlap_up_to_a_bound_and_one_that_hangs_is_tried_again() {
     flow.start(&[]);
     assert_eq!(Vec::from_iter(client.take("many.out", 12).await.iter().map(text)), numbers);
     assert!((2..=3).contains(&counts[1].load(Ordering::SeqCst)), "{counts:?}");
+
+    let flow = Flow::apply(&node, &sender("flaky", server.port, "/flaky/${x}", "concurrency = 12"));
+    for number in &numbers {
+        client.put("flaky.in", number, with_headers(&[("x", number)])).await;
+    }
+    flow.start(&[]);
+    client.take("flaky.out", 12).await;
+    assert_eq!(server.requests().len(), 12 + 13, "only the one that met trouble is repeated");
 
     let flow = Flow::run(&node, &sender("hang", server.port, "/hang", "timeout = '500ms'"));
     client.put("hang.in", "11", with_headers(&[])).await;

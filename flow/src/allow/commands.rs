@@ -15,7 +15,7 @@ impl Commands {
         let Self(listed) = self;
         if !program.is_absolute() {
             let namesake = listed.items.iter().find(|path| path.file_name() == Some(program.as_os_str()));
-            let example = namesake.map_or(Path::new("/usr/bin/sort"), PathBuf::as_path);
+            let example = namesake.map_or(Path::new("/usr/local/bin/to-invoice"), PathBuf::as_path);
             bail!("a command is the absolute path of a program, such as {}, without arguments", example.display());
         }
         if listed.items.iter().any(|path| path == program) {

@@ -9,6 +9,10 @@ use ipnet::IpNet;
 const EXPECTED: &str =
     "expected a name, *.suffix, an address or a range such as 10.0.0.0/8, each with an optional :port";
 
+/// The metadata services that are not link-local.
+const ALIBABA_METADATA: Ipv4Addr = Ipv4Addr::new(100, 100, 100, 200);
+const AWS_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostRule {
     pattern: Pattern,
@@ -106,6 +110,8 @@ pub(super) fn inward_block(ip: IpAddr) -> Option<IpNet> {
         IpAddr::V4(ip) if ip.is_loopback() || ip.octets()[0] == 0 => 8,
         IpAddr::V4(ip) if ip.is_link_local() => 16,
         IpAddr::V6(ip) if ip.is_loopback() || ip.is_unspecified() => 128,
+        IpAddr::V4(ALIBABA_METADATA) => 32,
+        IpAddr::V6(AWS_METADATA) => 128,
         IpAddr::V6(ip) if ip.is_unicast_link_local() => 10,
         _ => return None,
     };

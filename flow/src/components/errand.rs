@@ -27,7 +27,7 @@ pub fn part(errand: impl Errand, concurrency: usize) -> Part {
 struct Errands<E> {
     errand: E,
     concurrency: usize,
-    /// Until then they go singly, or those behind a troubled message would be repeated with each retry.
+    /// Until then they go singly, so that the others wait behind a troubled message, and a sick endpoint is spared.
     has_succeeded: bool,
 }
 
@@ -36,11 +36,16 @@ impl<E: Errand> Processor for Errands<E> {
     async fn process(&mut self, batch: Batch, outcomes: &mut Vec<Outcome>) -> Result<()> {
         let count = if self.has_succeeded { self.concurrency } else { 1 };
         let mut running = FuturesOrdered::from_iter(batch.iter().take(count).map(|message| self.errand.run(message)));
+        // Those behind a troubled one are seen through, or they would be done twice.
+        let mut trouble = None;
         while let Some(outcome) = running.next().await {
-            self.has_succeeded = outcome.is_ok();
-            outcomes.push(outcome?);
+            outcomes.push(outcome.unwrap_or_else(|error| {
+                trouble.get_or_insert(error);
+                Outcome::Again
+            }));
         }
-        Ok(())
+        self.has_succeeded = trouble.is_none();
+        trouble.map_or(Ok(()), Err)
     }
 
     /// What has been done outside is acknowledged before more is begun, so a fault repeats no more than this.

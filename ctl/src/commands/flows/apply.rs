@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use hyper::Method;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::explain;
 use super::file::{self, Format};
@@ -67,8 +67,13 @@ impl Apply {
         let verb = if self.dry_run { "is valid, and would be" } else { "is" };
         output.banner(&format!("Flow '{name}' in vhost '{vhost}' {verb} {result} (revision {revision})."))?;
         if !self.dry_run {
-            if self.start || before.is_some_and(|before| before.is_all_running()) {
-                order(&mut context, &name, "start", json!({})).await?;
+            // Not those that ran: the node stops one that would turn into a source, and it is to stay stopped.
+            let running = before.filter(Status::is_all_running);
+            let all = document["components"].as_object().into_iter().flat_map(Map::keys);
+            let new =
+                Vec::from_iter(all.filter(|name| self.start || running.as_ref().is_some_and(|it| !it.runs(name))));
+            if !new.is_empty() {
+                order(&mut context, &name, "start", json!({ "components": new })).await?;
             }
             await_start(&mut context, &name, |_| true).await?;
         }

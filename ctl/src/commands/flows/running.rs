@@ -58,6 +58,10 @@ impl Status {
         self.components.values().any(Component::is_started) && !self.components.values().any(Component::is_idle)
     }
 
+    pub fn runs(&self, name: &str) -> bool {
+        self.components.get(name).is_some_and(Component::is_started)
+    }
+
     async fn fetch(context: &mut Context<'_>, flow: &str) -> Result<Self, Failure> {
         context.client.get(&["flows", context.vhost, flow, "status"]).await.map_err(explain(flow, context.vhost))
     }

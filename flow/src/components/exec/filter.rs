@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::process::{Process, discard, read_whole, without_line_end};
-use super::{Exec, Stdout, USUAL_TIMEOUT};
+use super::process::{Process, discard, read_whole};
+use super::{Exec, Stdout};
 use crate::component::{Headers, Message, Outcome, SUCCESS, Size};
 use crate::components::errand::Errand;
+use crate::text::line_at;
 
 pub struct Filter {
     pub exec: Arc<Exec>,
@@ -29,7 +30,7 @@ impl Errand for Filter {
             Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => return Ok(Outcome::failure(&error.into())),
             started => started.with_context(|| exec.cannot_run())?,
         };
-        let (mut output, limit) = (Vec::new(), exec.timeout.or(Some(USUAL_TIMEOUT)));
+        let (mut output, limit) = (Vec::new(), exec.time_limits());
         let ending = match exec.output {
             Stdout::Drop => process.run(&message.body, limit, discard).await,
             _ => process.run(&message.body, limit, |stdout| read_whole(stdout, self.max_output, &mut output)).await,
@@ -48,9 +49,11 @@ impl Errand for Filter {
     }
 }
 
-fn lines(mut rest: Bytes) -> impl Iterator<Item = Bytes> {
+fn lines(output: Bytes) -> impl Iterator<Item = Bytes> {
+    let mut start = 0;
     std::iter::from_fn(move || {
-        let line = rest.split_to(memchr::memchr(b'\n', &rest).map_or(rest.len(), |end| end + 1));
-        (!line.is_empty()).then(|| line.slice(..without_line_end(&line).len()))
+        let line;
+        (line, start) = line_at(&output, start)?;
+        Some(output.slice(line))
     })
 }

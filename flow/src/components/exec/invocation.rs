@@ -10,25 +10,9 @@ use crate::component::Message;
 use crate::expression::Template;
 
 const BASE_ENVIRONMENT: [(&str, &str); 2] = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("LANG", "C.UTF-8")];
-/// With these, an allowed program would run code that is not allowed.
-const LOADER_PREFIXES: [&str; 5] = ["LD_", "DYLD_", "BASH_", "PERL5", "GLIBC_"];
-const LOADER_NAMES: [&str; 15] = [
-    "PATH",
-    "ENV",
-    "SHELLOPTS",
-    "PS4",
-    "GCONV_PATH",
-    "OPENSSL_CONF",
-    "PERLLIB",
-    "PYTHONPATH",
-    "PYTHONHOME",
-    "NODE_OPTIONS",
-    "NODE_PATH",
-    "RUBYOPT",
-    "RUBYLIB",
-    "CLASSPATH",
-    "JAVA_TOOL_OPTIONS",
-];
+/// Countless other variables make one program or another load code, which would be a way round the allowed commands.
+const FREE_PREFIXES: [&str; 2] = ["FLOW_", "LC_"];
+const FREE_NAMES: [&str; 2] = ["LANG", "TZ"];
 
 impl Exec {
     pub(super) fn check_invocation(&self) -> Result<()> {
@@ -82,8 +66,8 @@ fn is_short_option(text: &str) -> bool {
 fn check_variable(name: &str) -> Result<()> {
     let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     ensure!(is_name, "{name:?} is not a variable's name of letters, digits and `_`");
-    let loads_code = LOADER_NAMES.contains(&name) || LOADER_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-    ensure!(!loads_code, "{name} could make the program run other code; set it in a script that the node allows");
+    let is_free = FREE_NAMES.contains(&name) || FREE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    ensure!(is_free, "{name} could make a program load other code; call it FLOW_{name}, which a script may pass on");
     Ok(())
 }
 
@@ -125,9 +109,9 @@ mod tests {
 
     #[test]
     fn no_variable_loads_code() {
-        for name in ["LD_PRELOAD", "PATH", "BASH_ENV", "A=B", ""] {
+        for name in ["LD_PRELOAD", "PATH", "HOME", "FLOW_A=B", ""] {
             assert!(check_variable(name).is_err(), "{name}");
         }
-        check_variable("PYTHONUNBUFFERED").unwrap();
+        check_variable("FLOW_KEY").unwrap();
     }
 }

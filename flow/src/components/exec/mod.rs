@@ -8,6 +8,7 @@ mod source;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
@@ -27,10 +28,10 @@ use crate::expression::Template;
 /// otherwise, and never twice at once. With one it is a filter: the body is the program's standard input.
 ///
 /// There is no shell. The program sees only `PATH`, `LANG` and the variables given here. It is killed with its process
-/// group when it is over a limit or the component stops.
+/// group when it is over a limit or the component stops, and what it leaves running is killed when it ends.
 ///
 /// It sets `exec_status`, or `exec_signal` if the program was killed, and `exec_stderr` with the last 4 KiB of standard
-/// error. A source's lines have none of these, since they leave before the program ends, and a filter's lines also get
+/// error. A source's lines lack these if they leave before the program ends, and a filter's lines also get
 /// `split_index`. Any end but status 0 goes to `failure`: a filter's input, or what a source has printed and not sent.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -45,10 +46,10 @@ pub struct Exec {
     /// filter's message keeps its body. A source makes no message of an empty output.
     #[serde(default)]
     output: Stdout,
-    /// Variables. Those that make a program load other code, such as `PATH` and `LD_PRELOAD`, are refused.
+    /// Variables whose names begin with `FLOW_` or `LC_`, and `LANG` and `TZ`. Others could make a program load code.
     #[serde(default)]
     environment: BTreeMap<String, Template>,
-    /// Variables whose values are never shown.
+    /// The same, with values that are never shown.
     #[serde(default)]
     secret_environment: BTreeMap<String, Secret>,
     /// The working directory, which `flow.allow.directories` must cover. The default is `/`.
@@ -74,6 +75,7 @@ enum Stdout {
 }
 
 const USUAL_TIMEOUT: Span = Span::seconds(60);
+const GRACE: Duration = Duration::from_secs(5);
 
 fn usual_max_output() -> Size {
     Size(16 << 20)
@@ -131,6 +133,11 @@ impl Exec {
         ensure!(self.command.is_file(), "{}: it is not a file", self.cannot_run());
         let missing = self.directory.as_ref().filter(|directory| !directory.is_dir());
         missing.map_or(Ok(()), |directory| Err(anyhow::anyhow!("there is no directory {}", directory.display())))
+    }
+
+    /// For a run, and then for reading the rest of its output.
+    fn time_limits(&self) -> (Option<Span>, Duration) {
+        (self.timeout.or(Some(USUAL_TIMEOUT)), GRACE)
     }
 
     fn cannot_run(&self) -> String {

@@ -1,11 +1,13 @@
 //! One run of a program. Nothing of its process group outlives it.
 
+use std::cmp::Reverse;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::pin::pin;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdout};
@@ -40,36 +42,53 @@ impl Process {
         starting.await?
     }
 
-    /// `read` takes standard output to its end. If it fails, the program is killed.
+    /// `read` takes standard output to its end, for which it has `grace` once the program has ended or been killed. If
+    /// it fails, the program is killed.
     pub async fn run<F: Future<Output = Result<()>>>(
         mut self,
         input: &[u8],
-        limit: Option<Span>,
+        (limit, grace): (Option<Span>, Duration),
         read: impl FnOnce(ChildStdout) -> F,
     ) -> Ending {
-        let mut stderr = Vec::new();
-        let life = async {
-            let child = &mut self.child;
-            let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let (mut stderr, mut status) = (Vec::new(), None);
+        let pipes = self.child.stdin.take().zip(self.child.stdout.take()).zip(self.child.stderr.take());
+        let talk = async {
             let ((mut to, from), errors) = pipes.context("it started without its pipes")?;
             // A program need not read all of its input, and its status says whether that is a fault.
             let write = async move { Ok(to.write_all(input).await.ok()) };
-            tokio::try_join!(write, read(from), keep_end(errors, &mut stderr))?;
-            Ok(child.wait().await?)
+            tokio::try_join!(write, read(from), keep_end(errors, &mut stderr)).map(drop)
         };
-        let ended = timeout(limit.map_or(Duration::MAX, |limit| limit.0), life).await;
-        match ended.unwrap_or_else(|_| Err(anyhow!("it took longer than {}", limit.unwrap_or_default()))) {
-            Ok(status) => Ending { status: Some(status), stderr, fault: fault_of(status) },
-            Err(error) => Ending { status: None, stderr, fault: Some(format!("the command was killed: {error:#}")) },
-        }
+        let life = async {
+            let mut talk = pin!(talk);
+            let mut waiting = pin!(timeout(limit.map_or(Duration::MAX, |limit| limit.0), self.child.wait()));
+            let (waited, has_talked) = tokio::select! {
+                waited = &mut waiting => (waited, false),
+                talked = &mut talk => {
+                    talked?;
+                    (waiting.await, true)
+                }
+            };
+            status = waited.ok().transpose()?;
+            kill(&mut self.group);
+            if !has_talked {
+                timeout(grace, talk).await.ok().context("a process that left its group keeps its output open")??;
+            }
+            status.with_context(|| format!("it took longer than {}", limit.unwrap_or_default()))
+        };
+        let fault = life.await.map_or_else(|error| Some(format!("the command was killed: {error:#}")), fault_of);
+        Ending { status, stderr, fault }
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // It fails if all have ended.
-        self.group.map(|group| kill_process_group(group, Signal::KILL));
+        kill(&mut self.group);
     }
+}
+
+/// Only once, since its number may later be another's. It fails if all have ended.
+fn kill(group: &mut Option<Pid>) {
+    group.take().map(|group| kill_process_group(group, Signal::KILL));
 }
 
 impl Ending {
@@ -83,8 +102,11 @@ impl Ending {
             }
         };
         let secrets = exec.secret_environment.values().map(|secret| secret.expose()).filter(|it| !it.is_empty());
+        // One may be a part of another.
+        let mut secrets = Vec::from_iter(secrets);
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
         let stderr = String::from_utf8_lossy(&self.stderr).into_owned();
-        let stderr = secrets.fold(stderr, |text, secret| text.replace(secret, HIDDEN));
+        let stderr = secrets.iter().fold(stderr, |text, secret| text.replace(secret, HIDDEN));
         match stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_BYTES))..].trim_end() {
             "" => headers.remove("exec_stderr"),
             end => headers.text("exec_stderr", end),
@@ -119,8 +141,4 @@ pub async fn read_whole(stdout: ChildStdout, most: Size, output: &mut Vec<u8>) -
 pub async fn discard(mut stdout: ChildStdout) -> Result<()> {
     tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await?;
     Ok(())
-}
-
-pub fn without_line_end(line: &[u8]) -> &[u8] {
-    line.strip_suffix(b"\r\n").or_else(|| line.strip_suffix(b"\n")).unwrap_or(line)
 }

@@ -36,6 +36,7 @@ pub struct Client {
     max_response: Size,
 }
 
+#[derive(Clone)]
 pub struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
@@ -109,9 +110,15 @@ impl Client {
         if let Some(due) = self.http.retry.due() {
             sleep_until(due).await;
         }
-        let limit = self.http.timeout;
-        let answer = timeout(limit.0, self.follow(request.clone())).await;
-        let (pause, trouble) = match answer.unwrap_or_else(|_| Err(anyhow!("no whole answer came within {limit}"))) {
+        let (limit, mut receipt) = (self.http.timeout, None);
+        let answer = timeout(limit.0, self.follow(request.clone(), &mut receipt)).await;
+        let mut answer = answer.unwrap_or_else(|_| Err(anyhow!("no whole answer came within {limit}")));
+        let cause = answer.as_ref().map_or_else(|error| Some(format!("{error:#}")), |answer| answer.fault.clone());
+        if let Some((receipt, cause)) = receipt.zip(cause) {
+            let fault = Some(format!("the request has arrived, but its result cannot be fetched: {cause}"));
+            answer = Ok(Answer { fault, ..receipt });
+        }
+        let (pause, trouble) = match answer {
             Ok(answer) if may_pass(answer.status) => {
                 (retry_after(&answer.headers, Timestamp::now()), anyhow!("the answer is {}", answer.status))
             }
@@ -142,10 +149,17 @@ impl Client {
         }
     }
 
-    async fn follow(&self, mut request: Request) -> Result<Answer> {
+    /// `receipt` gets a 303, by which the server says that it has acted on the request.
+    async fn follow(&self, mut request: Request, receipt: &mut Option<Answer>) -> Result<Answer> {
         let mut redirects = 0;
         loop {
             let mut answer = self.exchange(request.clone()).await?;
+            if answer.status == StatusCode::SEE_OTHER && !request.method.is_safe() {
+                if self.http.response == Response::Drop {
+                    return Ok(Answer { fault: None, ..answer });
+                }
+                *receipt = Some(answer.clone());
+            }
             let is_redirect = matches!(answer.status.as_u16(), 301..=303 | 307 | 308);
             let Some(location) = answer.headers.get(LOCATION).filter(|_| is_redirect) else { return Ok(answer) };
             let next = request.redirected(answer.status, location).and_then(|next| {

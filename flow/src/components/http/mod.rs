@@ -68,11 +68,11 @@ pub struct Http {
     #[serde(default = "usual_max_response")]
     max_response: Size,
     /// Each must lead to an allowed host, and not from https to http. Another host or port is not sent `headers` or any
-    /// secret. A 301 or 302 is followed for GET and HEAD only.
+    /// secret. A 301 or 302 is followed for GET and HEAD only. After a 303 a request has arrived, and is not repeated.
     #[serde(default = "usual_max_redirects")]
     max_redirects: u8,
-    /// How many requests may be under way at once, up to 64. The messages leave in the order in which they came, but
-    /// above 1 the endpoint may see another.
+    /// How many requests may be under way at once, up to 64. The messages leave in the order in which they came.
+    /// Above 1 the endpoint may see another, and one that is tried again is passed by those that went with it.
     #[serde(default = "one")]
     concurrency: usize,
     /// The authorities to trust in place of the system's, as PEM in an allowed directory.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method as Verb, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use url::{Position, Url};
 
 use super::{Http, Method};
@@ -87,12 +87,17 @@ impl Http {
 
     fn url_for(&self, message: &Message) -> Result<Url> {
         let text = self.url.render_escaped(message, |value, out| {
+            let begins_segment = out.ends_with(b"/") && !out.contains(&b'?');
+            ensure!(!(begins_segment && value.is_empty()), "a placeholder leaves a part of its path empty");
             out.extend(percent_encode(value, RESERVED).flat_map(str::bytes));
             Ok(())
         })?;
         // No encoding of these keeps a server from going up a level.
-        let mut segments = text.split(['?', '#']).next().unwrap_or_default().split('/');
-        ensure!(!segments.any(|segment| segment == "." || segment == ".."), "its path has a `.` or `..` in it");
+        let path = percent_decode_str(text.split(['?', '#']).next().unwrap_or_default()).decode_utf8_lossy();
+        ensure!(
+            !path.split(['/', '\\']).any(|segment| segment == "." || segment == ".."),
+            "its path has a `.` or `..` in it"
+        );
         let url = Url::parse(&text)?;
         check_url(&url).map(|()| url)
     }
@@ -186,7 +191,9 @@ mod tests {
         for url in urls.split(' ') {
             assert!(request(json!({ "url": url }), "80").is_err(), "{url}");
         }
-        assert!(request(json!({ "url": "http://a.example/orders/${x}/items" }), "..").is_err());
+        for value in ["..", "../admin", "a\\..", ""] {
+            assert!(request(json!({ "url": "http://a.example/orders/${x}/items" }), value).is_err(), "{value}");
+        }
         assert!(request(json!({ "url": "http://a.example/orders/${x}${x}" }), ".").is_err());
         assert!(request(json!({ "url": "http://a.example", "headers": { "a": "${x}" } }), "1\r\nb: 2").is_err());
         assert!(request(json!({ "url": "http://a.example", "headers": { "Host": "${x}" } }), "b.example").is_err());
@@ -210,9 +217,9 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn a_value_stays_in_its_segment_and_its_parameter(value in "[/\\\\?#&=%@:+ .2eé\r\n]{3,9}") {
+        fn a_value_stays_in_its_segment_and_its_parameter(value in "[/\\\\?#&=%@:+ 2eé\r\n]{3,9}") {
             let url = request(json!({ "url": "http://a.example/a/${x}/b?q=${x}" }), &value).unwrap().url;
-            let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy();
+            let decode = |text| percent_decode_str(text).decode_utf8_lossy();
             prop_assert_eq!(Vec::from_iter(url.path_segments().unwrap().map(decode)), ["a", &value, "b"]);
             prop_assert_eq!(Vec::from_iter(url.query_pairs()), [("q".into(), (&value).into())]);
             prop_assert_eq!(url.host_str(), Some("a.example"));

@@ -54,7 +54,7 @@ fn directory(entry: &Entry) -> Result<PathBuf> {
 }
 
 fn program(text: &str) -> Result<PathBuf> {
-    ensure!(text.starts_with('/'), "expected the absolute path of a program, such as /usr/bin/sort");
+    ensure!(text.starts_with('/'), "expected the absolute path of a program, such as /usr/local/bin/to-invoice");
     ensure!(!text.contains('*') && !text.contains(" -"), "expected one program, without a pattern or arguments");
     expect_one_path(text).map(|()| text.into())
 }
