@@ -57,7 +57,11 @@ impl Message {
 
     /// Every message has one once it has left its source.
     pub fn id(&self) -> Option<Id> {
-        str::from_utf8(self.header(ID)?.as_string()?).ok()?.parse().ok()
+        Id::from_digits(self.header(ID)?.as_string()?)
+    }
+
+    pub fn has_id(&self) -> bool {
+        self.header(ID).and_then(RawValue::as_string).is_some_and(Id::are_digits)
     }
 
     pub fn publication(&self) -> Publication<'_> {
@@ -234,6 +238,16 @@ impl Id {
         f64::from((self.0 >> 112) as u16) < share * 65536.0
     }
 
+    fn are_digits(text: &[u8]) -> bool {
+        // Without a branch, since random digits would defeat every prediction.
+        text.len() == 32 && text.iter().fold(true, |all, digit| all & digit.is_ascii_hexdigit())
+    }
+
+    fn from_digits(text: &[u8]) -> Option<Self> {
+        let value = |digit: &u8| u128::from((digit & 15) + 9 * (digit >> 6));
+        Self::are_digits(text).then(|| Self(text.iter().fold(0, |id, digit| id << 4 | value(digit))))
+    }
+
     /// As its header has it.
     pub fn digits(self) -> [u8; 32] {
         let (mut digits, bytes) = ([[0; 2]; 16], self.0.to_be_bytes());
@@ -254,10 +268,7 @@ impl FromStr for Id {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let half = |digits: &str| u64::from_str_radix(digits, 16).ok().map(u128::from);
-        let halves = text.split_at_checked(16).filter(|_| text.len() == 32);
-        let id = halves.and_then(|(high, low)| Some(Self(half(high)? << 64 | half(low)?)));
-        id.ok_or("a message's id is 32 hexadecimal digits")
+        Self::from_digits(text.as_bytes()).ok_or("a message's id is 32 hexadecimal digits")
     }
 }
 
@@ -280,6 +291,7 @@ mod tests {
         for &id in &ids {
             assert_eq!(Message::new("").with_id(id).id(), Some(id));
             assert_eq!(id.to_string().as_bytes(), id.digits());
+            assert_eq!(id.to_string().to_uppercase().parse(), Ok(id));
             assert_ne!(id.child(maker, 0), id.child(maker, 1));
             assert_eq!(id.child(maker, 7).is_in_sample(0.1), id.is_in_sample(0.1));
         }

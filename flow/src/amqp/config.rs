@@ -1,8 +1,10 @@
 //! Where a source takes messages from, and where a sink puts them.
 
+use leveret_broker::ops::Publication;
 use leveret_protocol::FieldTable;
 
 use super::endpoint::Endpoint;
+use crate::message::Message;
 
 pub struct SourceConfig {
     pub uris: Vec<Endpoint>,
@@ -66,6 +68,30 @@ pub struct Overrides {
     pub user_id: Option<String>,
     pub app_id: Option<String>,
     pub cluster_id: Option<String>,
+}
+
+/// What takes the place of a message's own exchange and key.
+#[derive(Clone, Default)]
+pub struct Readdressing {
+    exchange: Option<String>,
+    key: Option<String>,
+}
+
+impl DestinationConfig {
+    pub fn readdressing(&self) -> Readdressing {
+        match &self.queue {
+            Some(queue) => Readdressing { exchange: Some(String::new()), key: Some(queue.name.clone()) },
+            None => Readdressing { exchange: self.exchange.clone(), key: self.key.clone() },
+        }
+    }
+}
+
+impl Readdressing {
+    pub fn apply<'a>(&'a self, message: &'a Message) -> Publication<'a> {
+        let [exchange, key] = [(&self.exchange, &message.exchange), (&self.key, &message.key)]
+            .map(|(new, own)| new.as_ref().map_or(&**own, String::as_bytes));
+        Publication { exchange, key, ..message.publication() }
+    }
 }
 
 impl QueueConfig {

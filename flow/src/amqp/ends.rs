@@ -78,7 +78,7 @@ impl Caller {
 
     pub async fn open_sink(&self, config: &DestinationConfig) -> Result<(Rewriting, String)> {
         let (end, uri) = self.open(&config.uris).await?;
-        Ok((Rewriting::new(end.into_sink(config.queue.as_ref()).await?, config), uri))
+        Ok((Rewriting::new(end.into_sink(config).await?, config), uri))
     }
 
     /// Tries the URIs in random order.
@@ -112,13 +112,13 @@ impl Caller {
 }
 
 impl End {
-    async fn into_sink(self, queue: Option<&QueueConfig>) -> Result<Box<dyn Sink>> {
-        if let Some(queue) = queue {
+    async fn into_sink(self, config: &DestinationConfig) -> Result<Box<dyn Sink>> {
+        if let Some(queue) = &config.queue {
             self.ensure_queue(queue).await?;
         }
         Ok(match self {
-            Self::Local(local) => Box::new(LocalSink(local)),
-            Self::Remote(link) => Box::new(RemoteSink::open(*link).await?),
+            Self::Local(local) => Box::new(LocalSink(local, config.readdressing())),
+            Self::Remote(link) => Box::new(RemoteSink::open(*link, config.readdressing()).await?),
         })
     }
 

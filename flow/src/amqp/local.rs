@@ -13,11 +13,12 @@ use leveret_broker::runtime::Client;
 use leveret_broker::stream::Reading;
 use leveret_protocol::hot::Route;
 
+use super::config::Readdressing;
 use crate::engine::pump::{Outcomes, Sink, Source};
 use crate::message::{Batch, Id, Message};
 
 /// Bounds what a source holds when messages are large, whatever its prefetch.
-const WINDOW_BYTES: i64 = 16 << 20;
+const WINDOW_BYTES: i64 = 4 << 20;
 
 /// Stands in for a connection. Its exclusive queues end with it.
 pub struct Local {
@@ -125,13 +126,16 @@ impl Drop for LocalSource {
     }
 }
 
-pub struct LocalSink(pub Local);
+pub struct LocalSink(pub Local, pub Readdressing);
 
 #[async_trait]
 impl Sink for LocalSink {
     fn send(&mut self, batch: &Batch) -> Outcomes {
         let Local { broker, session, .. } = &self.0;
-        let load = self.0.check_still_allowed().and_then(|()| Ok(session.load(&publications(batch))?));
+        let load = self
+            .0
+            .check_still_allowed()
+            .and_then(|()| Ok(session.load(&Vec::from_iter(batch.iter().map(|it| self.1.apply(it))))?));
         let (broker, session) = (broker.clone(), session.clone());
         Box::pin(async move { store(&broker, &session, load?).await })
     }

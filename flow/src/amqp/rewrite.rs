@@ -1,11 +1,11 @@
-//! What is changed in each message on its way to a destination.
+//! What is changed in each message's properties on its way to a destination.
 
 use std::future::ready;
 use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result, ensure};
 use async_trait::async_trait;
-use bytes::Bytes;
+
 use leveret_broker::ops::Published;
 use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
 
@@ -21,8 +21,7 @@ const TIMESTAMP: &str = "x-shovelled-timestamp";
 pub struct Rewriting {
     sink: Box<dyn Sink>,
     is_for_queue: bool,
-    exchange: Option<Bytes>,
-    key: Option<Bytes>,
+    has_overrides: bool,
     overrides: Overrides,
     drops_copies: bool,
     /// Describes a shovel, for its forward header.
@@ -32,36 +31,30 @@ pub struct Rewriting {
 
 impl Rewriting {
     pub fn new(sink: Box<dyn Sink>, config: &DestinationConfig) -> Self {
-        let (exchange, key) = match &config.queue {
-            Some(queue) => (Some(String::new()), Some(queue.name.clone())),
-            None => (config.exchange.clone(), config.key.clone()),
-        };
         Self {
             sink,
             is_for_queue: config.queue.is_some(),
-            drops_copies: key.is_some() || config.sets_keys,
-            exchange: exchange.map(Bytes::from),
-            key: key.map(Bytes::from),
+            drops_copies: config.queue.is_some() || config.key.is_some() || config.sets_keys,
+            has_overrides: config.properties != Overrides::default(),
             overrides: config.properties.clone(),
             hop: None,
             adds_timestamp: config.adds_timestamp_header,
         }
     }
 
+    fn changes(&self, message: &Message) -> bool {
+        self.hop.is_some()
+            || self.adds_timestamp
+            || self.has_overrides
+            || self.has_unwanted_headers(&message.properties)
+    }
+
     fn rewrite(&self, message: &Message) -> Result<Message> {
-        let is_unchanged = self.hop.is_none()
-            && !self.adds_timestamp
-            && self.overrides == Overrides::default()
-            && !self.has_unwanted_headers(&message.properties);
-        let properties = || self.properties(&message.properties).context("cannot read a message's properties");
-        Ok(Message {
-            tag: message.tag,
-            exchange: self.exchange.as_ref().unwrap_or(&message.exchange).clone(),
-            key: self.key.as_ref().unwrap_or(&message.key).clone(),
-            properties: if is_unchanged { message.properties.clone() } else { properties()?.into() },
-            body: message.body.clone(),
-            ..Message::default()
-        })
+        if !self.changes(message) {
+            return Ok(message.clone());
+        }
+        let properties = self.properties(&message.properties).context("cannot read a message's properties")?;
+        Ok(Message { properties: properties.into(), ..message.clone() })
     }
 
     fn unwanted_headers(&self) -> &[&[u8]] {
@@ -121,6 +114,9 @@ impl Rewriting {
 #[async_trait]
 impl Sink for Rewriting {
     fn send(&mut self, batch: &Batch) -> Outcomes {
+        if !batch.iter().any(|message| self.changes(message)) {
+            return self.sink.send(batch);
+        }
         match batch.iter().map(|message| self.rewrite(message)).collect::<Result<Vec<_>>>() {
             Ok(batch) => self.sink.send(&batch.into()),
             Err(error) => Box::pin(ready(Err(error))),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use leveret_broker::stream::{OFFSET, Start};
-use leveret_protocol::{FieldTable, FieldValue};
+use leveret_protocol::{FieldTable, FieldValue, Properties};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ pub struct QueueIn {
     /// Where a stream is read from the first time: `first`, `last`, `next`, an offset, or an age such as `1h`.
     #[serde(default = "first")]
     start: String,
-    /// How many messages it may hold unacknowledged. The default is 8,192 and up to 16 MiB here, and 1,000 at another broker.
+    /// How many messages it may hold unacknowledged. The default is 8,192 and up to 4 MiB here, and 1,000 at another broker.
     prefetch: Option<u16>,
     /// Another broker or vhost, as for a shovel: `amqps://user:password@host/vhost`. The default is the flow's vhost.
     uri: Option<Secret>,
@@ -107,7 +107,7 @@ impl Component for QueueIn {
             let (source, ..) = caller.open_source(&self.config(&endpoint, partition, &memory, known.as_ref())?).await?;
             // This cluster's streams keep their readers' positions, but RabbitMQ's do not.
             let position = state.clone().filter(|_| is_stream && !is_local).map(|state| (state, memory.clone()));
-            sources.push(Box::new(Receiving { source, origin, tags_are_offsets: is_stream && is_local, position }));
+            sources.push(Box::new(Receiving { source, origin, is_local, is_stream, position }));
         }
         if let Some(state) = state.filter(|_| known.as_ref() != Some(&memory)) {
             memory.save(&state).await?;
@@ -171,7 +171,8 @@ impl Memory {
 struct Receiving {
     source: Box<dyn Source>,
     origin: Arc<str>,
-    tags_are_offsets: bool,
+    is_local: bool,
+    is_stream: bool,
     position: Option<(State, Memory)>,
 }
 
@@ -181,7 +182,12 @@ impl Source for Receiving {
         let mut batch = self.source.next().await?;
         ensure!(!batch.is_empty(), "the consumer has ended");
         batch.iter_mut().for_each(|message| message.origin = Some(self.origin.clone()));
-        if self.tags_are_offsets {
+        if !self.is_local {
+            for message in batch.iter_mut().filter(|message| Properties::validate(&message.properties).is_err()) {
+                message.properties = Message::new("").properties;
+                *message = message.failed("its properties could not be read");
+            }
+        } else if self.is_stream {
             Message::change_headers(&mut batch, |message, headers| {
                 headers.integer(OFFSET, message.tag.cast_signed());
             });

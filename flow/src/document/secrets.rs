@@ -24,10 +24,8 @@ impl Document {
         for (name, step) in &mut self.components {
             let Some(before) = old.components.get(name).filter(|before| step.goes_as(before)) else { continue };
             for name in step.secret_names() {
-                if let (Some(value), Some(kept)) = (step.settings.0.get_mut(name), before.settings.0.get(name))
-                    && *value == HIDDEN
-                {
-                    value.clone_from(kept);
+                if let (Some(value), Some(kept)) = (step.settings.0.get_mut(name), before.settings.0.get(name)) {
+                    fill_in(value, kept);
                 }
             }
         }
@@ -39,7 +37,7 @@ impl Step {
     pub(super) fn missing_secret(&self) -> Option<&str> {
         self.secret_names()
             .iter()
-            .find(|name| self.settings.0.get(*name).is_some_and(|it| it == HIDDEN))
+            .find(|name| self.settings.0.get(*name).is_some_and(is_partly_hidden))
             .map(String::as_str)
     }
 
@@ -52,6 +50,19 @@ impl Step {
         self.r#type == before.r#type
             && places.iter().all(|&name| self.settings.0.get(name) == before.settings.0.get(name))
     }
+}
+
+fn fill_in(value: &mut Value, kept: &Value) {
+    if *value == HIDDEN {
+        return value.clone_from(kept);
+    }
+    for (name, entry) in value.as_object_mut().into_iter().flatten().filter(|(_, entry)| **entry == HIDDEN) {
+        kept.get(name).into_iter().for_each(|kept| entry.clone_from(kept));
+    }
+}
+
+fn is_partly_hidden(value: &Value) -> bool {
+    value == HIDDEN || value.as_object().is_some_and(|entries| entries.values().any(|entry| entry == HIDDEN))
 }
 
 fn hide(value: &mut Value) {

@@ -1,12 +1,12 @@
 //! Turns a component's outcomes into what is to be stored: messages for its connections, and events. It does no I/O.
 
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use leveret_broker::meta::QueueDef;
 use leveret_broker::ops::Consignment;
-use leveret_protocol::Properties;
 
 use super::board::Counts;
 use super::plan::{Exit, Plan};
@@ -41,7 +41,7 @@ pub struct Dispatcher {
 pub struct Work {
     batch: Batch,
     next: usize,
-    outcomes: std::vec::IntoIter<Outcome>,
+    outcomes: Vec<Outcome>,
     /// The children that are left of the message before `next`.
     fork: Option<Fork>,
     /// The messages are the component's own, and came by no connection.
@@ -80,11 +80,11 @@ struct Packing<'a> {
 
 impl Work {
     pub fn new(batch: Batch, outcomes: Vec<Outcome>, is_birth: bool) -> Self {
-        Self { batch, next: 0, outcomes: outcomes.into_iter(), fork: None, is_birth }
+        Self { batch, next: 0, outcomes, fork: None, is_birth }
     }
 
     pub fn is_done(&self) -> bool {
-        self.fork.is_none() && self.outcomes.len() == 0
+        self.fork.is_none() && self.next == self.outcomes.len()
     }
 }
 
@@ -107,17 +107,17 @@ impl Dispatcher {
 
     /// Does as much of the work as makes one shipment.
     pub fn dispatch(&self, work: &mut Work) -> Shipment {
-        let mut packing = Packing::new(self, &work.batch[work.next..][..work.outcomes.len()]);
+        let mut packing = Packing::new(self, &work.batch[work.next..work.outcomes.len()]);
         while !work.is_done() && packing.bytes + packing.recorder.as_ref().map_or(0, Recorder::bytes) < SHIPMENT_BYTES {
             if let Some(fork) = &mut work.fork {
                 if !packing.add_child(fork, &work.batch[work.next - 1]) {
                     work.fork = None;
                 }
-            } else if let Some(outcome) = work.outcomes.next() {
-                let message = &work.batch[work.next];
+            } else {
+                let (message, outcome) = (&work.batch[work.next], &mut work.outcomes[work.next]);
                 work.next += 1;
                 match outcome {
-                    Outcome::Route(output) if work.is_birth => packing.add_birth(output, message),
+                    Outcome::Route(output) if work.is_birth => packing.add_birth(*output, message),
                     Outcome::Again => {}
                     outcome => work.fork = packing.add(message, outcome),
                 }
@@ -172,9 +172,7 @@ impl<'a> Packing<'a> {
     }
 
     fn add_birth(&mut self, output: Output, message: &Message) {
-        // One from another broker has been checked by nobody here.
-        let is_sound = message.origin.is_none() || Properties::validate(&message.properties).is_ok();
-        let named = (!is_sound || message.id().is_none()).then(|| {
+        let named = (!message.has_id()).then(|| {
             let source = self.dispatcher.source_names.get(usize::from(message.input)).copied().flatten();
             message.with_id(source.map_or_else(Id::random, |source| Id::at(&source.0.to_le_bytes(), message.tag)))
         });
@@ -182,8 +180,8 @@ impl<'a> Packing<'a> {
         let kind = if message.origin.is_some() { EventKind::Receive } else { EventKind::Create };
         let deed = Deed { detail: message.origin.as_deref(), ..Deed::new(kind, message) };
         let given = || message.header(FAILURE_REASON).map(|it| String::from_utf8_lossy(it.content()).into_owned());
-        let malformed = (!is_sound).then(|| "its properties could not be read".to_owned());
-        match message.is_failed.then(given).flatten().or(malformed).or_else(|| self.dispatcher.misfit(message)) {
+
+        match message.is_failed.then(given).flatten().or_else(|| self.dispatcher.misfit(message)) {
             Some(reason) => {
                 self.record(deed);
                 self.fail(message, None, reason);
@@ -192,7 +190,7 @@ impl<'a> Packing<'a> {
         }
     }
 
-    fn add(&mut self, input: &Message, outcome: Outcome) -> Option<Fork> {
+    fn add(&mut self, input: &Message, outcome: &mut Outcome) -> Option<Fork> {
         self.tally.counts.messages_in += 1;
         self.tally.counts.bytes_in += input.body.len() as u64;
         let from = self.recorder.as_ref().and_then(|_| self.dispatcher.input_of(input));
@@ -201,22 +199,23 @@ impl<'a> Packing<'a> {
             Outcome::Route(_) if self.dispatcher.plan.component.is_none() => {
                 self.record(Deed { detail: from, ..deed(EventKind::Expire) });
             }
-            Outcome::Route(output) => self.pass(output, deed(EventKind::Route)),
-            Outcome::Change(output, changed) => self.change(output, changed, deed(EventKind::Route)),
+            Outcome::Route(output) => self.pass(*output, deed(EventKind::Route)),
+            Outcome::Change(output, changed) => self.change(*output, changed, deed(EventKind::Route)),
             Outcome::Fetch(output, changed, address) => {
-                self.change(output, changed, Deed { detail: Some(&address), ..deed(EventKind::Fetch) });
+                self.change(*output, changed, Deed { detail: Some(address), ..deed(EventKind::Fetch) });
             }
             Outcome::Sent(address, reply) => {
-                self.record(Deed { detail: Some(&address), ..deed(EventKind::Send) });
+                self.record(Deed { detail: Some(address), ..deed(EventKind::Send) });
                 match reply {
-                    Some((output, reply)) => self.change(output, reply, deed(EventKind::Route)),
+                    Some((output, reply)) => self.change(*output, reply, deed(EventKind::Route)),
                     None => self.tally.count_out(input),
                 }
             }
-            Outcome::Failure(reason, changed) => self.fail(input, changed, reason),
+            Outcome::Failure(reason, changed) => self.fail(input, changed.take(), take(reason)),
             Outcome::Again => {}
             Outcome::Fork(children) => {
                 self.record(deed(EventKind::Fork));
+                let children = replace(children, Box::new(std::iter::empty()));
                 return Some(Fork { children, parent: input.id().unwrap_or_else(Id::random), made: 0 });
             }
         }
@@ -242,10 +241,11 @@ impl<'a> Packing<'a> {
     }
 
     /// `deed` is of the input. If it is a routing, it becomes what kind of change this is.
-    fn change(&mut self, output: Output, changed: Message, deed: Deed) {
+    fn change(&mut self, output: Output, changed: &mut Message, deed: Deed) {
         let input = deed.after;
-        let changed = with_id_of(input, changed);
-        if let Some(reason) = self.dispatcher.misfit(&changed) {
+        give_id_of(input, changed);
+        let changed = &*changed;
+        if let Some(reason) = self.dispatcher.misfit(changed) {
             return self.fail(input, None, reason);
         }
         let kind = match deed.kind {
@@ -256,17 +256,18 @@ impl<'a> Packing<'a> {
             }
             unchanged => unchanged,
         };
-        self.pass(output, Deed { kind, before: (kind != EventKind::Route).then_some(input), after: &changed, ..deed });
+        self.pass(output, Deed { kind, before: (kind != EventKind::Route).then_some(input), after: changed, ..deed });
     }
 
-    fn fail(&mut self, input: &Message, changed: Option<Message>, mut reason: String) {
+    fn fail(&mut self, input: &Message, mut changed: Option<Message>, mut reason: String) {
         reason.truncate(reason.floor_char_boundary(MOST_REASON_BYTES));
         let dispatcher = self.dispatcher;
         let earlier = input.header(FAILURE_COUNT).and_then(|it| it.decode().ok()?.as_integer()).unwrap_or(0);
         let mut headers = Headers::default();
         headers.text(FAILURE_REASON, &reason).text(FAILURE_COMPONENT, &*dispatcher.plan.name);
         headers.integer(FAILURE_COUNT, earlier.saturating_add(1));
-        let choices = changed.map(|it| with_id_of(input, it)).into_iter().chain([input.clone()]);
+        changed.iter_mut().for_each(|changed| give_id_of(input, changed));
+        let choices = changed.into_iter().chain([input.clone()]);
         let marked = choices.map(|it| it.with_headers(&headers)).find(|it| dispatcher.misfit(it).is_none());
         let deed = Deed::new(EventKind::Route, marked.as_ref().unwrap_or(input));
         let (from, before) = (dispatcher.input_of(input), Some(input));
@@ -298,7 +299,14 @@ impl<'a> Packing<'a> {
             let parent = message.id().unwrap_or_else(Id::random);
             let clone = message.with_id(parent.child(dispatcher.maker, u64::MAX - copy as u64));
             self.consignments[output][copy].push(clone.publication());
-            self.record(Deed { parent: Some(parent), output: deed.output, ..Deed::new(EventKind::Clone, &clone) });
+            // It is replayed into its own connection alone.
+            let input = Some(&*dispatcher.ways[output][copy].0.name);
+            self.record(Deed {
+                parent: Some(parent),
+                input,
+                output: deed.output,
+                ..Deed::new(EventKind::Clone, &clone)
+            });
         }
     }
 
@@ -318,9 +326,11 @@ impl<'a> Packing<'a> {
 }
 
 /// A component cannot give a message another identity, or none.
-fn with_id_of(input: &Message, changed: Message) -> Message {
+fn give_id_of(input: &Message, changed: &mut Message) {
     let is_kept = changed.properties.as_ptr() == input.properties.as_ptr() || changed.header(ID) == input.header(ID);
-    if is_kept { changed } else { changed.with_id(input.id().unwrap_or_else(Id::random)) }
+    if !is_kept {
+        *changed = changed.with_id(input.id().unwrap_or_else(Id::random));
+    }
 }
 
 impl Tally {

@@ -17,9 +17,10 @@ use super::queues::{Depth, Queues};
 use crate::component::Ticker;
 use crate::message::Message;
 
-const WINDOW_BYTES: u64 = 4 << 20;
+const WINDOW_BYTES: u64 = 2 << 20;
 /// What is known of the room is trusted for this long.
 const FRESH: Duration = Duration::from_millis(100);
+const WEIGHT_FRESH: Duration = Duration::from_secs(1);
 const FIRST_WAIT: Duration = Duration::from_millis(1);
 const LAST_WAIT: Duration = Duration::from_millis(200);
 
@@ -31,7 +32,10 @@ pub struct Gate {
     /// Let through, and not yet acknowledged.
     out: Depth,
     room: (Depth, Instant),
-    looking: Option<BoxFuture<'static, Result<Depth>>>,
+    /// When the room in bytes was last asked for.
+    weighed: Instant,
+    /// And whether that is part of it.
+    looking: Option<(BoxFuture<'static, Result<Depth>>, bool)>,
     rounds: Option<Rounds>,
 }
 
@@ -55,7 +59,17 @@ impl Gate {
     /// No more than `window` messages are out at a time.
     pub fn new(source: Box<dyn Source>, watch: Watch, window: usize) -> Self {
         let (window, room) = (window.clamp(1, MAX_BATCH) as u64, (Depth::default(), Instant::now()));
-        Self { source, watch, window, held: VecDeque::new(), out: Depth::default(), room, looking: None, rounds: None }
+        Self {
+            source,
+            watch,
+            window,
+            held: VecDeque::new(),
+            out: Depth::default(),
+            room,
+            weighed: room.1,
+            looking: None,
+            rounds: None,
+        }
     }
 
     pub fn schedule(&mut self, ticker: Ticker, queue: Arc<str>) {
@@ -68,7 +82,7 @@ impl Gate {
                 rounds.ticker.tick().await;
                 rounds.is_due = true;
             }
-            rounds.left = self.watch.queues.depth(&rounds.queue).await?.messages.saturating_sub(self.out.messages);
+            rounds.left = self.watch.queues.length(&rounds.queue).await?.saturating_sub(self.out.messages);
             rounds.is_due = false;
         }
         Ok(())
@@ -76,9 +90,20 @@ impl Gate {
 
     async fn wait_for_room(&mut self, each: Yield) -> Result<()> {
         while self.room.0.is_spent() || self.room.1.elapsed() > FRESH {
-            let room = self.looking.get_or_insert_with(|| Box::pin(self.watch.clone().room())).await;
+            let look = || {
+                let weighs = self.room.0.bytes == 0 || self.weighed.elapsed() > WEIGHT_FRESH;
+                (Box::pin(self.watch.clone().room(weighs)) as _, weighs)
+            };
+            let (looking, weighs) = self.looking.get_or_insert_with(look);
+            let (room, weighs) = (looking.await, *weighs);
             self.looking = None;
-            self.room = (room?.less(each.of(self.out)), Instant::now());
+            let mut room = room?.less(each.of(self.out));
+            if weighs {
+                self.weighed = Instant::now()
+            } else {
+                room.bytes = self.room.0.bytes
+            }
+            self.room = (room, Instant::now());
             // What is out has taken it. The pump asks again when that has been acknowledged.
             if self.room.0.is_spent() {
                 return pending().await;
@@ -126,7 +151,8 @@ impl Source for Gate {
                 break;
             }
             // What it had counted may have expired, and later messages are not to take its place.
-            rounds.left = rounds.left.min(self.watch.queues.depth(&rounds.queue).await?.less(self.out).messages);
+            rounds.left =
+                rounds.left.min(self.watch.queues.length(&rounds.queue).await?.saturating_sub(self.out.messages));
             self.wait_for_round().await?;
         }
         self.wait_for_room(each).await?;
@@ -147,13 +173,17 @@ impl Source for Gate {
 }
 
 impl Watch {
-    /// Waits until every threshold leaves some, and returns the least.
-    async fn room(self) -> Result<Depth> {
+    /// Waits until every threshold leaves some, and returns the least. Only if it `weighs` do bytes count.
+    async fn room(self, weighs: bool) -> Result<Depth> {
         let (mut wait, mut pause) = (FIRST_WAIT, None);
         loop {
             let mut least = Depth { messages: u64::MAX, bytes: u64::MAX };
             for Threshold { queue, messages, bytes } in &*self.thresholds {
-                let left = Depth { messages: *messages, bytes: *bytes }.less(self.queues.depth(queue).await?);
+                let mut held = Depth { messages: self.queues.length(queue).await?, bytes: 0 };
+                if weighs && (1..*messages).contains(&held.messages) {
+                    held = self.queues.depth(queue).await?;
+                }
+                let left = Depth { messages: *messages, bytes: *bytes }.less(held);
                 least = Depth { messages: least.messages.min(left.messages), bytes: least.bytes.min(left.bytes) };
             }
             if !least.is_spent() {

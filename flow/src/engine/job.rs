@@ -79,7 +79,7 @@ impl ComponentJob {
     }
 
     async fn open_inputs(&self, context: &Context, window: usize) -> Result<Box<dyn Source>> {
-        let Queues { broker, session } = &context.queues;
+        let Queues { broker, session, .. } = &context.queues;
 
         let mut gates = Vec::<Box<dyn Source>>::new();
         for input in &self.plan.inputs {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use leveret_broker::engine::api::{Query, QueryKind};
+use leveret_broker::ids::ClientId;
 use leveret_broker::meta::QueueDef;
 use leveret_broker::ops::{Consignment, Login, Published, Session};
+use leveret_broker::runtime::Client;
 use leveret_broker::{Broker, Error};
 use leveret_protocol::FieldTable;
 
@@ -81,11 +83,16 @@ pub struct Depth {
 pub struct Queues {
     pub broker: Broker,
     pub session: Session,
+    client: Arc<Client>,
 }
 
 impl Queues {
     pub fn of(broker: &Broker, vhost: &str) -> Result<Self, Error> {
-        Ok(Self { session: broker.session(&Login::cookie_holder(), vhost, None)?, broker: broker.clone() })
+        Ok(Self {
+            session: broker.session(&Login::cookie_holder(), vhost, None)?,
+            broker: broker.clone(),
+            client: Arc::new(broker.client()),
+        })
     }
 
     pub fn find(&self, name: &str) -> Option<Arc<QueueDef>> {
@@ -98,8 +105,17 @@ impl Queues {
 
     /// A queue that is not there holds nothing.
     pub async fn depth(&self, name: &str) -> Result<Depth, Error> {
+        self.ask(name, None).await
+    }
+
+    /// Asked as a client, a queue leaves out the bytes, for which it would look at each message in memory.
+    pub async fn length(&self, name: &str) -> Result<u64, Error> {
+        Ok(self.ask(name, Some(self.client.id())).await?.messages)
+    }
+
+    async fn ask(&self, name: &str, client: Option<ClientId>) -> Result<Depth, Error> {
         let Some(queue) = self.find(name) else { return Ok(Depth::default()) };
-        let status = self.broker.query(Query { queue: queue.id, client: None, kind: QueryKind::Status }).await;
+        let status = self.broker.query(Query { queue: queue.id, client, kind: QueryKind::Status }).await;
         let status = status.map_err(|error| self.session.queue_error(&queue, error))?;
         Ok(Depth { messages: status.ready + status.unacknowledged + status.delayed, bytes: status.message_bytes })
     }

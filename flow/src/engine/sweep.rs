@@ -73,7 +73,7 @@ fn orphans(topology: &Topology, flows: &[Arc<Flow>]) -> Vec<Arc<QueueDef>> {
 
 async fn delete_if_empty(broker: &Broker, queue: &QueueDef) -> Result<(), Error> {
     let queues = Queues::of(broker, &queue.vhost)?;
-    if !queue.is_stream() && queues.depth(&queue.name).await?.messages > 0 {
+    if !queue.is_stream() && queues.length(&queue.name).await? > 0 {
         return Err(Error::precondition_failed("it holds messages"));
     }
     queues.session.delete_queue(&queue.name, true, true).await.map(drop)

@@ -71,9 +71,11 @@ impl Edit {
         stored.running.retain(|name| may_run(name));
 
         // Moving something on the canvas does not make it one's own. Saving as it is does, if its owner has gone.
+        // An administrator who imports may have no permissions in the vhost, and would only halt it.
+        let has_rights = |owner: &Author| check_rights(&self.broker, owner, &self.vhost).is_ok();
         let old_owner = self.old.as_ref().map(|old| old.owner());
         let owner = old_owner
-            .filter(|owner| deeds.is_empty() && check_rights(&self.broker, owner, &self.vhost).is_ok())
+            .filter(|owner| (deeds.is_empty() || !has_rights(&self.editor)) && has_rights(owner))
             .unwrap_or(&self.editor);
         let is_changed = stored != before || old_owner != Some(owner);
         deeds.extend((deeds.is_empty() && old_owner != Some(owner)).then(|| "took it over".to_owned()));
@@ -94,8 +96,10 @@ impl Edit {
     fn pin(&self, Stored { document, pins, .. }: &mut Stored, graph: &Graph) {
         let names_none = |name: &String| document.components.get(name).is_some_and(|step| step.node.is_none());
         pins.retain(|name, _| names_none(name));
+        let topology = self.broker.topology();
         for (name, _) in graph.parts.iter().filter(|(name, vertex)| vertex.needs_pin && names_none(name)) {
-            pins.entry(name.clone()).or_insert(self.broker.origin().node.0);
+            let given = self.saving.pins.get(name).and_then(|node| topology.members().find(|it| it.answers_to(node)));
+            pins.entry(name.clone()).or_insert(given.map_or(self.broker.origin().node, |member| member.id).0);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Saving, starting, stopping and deleting a flow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leveret_broker::meta::{Author, Edition, Parameter};
 use leveret_broker::ops::{Definition, Login, Removal, Role};
@@ -28,6 +28,8 @@ pub struct Saving {
     pub is_dry_run: bool,
     /// The components that are to run, in place of those that do.
     pub running: Option<BTreeSet<String>>,
+    /// Nodes, by name, for the components that need one and have none. Otherwise they get the node that is asked.
+    pub pins: BTreeMap<String, String>,
 }
 
 pub struct Saved {
@@ -215,7 +217,7 @@ async fn check_empty(broker: &Broker, vhost: &str, names: impl Iterator<Item = &
     let (topology, mut held) = (broker.topology(), Vec::new());
     for queue in Vec::from_iter(names.filter_map(|name| topology.queue(vhost, name)).filter(|queue| !queue.is_stream()))
     {
-        let messages = Queues::of(broker, vhost)?.depth(&queue.name).await?.messages;
+        let messages = Queues::of(broker, vhost)?.length(&queue.name).await?;
         if messages > 0 {
             held.push(format!("{} ({messages})", queue.name.split_once(':').map_or(&*queue.name, |(_, place)| place)));
         }

@@ -117,6 +117,13 @@ impl Flow {
         pin(step.node.as_deref(), self.stored.pins.get(component).filter(|_| vertex.needs_pin), topology)
     }
 
+    /// The names of the nodes that were chosen for components, for [`Saving::pins`].
+    pub fn pinned_nodes(&self, topology: &Topology) -> BTreeMap<String, String> {
+        let named =
+            |name: &String| Some((name.clone(), topology.member(self.pin(name, topology).ok()??)?.name.clone()));
+        self.stored.pins.keys().filter_map(named).collect()
+    }
+
     /// With what this node's configuration does not allow, for those that are stopped and may run here.
     pub async fn problems(self: &Arc<Self>, broker: &Broker) -> Problems {
         let (flow, broker) = (self.clone(), broker.clone());

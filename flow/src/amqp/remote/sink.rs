@@ -9,26 +9,28 @@ use futures_util::future::{BoxFuture, maybe_done};
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use lapin::{Channel, Confirmation, Event};
-use leveret_broker::ops::Published;
+use leveret_broker::ops::{Publication, Published};
 
 use super::head::Head;
 use super::{Link, plain, relay};
+use crate::amqp::config::Readdressing;
 use crate::engine::pump::{Outcomes, Sink};
-use crate::message::{Batch, Message};
+use crate::message::Batch;
 
 pub struct RemoteSink {
     link: Link,
     channel: Channel,
+    readdressing: Readdressing,
     errors: BoxStream<'static, lapin::Error>,
 }
 
 impl RemoteSink {
-    pub async fn open(link: Link) -> Result<Self> {
+    pub async fn open(link: Link, readdressing: Readdressing) -> Result<Self> {
         let as_error = |event| ready(if let Event::Error(error) = event { Some(error) } else { None });
         let channel = link.channel().await?;
         let errors = link.connection.events_listener().filter_map(as_error).boxed();
         channel.confirm_select(Default::default()).await.map_err(plain)?;
-        Ok(Self { link, channel, errors })
+        Ok(Self { link, channel, readdressing, errors })
     }
 
     fn publish(&self, packed_head: &[u8], body: Bytes) -> BoxFuture<'static, lapin::Result<Confirmation>> {
@@ -43,10 +45,11 @@ impl RemoteSink {
 impl Sink for RemoteSink {
     fn send(&mut self, batch: &Batch) -> Outcomes {
         let (returns, mut confirms) = (self.link.returns.clone(), Vec::with_capacity(batch.len()));
-        for Message { exchange, key, properties, body, .. } in batch.iter() {
+        for message in batch.iter() {
+            let Publication { exchange, key, properties, .. } = self.readdressing.apply(message);
             let ticket = returns.watch(Head { exchange, key, properties });
             // The first poll puts its frames in line, so messages keep their order without waiting for each other.
-            let mut confirm = maybe_done(self.publish(&ticket.head, body.clone()));
+            let mut confirm = maybe_done(self.publish(&ticket.head, message.body.clone()));
             (&mut confirm).now_or_never();
             confirms.push((confirm, ticket));
         }
