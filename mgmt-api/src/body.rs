@@ -1,5 +1,7 @@
 //! Request bodies, bounded in size and time. The JSON parser bounds their depth.
 
+mod reserved_key;
+
 use std::time::Duration;
 
 use axum::body::{Bytes, HttpBody, to_bytes};
@@ -9,6 +11,7 @@ use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+pub use self::reserved_key::Harmless;
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
@@ -61,6 +64,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> ApiResult<T> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed {
         return Err(not_json("the text is not UTF-8".into()));
+    }
+    if reserved_key::may_be_in(&text) {
+        serde_json::from_str::<Harmless>(&text).map_err(|error| not_json(error.to_string()))?;
     }
     let mut json = serde_json::Deserializer::from_str(&text);
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner().is_data() {

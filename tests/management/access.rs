@@ -70,6 +70,9 @@ fn malformed_and_oversized_bodies_are_refused() {
     assert!(put(&"[".repeat(100_000)).starts_with("HTTP/1.0 400"));
     let nested = format!(r#"{{"pattern":"","definition":{{"a":{}{}}}}}"#, "[".repeat(50_000), "]".repeat(50_000));
     assert!(put(&nested).contains("recursion limit"));
+    for key in ["$serde_json::private::RawValue", r"\u0024serde_json::private::RawValue"] {
+        assert!(put(&format!(r#"{{"pattern":"","definition":{{"a":{{"{key}":"[]"}}}}}}"#)).contains("is reserved"));
+    }
     for length in [1024 * 1024 + 1, 20_000_000] {
         assert!(put(&" ".repeat(length)).starts_with("HTTP/1.0 413"));
     }

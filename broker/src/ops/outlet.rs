@@ -44,6 +44,8 @@ pub struct Load {
     /// The last part of each queue.
     open: BTreeMap<QueueId, usize>,
     routed: Routed,
+    /// The first part is made this large, since it is mostly the only one.
+    expected_bytes: usize,
 }
 
 /// One batch, which its queues share.
@@ -58,7 +60,14 @@ struct Part {
 
 impl Load {
     pub(super) fn new(count: usize, is_forwarded: bool) -> Self {
-        Self { count, is_forwarded, parts: Vec::new(), open: BTreeMap::new(), routed: Routed::default() }
+        Self {
+            count,
+            is_forwarded,
+            parts: Vec::new(),
+            open: BTreeMap::new(),
+            routed: Routed::default(),
+            expected_bytes: 0,
+        }
     }
 
     pub(super) fn of(consignments: impl Iterator<Item = Consignment>) -> Self {
@@ -92,7 +101,7 @@ impl Load {
                 queues: queues.to_vec(),
                 batch,
                 has_keys: handling.has_key,
-                bytes: Vec::new(),
+                bytes: Vec::with_capacity(std::mem::take(&mut self.expected_bytes)),
                 places: Vec::new(),
             });
             self.parts.len() - 1
@@ -198,6 +207,11 @@ impl Session {
         let topology = self.0.broker.topology();
         let (mut routes, mut load, mut route) =
             (Routes::new(&topology), Load::new(publications.len(), false), Vec::new());
+        let stored_len = |it: &Publication| {
+            Head { route: &[0; 2], envelope: &[], properties: it.properties }
+                .stored_len(it.exchange.len() + it.key.len() + it.body.len())
+        };
+        load.expected_bytes = publications.iter().map(stored_len).sum();
         for (place, &Publication { exchange, key, properties, body }) in publications.iter().enumerate() {
             check_size("an exchange's name", exchange.len(), MAX_NAME_BYTES)?;
             check_size("a routing key", key.len(), MAX_NAME_BYTES)?;

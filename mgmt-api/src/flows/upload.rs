@@ -4,7 +4,7 @@ use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use leveret_flow::Document;
 
-use crate::body::{self, MAX_BODY_BYTES};
+use crate::body::{self, Harmless, MAX_BODY_BYTES};
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
@@ -37,7 +37,7 @@ impl Input for Upload {
 
 /// The error quotes no line, which may hold a secret.
 fn from_toml(bytes: &[u8]) -> ApiResult<Document> {
-    toml::from_slice(bytes).map_err(|error| {
+    toml::from_slice(bytes).and_then(|Harmless| toml::from_slice(bytes)).map_err(|error| {
         let line_at = |place| 1 + bytes.iter().take(place).filter(|byte| **byte == b'\n').count();
         let line = error.span().map(|span| format!("line {}: ", line_at(span.start)));
         ApiError::BadRequest(line.unwrap_or_default() + error.message())
