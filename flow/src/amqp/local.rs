@@ -18,7 +18,7 @@ use crate::engine::pump::{Outcomes, Sink, Source};
 use crate::message::{Batch, Id, Message};
 
 /// Bounds what a source holds when messages are large, whatever its prefetch.
-const WINDOW_BYTES: i64 = 4 << 20;
+const WINDOW_BYTES: i64 = 3 << 20;
 
 /// Stands in for a connection. Its exclusive queues end with it.
 pub struct Local {

@@ -16,6 +16,8 @@ pub fn catalog() -> &'static [Kind] {
     &CATALOG
 }
 
+type Misfit = serde_path_to_error::Error<serde_json::Error>;
+
 pub struct Kind {
     pub name: &'static str,
     pub category: Category,
@@ -27,7 +29,7 @@ pub struct Kind {
     pub(crate) secrets_go_to: &'static [&'static str],
     /// The names of the settings that are never shown.
     pub(crate) secrets: Vec<String>,
-    parse: fn(&Value) -> Result<Arc<dyn Configured>, serde_path_to_error::Error<serde_json::Error>>,
+    parse: fn(&Value) -> Result<Arc<dyn Configured>, Misfit>,
 }
 
 impl Kind {

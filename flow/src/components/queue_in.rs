@@ -42,7 +42,7 @@ pub struct QueueIn {
     /// Where a stream is read from the first time: `first`, `last`, `next`, an offset, or an age such as `1h`.
     #[serde(default = "first")]
     start: String,
-    /// How many messages it may hold unacknowledged. The default is 8,192 and up to 4 MiB here, and 1,000 at another broker.
+    /// How many messages it may hold unacknowledged. The default is 8,192 and up to 3 MiB here, and 1,000 at another broker.
     prefetch: Option<u16>,
     /// Another broker or vhost, as for a shovel: `amqps://user:password@host/vhost`. The default is the flow's vhost.
     uri: Option<Secret>,

@@ -13,7 +13,7 @@ impl Document {
         let mut shown = self.clone();
         for step in shown.components.values_mut() {
             for name in step.secret_names() {
-                step.settings.0.entry(name).and_modify(|value| hide(value));
+                step.settings.0.entry(name).and_modify(hide);
             }
         }
         shown

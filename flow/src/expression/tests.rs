@@ -170,7 +170,10 @@ fn mistakes_are_refused_with_their_place() {
 #[test]
 fn only_placeholders_are_escaped_and_a_lone_header_is_not_copied() {
     let (template, message) = (Template::parse("/a/${status}/b").unwrap(), message());
-    let bracket = |value: &[u8], out: &mut Vec<u8>| Ok(out.extend([b"<", value, b">"].concat()));
+    let bracket = |value: &[u8], out: &mut Vec<u8>| {
+        out.extend([b"<", value, b">"].concat());
+        Ok(())
+    };
     assert_eq!(template.render_escaped(&message, bracket).unwrap(), "/a/<503>/b");
     assert_eq!((template.prefix(), template.literal()), ("/a/", None));
     let lone = Template::parse("${status}").unwrap();

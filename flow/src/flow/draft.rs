@@ -71,12 +71,10 @@ impl Edit {
         stored.running.retain(|name| may_run(name));
 
         // Moving something on the canvas does not make it one's own. Saving as it is does, if its owner has gone.
-        // An administrator who imports may have no permissions in the vhost, and would only halt it.
+
         let has_rights = |owner: &Author| check_rights(&self.broker, owner, &self.vhost).is_ok();
         let old_owner = self.old.as_ref().map(|old| old.owner());
-        let owner = old_owner
-            .filter(|owner| (deeds.is_empty() || !has_rights(&self.editor)) && has_rights(owner))
-            .unwrap_or(&self.editor);
+        let owner = old_owner.filter(|owner| deeds.is_empty() && has_rights(owner)).unwrap_or(&self.editor);
         let is_changed = stored != before || old_owner != Some(owner);
         deeds.extend((deeds.is_empty() && old_owner != Some(owner)).then(|| "took it over".to_owned()));
         deeds.extend(stored.running.difference(&before.running).map(|name| format!("started {name}")));

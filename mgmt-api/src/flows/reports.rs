@@ -66,11 +66,13 @@ pub fn obstacle(report: &Report) -> Option<&str> {
     if let Phase::Troubled(reason) = &report.phase { Some(reason) } else { None }
 }
 
+type ByNode = Vec<(NodeId, Report)>;
+
 pub struct Reports {
     pub topology: Arc<Topology>,
     running: BTreeSet<NodeId>,
     /// By vhost, flow and component.
-    all: HashMap<(Name, Name), BTreeMap<Name, Vec<(NodeId, Report)>>>,
+    all: HashMap<(Name, Name), BTreeMap<Name, ByNode>>,
 }
 
 impl Reports {

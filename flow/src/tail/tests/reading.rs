@@ -24,7 +24,8 @@ fn a_line_is_its_raw_bytes_with_its_path_and_offset() {
 #[test]
 fn marks_and_line_ends_may_come_byte_by_byte_and_across_restarts() {
     let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(order));
-    let encodings: [&dyn Fn(&str) -> Vec<u8>; 3] =
+    type Encode<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let encodings: [Encode; 3] =
         [&|text| text.into(), &|text| utf16(text, u16::to_le_bytes), &|text| utf16(text, u16::to_be_bytes)];
     for (encode, name) in encodings.into_iter().zip([None, Some("utf-16le"), Some("utf-16be")]) {
         let (mut rig, mut messages) = (Rig::new(&["*.log"]), Vec::new());
