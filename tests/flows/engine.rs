@@ -309,3 +309,16 @@ fn a_component_that_loses_its_input_does_not_run_on_as_a_source() {
     assert_eq!(flow.component("run")["state"], "stopped");
     flow.wait_for("read", |read| read["state"] == "running");
 }
+
+#[test]
+fn a_start_right_after_a_stop_begins_anew() {
+    let node = Node::start();
+    let once = r#"name = "once"
+        components.make = { type = "generate", limit = 1, terminate = ["success"] }"#;
+    let flow = Flow::apply(&node, once);
+    for made in 1..=10 {
+        flow.start(&[]);
+        flow.wait_for("make", |make| make["messages_out"] == made);
+        flow.stop(&[]);
+    }
+}

@@ -23,6 +23,8 @@ pub struct Plan {
     pub flow: Name,
     pub name: Name,
     pub owner: Author,
+    /// Counts the times that it has been started.
+    pub start: u64,
     /// Without what only the canvas shows.
     pub step: Step,
     /// `None` for [`EXPIRY`].
@@ -145,6 +147,7 @@ impl Planner<'_> {
             flow: flow.as_str().into(),
             name: name.into(),
             owner: self.owner.clone(),
+            start: 0,
             step: Step::default(),
             component: None,
             is_pinned: false,

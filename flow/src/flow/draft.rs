@@ -47,9 +47,11 @@ impl Edit {
             revision,
             document,
             running: running.unwrap_or(&before.running).clone(),
+            starts: before.starts.clone(),
             pins: before.pins.clone(),
         };
         self.pin(&mut stored, &graph);
+        stored.starts.retain(|name, _| stored.document.components.contains_key(name));
 
         // What runs as it is need not be allowed by this node, which may not be its own.
         let (steps, old_steps) = (&stored.document.components, &before.document.components);

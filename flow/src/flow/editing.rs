@@ -107,6 +107,7 @@ impl Flow {
                 problems.retain(|name, _| chosen.contains(name));
                 refuse_for(&problems)?;
                 stored.running.extend(chosen.iter().cloned());
+                chosen.iter().for_each(|name| *stored.starts.entry(name.clone()).or_default() += 1);
             } else {
                 stored.running.retain(|name| !chosen.contains(name));
             }

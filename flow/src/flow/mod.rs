@@ -40,6 +40,8 @@ struct Stored {
     revision: u64,
     document: Document,
     running: BTreeSet<String>,
+    /// How often each has been started, so that a node that sees a stop and a start together still begins it anew.
+    starts: BTreeMap<String, u64>,
     /// For the components that need a node and name none.
     pins: BTreeMap<String, u32>,
 }
@@ -90,7 +92,13 @@ impl Flow {
     fn new(vhost: Name, stored: Stored, parameter: Arc<Parameter>) -> Self {
         let graph = Graph::of(&stored.document);
         let planner = Planner { vhost: &vhost, owner: &parameter.set_by, document: &stored.document, graph: &graph };
-        let plans = stored.running.iter().filter_map(|name| planner.component(name)).chain(planner.expiry());
+        let plans = stored
+            .running
+            .iter()
+            .filter_map(|name| {
+                Some(Plan { start: stored.starts.get(name).copied().unwrap_or(0), ..planner.component(name)? })
+            })
+            .chain(planner.expiry());
         let (plans, document) = (plans.map(Arc::new).collect(), stored.document.without_secrets());
         Self { vhost, name: parameter.name.clone(), document, graph, parameter, stored, plans }
     }
