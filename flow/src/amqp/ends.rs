@@ -117,7 +117,7 @@ impl End {
             self.ensure_queue(queue).await?;
         }
         Ok(match self {
-            Self::Local(local) => Box::new(LocalSink(local, config.readdressing())),
+            Self::Local(local) => Box::new(LocalSink::new(local, config.readdressing())),
             Self::Remote(link) => Box::new(RemoteSink::open(*link, config.readdressing()).await?),
         })
     }

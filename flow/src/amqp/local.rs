@@ -1,6 +1,7 @@
 //! A source and a sink in this cluster. They call the broker's operations, and use no connection.
 
 use std::collections::VecDeque;
+use std::future::ready;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -14,6 +15,7 @@ use leveret_broker::stream::Reading;
 use leveret_protocol::hot::Route;
 
 use super::config::Readdressing;
+use super::conveyor::Conveyor;
 use crate::engine::pump::{Outcomes, Sink, Source};
 use crate::message::{Batch, Id, Message};
 
@@ -126,18 +128,30 @@ impl Drop for LocalSource {
     }
 }
 
-pub struct LocalSink(pub Local, pub Readdressing);
+pub struct LocalSink {
+    local: Local,
+    readdressing: Readdressing,
+    conveyor: Conveyor,
+}
+
+impl LocalSink {
+    pub fn new(local: Local, readdressing: Readdressing) -> Self {
+        Self { conveyor: Conveyor::new(&local.session, &local.broker), local, readdressing }
+    }
+
+    fn load(&self, batch: &Batch) -> Result<Load> {
+        self.local.check_still_allowed()?;
+        Ok(self.local.session.load(&Vec::from_iter(batch.iter().map(|it| self.readdressing.apply(it))))?)
+    }
+}
 
 #[async_trait]
 impl Sink for LocalSink {
     fn send(&mut self, batch: &Batch) -> Outcomes {
-        let Local { broker, session, .. } = &self.0;
-        let load = self
-            .0
-            .check_still_allowed()
-            .and_then(|()| Ok(session.load(&Vec::from_iter(batch.iter().map(|it| self.1.apply(it))))?));
-        let (broker, session) = (broker.clone(), session.clone());
-        Box::pin(async move { store(&broker, &session, load?).await })
+        match self.load(batch) {
+            Ok(load) => self.conveyor.send(load),
+            Err(error) => Box::pin(ready(Err(error))),
+        }
     }
 }
 
@@ -151,13 +165,5 @@ pub async fn until_unblocked(broker: &Broker) -> Result<()> {
 }
 
 pub async fn store(broker: &Broker, session: &Session, load: Load) -> Result<Vec<Published>> {
-    until_unblocked(broker).await?;
-    store_despite_alarms(session, load).await
-}
-
-/// Waits for as long as it takes: to give up and send again would only make duplicates.
-pub async fn store_despite_alarms(session: &Session, load: Load) -> Result<Vec<Published>> {
-    let mut outlet = session.outlet();
-    outlet.send(load);
-    Ok(outlet.outcomes().await?)
+    Conveyor::new(session, broker).send(load).await
 }

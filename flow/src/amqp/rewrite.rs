@@ -123,8 +123,8 @@ impl Sink for Rewriting {
         }
     }
 
-    fn overlaps_batches(&self) -> bool {
-        self.sink.overlaps_batches()
+    fn most_flights(&self) -> usize {
+        self.sink.most_flights()
     }
 
     /// Connecting again declares the queue again.

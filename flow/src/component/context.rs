@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::{Level, Schedule, State, Ticker};
 use crate::allow::Allowed;
+use crate::amqp::conveyor::Conveyor;
 use crate::engine::board::Entry;
 use crate::engine::plan::Plan;
 use crate::engine::queues::Queues;
@@ -62,7 +63,8 @@ impl Context {
     }
 
     pub async fn state(&self) -> Result<State> {
-        Ok(State { stream: self.queues.ensure(&self.plan.state).await?, queues: self.queues.clone() })
+        let stream = self.queues.ensure(&self.plan.state).await?;
+        Ok(State { stream, queues: self.queues.clone(), conveyor: Conveyor::despite_alarms(&self.queues.session) })
     }
 
     /// Shown on the canvas. A repeat is only counted, and a new warning or error goes to the log too.

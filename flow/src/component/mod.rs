@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -120,6 +121,9 @@ impl Outcome {
     }
 }
 
+/// Work that has been begun, and the wait for its end.
+pub type UnderWay = BoxFuture<'static, Result<()>>;
+
 /// Any of its calls may be cut short, two seconds after it has been told to stop.
 #[async_trait]
 pub trait Processor: Send {
@@ -134,7 +138,17 @@ pub trait Processor: Send {
         usize::MAX
     }
 
-    /// The outcomes so far are confirmed, and their inputs are about to be acknowledged.
+    /// Whether it may be given the next batch while the last is being confirmed.
+    fn overlaps(&self) -> bool {
+        false
+    }
+
+    /// What it has yet to see the end of, if anything. The outcomes so far count only once that has ended well.
+    fn under_way(&mut self) -> Option<UnderWay> {
+        None
+    }
+
+    /// Unless it overlaps: the outcomes so far are confirmed, and their inputs are about to be acknowledged.
     async fn confirmed(&mut self) -> Result<()> {
         Ok(())
     }

@@ -11,7 +11,8 @@ use leveret_broker::meta::QueueDef;
 use leveret_broker::ops::{Consignment, Publication};
 use leveret_broker::stream::{KEY, KeySource, Reading, Start, TOMBSTONE, is_tombstone};
 
-use super::{Headers, Message};
+use super::{Headers, Message, UnderWay};
+use crate::amqp::conveyor::Conveyor;
 use crate::engine::queues::Queues;
 
 const READ_BYTES: i64 = 1 << 20;
@@ -21,6 +22,7 @@ const READ_BYTES: i64 = 1 << 20;
 pub struct State {
     pub(super) queues: Queues,
     pub(super) stream: Arc<QueueDef>,
+    pub(super) conveyor: Conveyor,
 }
 
 impl State {
@@ -43,8 +45,8 @@ impl State {
         Ok(entries)
     }
 
-    /// `None` forgets a key. It returns once they are on a majority's disks, where they arrive all or none.
-    pub async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
+    /// `None` forgets a key. They reach a majority's disks all or none, and in the order of the calls.
+    pub fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> UnderWay {
         let (mut consignment, mut headers) = (Consignment::new(&self.stream, None), Headers::default());
         for (key, value) in changes {
             headers.clear().text(KEY, key);
@@ -54,6 +56,6 @@ impl State {
             let Message { properties, body, .. } = Message::new(value.unwrap_or_default()).with_headers(&headers);
             consignment.push(Publication { exchange: b"", key: b"", properties: &properties, body: &body });
         }
-        self.queues.store(vec![consignment]).await
+        self.queues.store(&self.conveyor, vec![consignment])
     }
 }

@@ -42,6 +42,10 @@ impl<T: Transform> Processor for Applying<T> {
         outcomes.append(&mut done);
         Ok(())
     }
+
+    fn overlaps(&self) -> bool {
+        true
+    }
 }
 
 fn apply_to_some(transform: &mut impl Transform, batch: &[Message]) -> Vec<Outcome> {

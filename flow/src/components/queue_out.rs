@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Error, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use leveret_broker::ops::{Published, Stream};
 use leveret_broker::stream::{KEY, KeySource};
 use leveret_protocol::ReplyCode;
@@ -16,7 +17,9 @@ use crate::amqp::config::{DestinationConfig, QueueConfig};
 use crate::amqp::endpoint::{Endpoint, Place};
 use crate::amqp::ends::Caller;
 use crate::amqp::rewrite::Rewriting;
-use crate::component::{Batch, Category, Component, Context, Headers, Message, Outcome, Part, Processor, Secret};
+use crate::component::{
+    Batch, Category, Component, Context, Headers, Message, Outcome, Part, Processor, Secret, UnderWay,
+};
 use crate::engine::pump::Sink;
 use crate::expression::Template;
 
@@ -80,8 +83,16 @@ impl Component for QueueOut {
         };
         let (sink, _) = caller.open_sink(&config).await?;
         let address = endpoint.address_of(name.or(self.exchange.as_ref()).map_or("", String::as_str)).into();
+        let is_local_stream = self.stream.is_some() && matches!(endpoint.place, Place::Local(_));
         let addressing = Addressing { settings: self, partitioned, needs_key, turn: 0 };
-        Ok(Part::Processor(Box::new(Publishing { sink, addressing, address, most: usize::MAX })))
+        Ok(Part::Processor(Box::new(Publishing {
+            sink,
+            addressing,
+            address,
+            most: usize::MAX,
+            is_local_stream,
+            under_way: None,
+        })))
     }
 }
 
@@ -129,6 +140,9 @@ struct Publishing {
     address: Arc<str>,
     /// It shrinks until a message that this cluster will not take is alone.
     most: usize,
+    /// It is never full, so no batch overtakes one that it has refused, and none need wait for the last.
+    is_local_stream: bool,
+    under_way: Option<UnderWay>,
 }
 
 #[async_trait]
@@ -151,6 +165,14 @@ impl Processor for Publishing {
         }
     }
 
+    fn overlaps(&self) -> bool {
+        self.is_local_stream
+    }
+
+    fn under_way(&mut self) -> Option<UnderWay> {
+        self.under_way.take()
+    }
+
     async fn close(&mut self) -> Result<()> {
         self.sink.close().await;
         Ok(())
@@ -166,7 +188,7 @@ impl Publishing {
                 batch.iter().map(|message| self.addressing.address(message).map(|it| good.push(it)).err()).collect();
             addressed = good.into();
         }
-        let (mut published, mut faults) = (self.sink.send(&addressed).await?.into_iter(), faults.into_iter());
+        let (mut published, mut faults) = (self.send(&addressed).await?.into_iter(), faults.into_iter());
         let mut trouble = Ok(());
         for message in batch.iter() {
             if let Some(fault) = faults.next().flatten() {
@@ -193,6 +215,24 @@ impl Publishing {
             });
         }
         trouble
+    }
+
+    /// After trouble a message comes alone, and then its own outcome is waited for.
+    async fn send(&mut self, batch: &Batch) -> Result<Vec<Published>> {
+        let mut sending = self.sink.send(batch);
+        if !self.is_local_stream || batch.len() == 1 {
+            return sending.await;
+        }
+        (&mut sending).now_or_never().unwrap_or_else(|| {
+            self.under_way = Some(Box::pin(async move {
+                ensure!(
+                    sending.await?.iter().all(|it| *it == Published::Stored),
+                    "the stream is gone, or refuses a message"
+                );
+                Ok(())
+            }));
+            Ok(vec![Published::Stored; batch.len()])
+        })
     }
 }
 

@@ -17,6 +17,7 @@ use super::queues::{Depth, Queues};
 use crate::component::Ticker;
 use crate::message::Message;
 
+pub const WINDOW: usize = 2 * MAX_BATCH;
 const WINDOW_BYTES: u64 = 2 << 20;
 /// What is known of the room is trusted for this long.
 const FRESH: Duration = Duration::from_millis(100);
@@ -58,7 +59,7 @@ struct Rounds {
 impl Gate {
     /// No more than `window` messages are out at a time.
     pub fn new(source: Box<dyn Source>, watch: Watch, window: usize) -> Self {
-        let (window, room) = (window.clamp(1, MAX_BATCH) as u64, (Depth::default(), Instant::now()));
+        let (window, room) = (window.clamp(1, WINDOW) as u64, (Depth::default(), Instant::now()));
         Self {
             source,
             watch,
@@ -175,7 +176,7 @@ impl Source for Gate {
 impl Watch {
     /// Waits until every threshold leaves some, and returns the least. Only if it `weighs` do bytes count.
     async fn room(self, weighs: bool) -> Result<Depth> {
-        let (mut wait, mut pause) = (FIRST_WAIT, None);
+        let (since, mut pause) = (Instant::now(), None);
         loop {
             let mut least = Depth { messages: u64::MAX, bytes: u64::MAX };
             for Threshold { queue, messages, bytes } in &*self.thresholds {
@@ -190,8 +191,8 @@ impl Watch {
                 return Ok(least);
             }
             pause.get_or_insert_with(|| self.entry.pause());
-            sleep(wait).await;
-            wait = LAST_WAIT.min(wait * 2);
+            // A busy flow gets room within milliseconds, and a look that comes late leaves the next component idle.
+            sleep((since.elapsed() / 8).clamp(FIRST_WAIT, LAST_WAIT)).await;
         }
     }
 }

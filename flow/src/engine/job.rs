@@ -11,9 +11,9 @@ use leveret_broker::engine::api::ConsumerOptions;
 
 use super::board::Entry;
 use super::dispatch::Dispatcher;
-use super::gate::{Gate, Watch};
+use super::gate::{Gate, WINDOW, Watch};
 use super::plan::{Plan, Threshold};
-use super::pump::{Fault, MAX_BATCH, Pump, Sink, Source};
+use super::pump::{Fault, Pump, Sink, Source};
 use super::queues::Queues;
 use super::stage::Stage;
 use super::stand_ins::{Passing, Unopened};
@@ -75,7 +75,7 @@ impl ComponentJob {
     async fn open_source(&self, context: &Context) -> Result<Box<dyn Source>> {
         let Part::Source(source) = self.part(context).await? else { bail!("no connection leads to it") };
         *lock(&self.source_names) = source.names();
-        Ok(Box::new(Gate::new(source, self.watch(context, &self.plan.thresholds), MAX_BATCH)))
+        Ok(Box::new(Gate::new(source, self.watch(context, &self.plan.thresholds), WINDOW)))
     }
 
     async fn open_inputs(&self, context: &Context, window: usize) -> Result<Box<dyn Source>> {
@@ -84,7 +84,7 @@ impl ComponentJob {
         let mut gates = Vec::<Box<dyn Source>>::new();
         for input in &self.plan.inputs {
             let prefetch =
-                window.saturating_mul(2).clamp(1, if input.is_sorting { SORTING_PREFETCH } else { 2 * MAX_BATCH });
+                window.saturating_mul(2).clamp(1, if input.is_sorting { SORTING_PREFETCH } else { 2 * WINDOW });
             let (local, taking) = (Local::within(broker, session), Taking::Queue(ConsumerOptions::default()));
             let source = LocalSource::open(local, input.queue.to_string(), prefetch as u16, taking).await?;
             let mut gate = Gate::new(Box::new(source), self.watch(context, &input.thresholds), window);

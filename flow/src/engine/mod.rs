@@ -1,8 +1,8 @@
 //! Runs flows and shovels. Each component is a job: a pump from its source to its sink, on one node of the cluster.
 //!
 //! The `supervisor` starts a `worker` for each job of this node. A component's job reads its connections through
-//! `gate`s, which hold it up under back pressure, and its sink is a `stage`, which calls the component and stores what
-//! it makes.
+//! `gate`s, which hold it up under back pressure, and its sink is a `stage`, which calls the component and has a
+//! `shipper` store what it makes.
 
 pub mod board;
 mod dispatch;
@@ -13,6 +13,7 @@ mod placement;
 pub mod plan;
 pub mod pump;
 pub mod queues;
+mod shipper;
 mod stage;
 mod stand_ins;
 pub mod supervisor;

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use super::lock;
 use crate::message::{Batch, Id, Message};
 
-pub const MAX_BATCH: usize = 4096;
+pub const MAX_BATCH: usize = 2048;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const LAST_BACKOFF: Duration = Duration::from_millis(500);
@@ -51,9 +51,9 @@ pub type Outcomes = BoxFuture<'static, Result<Vec<Published>>>;
 pub trait Sink: Send {
     fn send(&mut self, batch: &Batch) -> Outcomes;
 
-    /// Whether batches keep their order when one is sent before the last is confirmed.
-    fn overlaps_batches(&self) -> bool {
-        false
+    /// How many batches may be unconfirmed at once. With more than one, it must keep them in order.
+    fn most_flights(&self) -> usize {
+        1
     }
 
     /// Fails if it is no use to send a message again that had this outcome.
@@ -203,7 +203,7 @@ impl Pump {
     }
 
     fn may_send(&self, sink: &dyn Sink) -> bool {
-        let has_turn = self.flights.is_empty() || (self.pace.batch == MAX_BATCH && sink.overlaps_batches());
+        let has_turn = self.flights.len() < if self.pace.batch == MAX_BATCH { sink.most_flights() } else { 1 };
         has_turn && !self.waiting.is_empty() && self.pace.retry.is_none()
     }
 

@@ -11,7 +11,8 @@ use leveret_broker::runtime::Client;
 use leveret_broker::{Broker, Error};
 use leveret_protocol::FieldTable;
 
-use crate::amqp::local;
+use crate::amqp::conveyor::Conveyor;
+use crate::component::UnderWay;
 use crate::document::graph::Link;
 use crate::document::{Provenance, names};
 
@@ -121,13 +122,18 @@ impl Queues {
     }
 
     /// Its caller heeds alarms, unless it stores next to nothing.
-    pub async fn store(&self, consignments: Vec<Consignment>) -> Result<()> {
+    pub fn store(&self, conveyor: &Conveyor, consignments: Vec<Consignment>) -> UnderWay {
         if consignments.iter().all(|consignment| consignment.bytes() == 0) {
-            return Ok(());
+            return Box::pin(std::future::ready(Ok(())));
         }
-        let outcomes = local::store_despite_alarms(&self.session, self.session.consign(consignments)?).await;
-        let outcomes = outcomes.context("cannot store in the flow's queues")?;
-        ensure!(outcomes.iter().all(|it| *it == Published::Stored), "a queue of the flow is gone, or its node is down");
-        Ok(())
+        let outcomes = self.session.consign(consignments).map(|load| conveyor.send(load));
+        Box::pin(async move {
+            let outcomes = outcomes?.await.context("cannot store in the flow's queues")?;
+            ensure!(
+                outcomes.iter().all(|it| *it == Published::Stored),
+                "a queue of the flow is gone, or its node is down"
+            );
+            Ok(())
+        })
     }
 }

@@ -7,23 +7,33 @@ use anyhow::{Error, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use leveret_broker::ops::{Consignment, Published};
+use leveret_broker::ops::Published;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::dispatch::{Dispatcher, Shipment, Work};
+use super::dispatch::{Dispatcher, Work};
 use super::pump::{Outcomes, Sink};
-use crate::amqp::local::until_unblocked;
-use crate::component::{Batch, Context, Level, Outcome, Processor};
+use super::shipper::Shipper;
+use crate::component::{Batch, Context, Level, Outcome, Processor, UnderWay};
 
-/// A batch, and where to say what became of its first messages.
-type Errand = (Batch, oneshot::Sender<Vec<Published>>);
+/// One is worked on while the other is being confirmed. What comes meanwhile piles up for the next.
+const OVERLAPPING_BATCHES: usize = 2;
+
+type Errand = (Batch, oneshot::Sender<Answer>);
+
+#[derive(Default)]
+struct Answer {
+    /// What becomes of a batch's first messages.
+    results: Vec<Published>,
+    /// They hold once this has ended well.
+    last_confirm: Option<UnderWay>,
+}
 
 pub struct Stage {
     context: Context,
     processor: Box<dyn Processor>,
-    dispatcher: Arc<Dispatcher>,
+    shipper: Shipper,
     attempts: Arc<AtomicU32>,
 }
 
@@ -32,6 +42,7 @@ struct Handle {
     errands: Option<mpsc::UnboundedSender<Errand>>,
     /// With the trouble that ended it.
     ended: Shared<BoxFuture<'static, Option<String>>>,
+    most_flights: usize,
 }
 
 impl Stage {
@@ -42,11 +53,14 @@ impl Stage {
         attempts: Arc<AtomicU32>,
     ) -> Box<dyn Sink> {
         let ((errands, inbox), mut task) = (mpsc::unbounded_channel(), JoinSet::new());
-        task.spawn(Self { context, processor, dispatcher: Arc::new(dispatcher), attempts }.run(inbox));
+        let most_flights = if processor.overlaps() { OVERLAPPING_BATCHES } else { 1 };
+        task.spawn(
+            Self { shipper: Shipper::new(context.clone(), dispatcher), context, processor, attempts }.run(inbox),
+        );
         let ended = async move {
             task.join_next().await?.unwrap_or_else(|it| Err(it.into())).err().map(|it| format!("{it:#}"))
         };
-        Box::new(Handle { errands: Some(errands), ended: ended.boxed().shared() })
+        Box::new(Handle { errands: Some(errands), ended: ended.boxed().shared(), most_flights })
     }
 
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Errand>) -> Result<()> {
@@ -57,11 +71,11 @@ impl Stage {
                 biased;
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.wake().await?,
                 errand = inbox.recv() => {
-                    let Some((batch, answer)) = errand else { break };
-                    let mut results = Vec::new();
-                    let ended = self.handle(&batch, &mut results).await;
-                    if results.contains(&Published::Stored) {
-                        answer.send(results).ok();
+                    let Some((batch, asker)) = errand else { break };
+                    let mut answer = Answer::default();
+                    let ended = self.handle(&batch, &mut answer).await;
+                    if answer.results.contains(&Published::Stored) {
+                        asker.send(answer).ok();
                     }
                     ended?;
                 }
@@ -70,8 +84,7 @@ impl Stage {
         self.processor.close().await.inspect_err(|error| self.context.bulletin(Level::Error, &format!("{error:#}")))
     }
 
-    /// Adds what became of the first messages.
-    async fn handle(&mut self, batch: &Batch, results: &mut Vec<Published>) -> Result<()> {
+    async fn handle(&mut self, batch: &Batch, Answer { results, last_confirm }: &mut Answer) -> Result<()> {
         self.context.plan.check_owner(&self.context.queues.broker)?;
         while results.len() < batch.len() {
             let (rest, mut outcomes) = (batch.skip(results.len()), Vec::new());
@@ -83,8 +96,14 @@ impl Stage {
             };
             let news = Vec::from_iter(outcomes.iter().map(result));
             if news.contains(&Published::Stored) {
-                self.ship(Work::new(rest, outcomes, !self.context.has_input())).await?;
-                self.processor.confirmed().await?;
+                let is_last = news.len() == rest.len() && ended.is_ok();
+                let confirm = self.ship(Work::new(rest, outcomes, !self.context.has_input())).await?;
+                if is_last && self.processor.overlaps() {
+                    *last_confirm = Some(confirm);
+                } else {
+                    confirm.await?;
+                    self.processor.confirmed().await?;
+                }
             }
             results.extend(&news);
             ended?;
@@ -113,48 +132,16 @@ impl Stage {
     async fn wake(&mut self) -> Result<()> {
         let made = self.processor.wake().await?.into_iter();
         let (outcomes, messages): (Vec<_>, Vec<_>) = made.map(|(output, it)| (Outcome::Route(output), it)).unzip();
-        if messages.is_empty() { Ok(()) } else { self.ship(Work::new(messages.into(), outcomes, true)).await }
+        if messages.is_empty() { Ok(()) } else { self.ship(Work::new(messages.into(), outcomes, true)).await?.await }
     }
 
-    async fn ship(&mut self, mut work: Work) -> Result<()> {
-        while !work.is_done() {
-            let (dispatcher, shipment);
-            dispatcher = self.dispatcher.clone();
-            (shipment, work) = tokio::task::spawn_blocking(move || (dispatcher.dispatch(&mut work), work)).await?;
-            self.store(shipment).await?;
-        }
-        Ok(())
-    }
-
-    async fn store(&mut self, Shipment { mut consignments, mut events, kept, tally }: Shipment) -> Result<()> {
-        let Context { plan, queues, entry, .. } = &self.context;
-        let keeper = plan.failures.as_ref().filter(|_| !kept.is_empty());
-        if let Some(spec) = keeper {
-            let mut consignment = Consignment::new(&*queues.ensure(spec).await?, None);
-            kept.iter().for_each(|message| consignment.push(message.publication()));
-            consignments.push(consignment);
-        }
-        let is_blocked = queues.broker.conditions().borrow().blocks_publishers();
-        if is_blocked && consignments.iter().any(|it| it.bytes() > 0) {
-            let _pause = entry.pause();
-            until_unblocked(&queues.broker).await?;
-        } else if is_blocked && events.take().is_some() {
-            // An alarm must not hold up a sink, which may be what can end it.
-            self.context.bulletin(Level::Warning, "a memory or disk alarm keeps provenance from being recorded");
-        }
-        consignments.extend(events);
-        queues.store(consignments).await?;
-
-        if let Some(reason) = &tally.last_failure {
-            self.context.bulletin_with_content(Level::Warning, &format!("a message failed: {reason}"));
-        }
-        if let Some(spec) = keeper {
-            let text =
-                format!("messages have failed, and are kept in the queue {:?} until `failure` is connected", spec.name);
-            self.context.bulletin(Level::Error, &text);
-        }
-        tally.add_to(&mut entry.counts(), &plan.exits);
-        Ok(())
+    async fn ship(&mut self, work: Work) -> Result<UnderWay> {
+        let Some(under_way) = self.processor.under_way() else { return self.shipper.ship(work).await };
+        let shipper = self.shipper.clone();
+        Ok(Box::pin(async move {
+            under_way.await?;
+            shipper.ship(work).await?.await
+        }))
     }
 }
 
@@ -170,10 +157,17 @@ impl Sink for Handle {
         let ((answer, done), trouble, count) = (oneshot::channel(), self.trouble(), batch.len());
         self.errands.as_ref().map(|errands| errands.send((batch.clone(), answer)));
         Box::pin(async move {
-            let Ok(mut outcomes) = done.await else { return Err(trouble.await) };
-            outcomes.resize(count, Published::Refused);
-            Ok(outcomes)
+            let Ok(Answer { mut results, last_confirm }) = done.await else { return Err(trouble.await) };
+            if let Some(confirm) = last_confirm {
+                confirm.await?;
+            }
+            results.resize(count, Published::Refused);
+            Ok(results)
         })
+    }
+
+    fn most_flights(&self) -> usize {
+        self.most_flights
     }
 
     async fn failure(&mut self) -> Error {

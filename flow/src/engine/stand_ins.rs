@@ -20,6 +20,10 @@ impl Processor for Passing {
         outcomes.extend(batch.iter().map(|_| Outcome::Route(SUCCESS)));
         Ok(())
     }
+
+    fn overlaps(&self) -> bool {
+        true
+    }
 }
 
 /// For a component that could not be opened. Its next message meets that trouble, which so counts as an attempt.

@@ -6,6 +6,7 @@ use leveret_broker::{Broker, Error};
 use leveret_protocol::ReplyCode;
 
 use super::{Flow, Refusal};
+use crate::amqp::conveyor::Conveyor;
 use crate::document::graph::Link;
 use crate::engine::queues::{QueueSpec, Queues};
 use crate::message::{Id, Message};
@@ -54,7 +55,7 @@ impl Flow {
                 ..Deed::new(EventKind::Replay, &message)
             });
             consignments.push(recorder.finish());
-            queues.store(consignments).await
+            queues.store(&Conveyor::despite_alarms(&queues.session), consignments).await
         };
         if broker.conditions().borrow().blocks_publishers() {
             return Err(Error::new(ReplyCode::InternalError, "publishers are blocked by a memory or disk alarm").into());

@@ -20,7 +20,7 @@ use tokio::time::Instant;
 
 pub use self::plan::{Naming, Rules};
 use self::plan::{Plan, Roll, Unfinished};
-use crate::component::{Batch, Context, Level, Message, Outcome, Output, Processor, State};
+use crate::component::{Batch, Context, Level, Message, Outcome, Output, Processor, State, UnderWay};
 use crate::store::{BadPath, Conflict, begins_with, place};
 
 /// An unfinished file that is missing is looked for this long, since its disk may only not be mounted.
@@ -30,7 +30,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 #[async_trait]
 pub trait Keeper: Send + Sync {
     async fn load(&self) -> Result<BTreeMap<Bytes, Bytes>>;
-    async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()>;
+    /// Changes are stored in the order of the calls.
+    fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> UnderWay;
     fn warn(&self, text: &str);
 }
 
@@ -40,8 +41,8 @@ impl Keeper for (State, Context) {
         self.0.load().await
     }
 
-    async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
-        self.0.save(changes).await
+    fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> UnderWay {
+        self.0.save(changes)
     }
 
     fn warn(&self, text: &str) {
@@ -54,12 +55,14 @@ pub struct Roller<K> {
     rules: Arc<Rules>,
     keeper: K,
     plan: Plan,
+    /// The note of the last round.
+    noting: Option<UnderWay>,
 }
 
 impl<K: Keeper> Roller<K> {
     pub async fn open(rules: Rules, keeper: K) -> Result<Self> {
         let rules = Arc::new(rules);
-        let roller = Self { plan: Plan::new(rules.clone()), rules, keeper };
+        let mut roller = Self { plan: Plan::new(rules.clone()), rules, keeper, noting: None };
         let mut recovered = Ok(());
         for (key, value) in roller.keeper.load().await? {
             let file: Unfinished = postcard::from_bytes(&value).context("the note of an unfinished file is damaged")?;
@@ -79,8 +82,8 @@ impl<K: Keeper> Roller<K> {
         self.rules.store.address(&file.temporary).into()
     }
 
-    async fn recover(&self, file: &Unfinished) -> Result<()> {
-        let store = &self.rules.store;
+    async fn recover(&mut self, file: &Unfinished) -> Result<()> {
+        let store = self.rules.store.clone();
         if file.length == 0 {
             // Most likely it was never made, and whatever prevented that must not hold up the component.
             store.remove(&file.temporary).await.ok();
@@ -102,7 +105,7 @@ impl<K: Keeper> Roller<K> {
         self.keeper.save(vec![(self.key(file), None)]).await
     }
 
-    async fn publish(&self, Unfinished { temporary, path, naming, length, .. }: &Unfinished) -> Result<()> {
+    async fn publish(&mut self, Unfinished { temporary, path, naming, length, .. }: &Unfinished) -> Result<()> {
         let store = &*self.rules.store;
         // A stream that is read again from the same offset gives the same bytes, so the longer file has them all.
         let may_repeat = *naming == Naming::Offset;
@@ -124,11 +127,10 @@ impl<K: Keeper> Roller<K> {
     }
 
     /// Stores what is known of some of the files.
-    async fn note(&mut self, is_wanted: fn(&Roll) -> bool) -> Result<()> {
+    fn note(&self, is_wanted: fn(&Roll) -> bool) -> Result<UnderWay> {
         let rolls = self.plan.complete.iter().chain(&self.plan.open).filter(|roll| is_wanted(roll));
         let changes = rolls.map(|roll| Ok((self.key(&roll.file), Some(postcard::to_stdvec(&roll.file)?.into()))));
-        let changes = changes.collect::<Result<_>>()?;
-        self.keeper.save(changes).await
+        Ok(self.keeper.save(changes.collect::<Result<_>>()?))
     }
 
     /// The messages of a file that cannot have its path fail.
@@ -172,12 +174,25 @@ impl<K: Keeper> Processor for Roller<K> {
             |address: Result<_>| address.map_or_else(|it| Outcome::failure(&it), |it| Outcome::Sent(it, None));
         let mut round = Vec::from_iter(addresses?.into_iter().map(outcome));
 
-        self.note(|roll| roll.writer.is_none()).await?;
+        self.note(|roll| roll.writer.is_none())?.await?;
         self.write(&mut round).await?;
-        self.note(|roll| !roll.members.is_empty()).await?;
+        let noting = self.note(|roll| !roll.members.is_empty())?;
+        if self.plan.complete.is_empty() {
+            self.noting = Some(noting)
+        } else {
+            noting.await?
+        }
         self.plan.open.iter_mut().for_each(|roll| roll.members.clear());
         outcomes.append(&mut round);
         self.publish_complete().await
+    }
+
+    fn overlaps(&self) -> bool {
+        true
+    }
+
+    fn under_way(&mut self) -> Option<UnderWay> {
+        self.noting.take()
     }
 
     fn due(&self) -> Option<Instant> {

@@ -78,14 +78,15 @@ impl Keeper for Rig {
         Ok(self.state.lock().unwrap().clone())
     }
 
-    async fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> Result<()> {
-        self.step()?;
-        let mut state = self.state.lock().unwrap();
-        for (key, value) in changes {
-            state.remove(&key);
-            state.extend(value.map(|value| (key, value)));
-        }
-        Ok(())
+    fn save(&self, changes: Vec<(Bytes, Option<Bytes>)>) -> UnderWay {
+        let saved = self.step().map(|()| {
+            let mut state = self.state.lock().unwrap();
+            for (key, value) in changes {
+                state.remove(&key);
+                state.extend(value.map(|value| (key, value)));
+            }
+        });
+        Box::pin(std::future::ready(saved))
     }
 
     fn warn(&self, text: &str) {
@@ -239,6 +240,11 @@ async fn whichever_step_fails_just_what_was_acknowledged_is_published_in_whole_r
             for batch in [["a1\nmore", "b1", "a2"], ["a3", "a4", "b2"]] {
                 let mut outcomes = Vec::new();
                 let ended = roller.process(messages(&batch).into(), &mut outcomes).await;
+                if let Some(noting) = roller.under_way()
+                    && noting.await.is_err()
+                {
+                    break;
+                }
                 acknowledged.extend(batch.into_iter().take(outcomes.len()));
                 if ended.is_err() {
                     break;

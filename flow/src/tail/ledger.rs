@@ -15,7 +15,7 @@ use super::tailer::{Serial, Update};
 use crate::component::{Receipt, State};
 
 /// So many full turns may be unconfirmed.
-const TURNS_AHEAD: usize = 4;
+const TURNS_AHEAD: usize = 2;
 const MOST_UPDATES: usize = 100_000;
 /// What was confirmed within this time before a crash is sent again.
 const SAVE_DELAY: Duration = Duration::from_millis(250);

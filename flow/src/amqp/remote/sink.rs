@@ -68,8 +68,8 @@ impl Sink for RemoteSink {
         })
     }
 
-    fn overlaps_batches(&self) -> bool {
-        true
+    fn most_flights(&self) -> usize {
+        usize::MAX
     }
 
     async fn failure(&mut self) -> Error {
