@@ -41,7 +41,7 @@ class LeveretNode(Node):
         self.ctl = [str(binaries / "leveretctl"), "-n", name]
         self._command = [str(binaries / "leveret"), "--node", name, "--port", str(port), "--data-dir", str(self.data)]
         config = Path(env["LEVERET_HOME"]) / f"{name}.conf"
-        config.write_text(f'flow.allow.directories.1 = "{DATA_ROOT}"\n')
+        config.write_text(f'flow.allow.directories.1 = "{DATA_ROOT}"\nflow.allow.hosts.1 = localhost\n')
         self._command += ["--config", str(config)]
         # Outside the node's home, so that it can be read after a failure.
         self._log = DATA_ROOT / f"leveret-{port}.log"

@@ -42,19 +42,19 @@ Component = dict[str, object]
 def tail(cluster: Cluster, _perf: Sequence[str], line_bytes: int, provenance: bool) -> Run:
     """The time runs from the start of both flows until the last line is in a finished file."""
     count = LINES[line_bytes]
-    with _folder() as folder:
+    with scratch_folder() as folder:
         source, archive = folder / "shop.log", folder / "archive"
         _write_log(source, count, line_bytes)
         write: Component = {"type": "file-out", "directory": str(archive), "path": "all.log"}
         write |= {"roll_count": count // ROLLED_FILES, "roll_size": "1GB"}
-        _define(cluster, "collect", provenance, read=_tail(source), store={"type": "queue-out", "stream": "logs"})
-        _define(cluster, "archive", provenance, read={"type": "queue-in", "stream": "logs"}, write=write)
+        define(cluster, "collect", provenance, read=_tail(source), store={"type": "queue-out", "stream": "logs"})
+        define(cluster, "archive", provenance, read={"type": "queue-in", "stream": "logs"}, write=write)
         with system.Peak(lambda: max(cluster.memory_mb())) as memory:
             began, [cpu_before] = time.perf_counter(), cluster.cpu_seconds()
-            _start(cluster, "collect", "archive")
+            start(cluster, "collect", "archive")
             system.wait_until(lambda: _size(archive.glob("all-*")) >= count * line_bytes, "the last line")
             seconds, [cpu_after] = time.perf_counter() - began, cluster.cpu_seconds()
-        if _digest(sorted(archive.glob("all-*"))) != _digest([source]):
+        if digest_of(sorted(archive.glob("all-*"))) != digest_of([source]):
             raise BenchError("the rolled files do not hold each line once and in order")
         figures = {
             Metric.LINES: count / seconds,
@@ -68,13 +68,13 @@ def tail(cluster: Cluster, _perf: Sequence[str], line_bytes: int, provenance: bo
 
 def chain(cluster: Cluster, _perf: Sequence[str], provenance: bool) -> Run:
     """The first queue is filled beforehand. The time runs until all its messages are in the second."""
-    with _folder() as folder:
+    with scratch_folder() as folder:
         _write_log(folder / "shop.log", CHAIN_MESSAGES, 100)
-        _define(cluster, "fill", False, read=_tail(folder / "shop.log"), store={"type": "queue-out", "queue": "raw"})
-        _start(cluster, "fill")
-        _await_length(cluster, "raw", CHAIN_MESSAGES)
+        define(cluster, "fill", False, read=_tail(folder / "shop.log"), store={"type": "queue-out", "queue": "raw"})
+        start(cluster, "fill")
+        await_length(cluster, "raw", CHAIN_MESSAGES)
         cluster.api("POST", "flows/%2f/fill/stop", {})
-    _define(
+    define(
         cluster,
         "chain",
         provenance,
@@ -86,8 +86,8 @@ def chain(cluster: Cluster, _perf: Sequence[str], provenance: bool) -> Run:
         store={"type": "queue-out", "queue": "clean"},
     )
     began, [cpu_before] = time.perf_counter(), cluster.cpu_seconds()
-    _start(cluster, "chain")
-    _await_length(cluster, "clean", CHAIN_MESSAGES)
+    start(cluster, "chain")
+    await_length(cluster, "clean", CHAIN_MESSAGES)
     seconds, [cpu_after] = time.perf_counter() - began, cluster.cpu_seconds()
     one = {"count": 1, "ackmode": "ack_requeue_true", "encoding": "auto"}
     [first] = cluster.api("POST", "queues/%2f/clean/get", one)
@@ -98,15 +98,15 @@ def chain(cluster: Cluster, _perf: Sequence[str], provenance: bool) -> Run:
 
 def idle_files(cluster: Cluster, _perf: Sequence[str]) -> Run:
     """Ten files in each directory. A new line's delay ends when it is in the rolling file."""
-    with _folder() as folder:
+    with scratch_folder() as folder:
         files = [folder / f"host-{n // 100}" / f"service-{n // 10}" / f"{n}.log" for n in range(IDLE_FILES)]
         for file in files:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text("started\n")
         archive = folder / "archive"
         write: Component = {"type": "file-out", "directory": str(archive), "path": "all", "roll_age": "1h"}
-        _define(cluster, "idle", True, read=_tail(folder / "*/*/*.log"), write=write)
-        _start(cluster, "idle")
+        define(cluster, "idle", True, read=_tail(folder / "*/*/*.log"), write=write)
+        start(cluster, "idle")
         system.wait_until(lambda: _size(archive.glob("*")) == _size(files), "the first lines")
         [cpu] = idle_cpu_percent(cluster)
         [output], delays = archive.iterdir(), []
@@ -123,7 +123,7 @@ def idle_files(cluster: Cluster, _perf: Sequence[str]) -> Run:
 
 
 @contextmanager
-def _folder() -> Iterator[Path]:
+def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="files-", dir=DATA_ROOT) as folder:
         yield Path(folder)
 
@@ -140,7 +140,7 @@ def _tail(pattern: Path) -> Component:
     return {"type": "tail", "paths": [str(pattern)]}
 
 
-def _define(
+def define(
     cluster: Cluster, name: str, provenance: bool, outputs: Sequence[str] = ("success",), **components: Component
 ) -> None:
     """Each component leads to the next, by one of `outputs`."""
@@ -150,12 +150,12 @@ def _define(
     cluster.api("PUT", f"flows/%2f/{name}", document)
 
 
-def _start(cluster: Cluster, *flows: str) -> None:
+def start(cluster: Cluster, *flows: str) -> None:
     for name in flows:
         cluster.api("POST", f"flows/%2f/{name}/start", {})
 
 
-def _await_length(cluster: Cluster, name: str, length: int) -> None:
+def await_length(cluster: Cluster, name: str, length: int) -> None:
     def found() -> int:
         return sum(queue.get("messages", 0) for queue in cluster.api("GET", "queues") if queue["name"] == name)
 
@@ -168,7 +168,7 @@ def _size(files: Iterable[Path]) -> int:
     return sum(file.stat().st_size for file in files)
 
 
-def _digest(files: Iterable[Path]) -> bytes:
+def digest_of(files: Iterable[Path]) -> bytes:
     digest = hashlib.sha256()
     for path in files:
         with path.open("rb") as file:

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 
-from bench import BenchError, flows, scale, streams
+from bench import BenchError, connectors, flows, scale, streams
 from bench.brokers import Cluster
 from bench.load import Run, generate
 from bench.management import time_management
+from bench.servers import stores
 from bench.workloads import Metric, Procedure, Workload
 
 _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
@@ -32,6 +33,13 @@ _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
     Procedure.CHAIN: partial(flows.chain, provenance=False),
     Procedure.CHAIN_TRACED: partial(flows.chain, provenance=True),
     Procedure.IDLE_FILES: flows.idle_files,
+    Procedure.INSERTS: connectors.inserts,
+    Procedure.LONG_QUERY: connectors.long_query,
+    Procedure.LONG_TRANSFER: connectors.long_transfer,
+    Procedure.S3: partial(connectors.store, kind=stores.Minio),
+    Procedure.SFTP: partial(connectors.store, kind=stores.OpenSsh),
+    Procedure.FTP: partial(connectors.store, kind=stores.Vsftpd),
+    Procedure.WEBHDFS: partial(connectors.store, kind=stores.WebHdfs),
 }
 _RUN_THE_GENERATOR_AGAIN = (Procedure.MANAGEMENT, Procedure.ROLLING_RESTART)
 

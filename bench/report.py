@@ -40,6 +40,12 @@ _LABELS = {
     Metric.THROUGHPUT: ("throughput", " MB/s"),
     Metric.MESSAGES: ("messages a second", ""),
     Metric.LINE_DELAY: ("a new line's delay", " ms"),
+    Metric.ROWS: ("rows a second", ""),
+    Metric.DOWNLOAD: ("from the server", " MB/s"),
+    Metric.UPLOAD: ("to the server", " MB/s"),
+    Metric.DOWNLOAD_SHARE: ("from the server, beside its own client", "%"),
+    Metric.UPLOAD_SHARE: ("to the server, beside its own client", "%"),
+    Metric.MEMORY_GROWTH: ("the second half's peak above the first's", " MB"),
 }
 
 

@@ -36,10 +36,16 @@ class Metric(Enum):
     THROUGHPUT = "mb_per_second"
     MESSAGES = "messages_per_second"
     LINE_DELAY = "new_line_delay_ms"
+    ROWS = "rows_per_second"
+    DOWNLOAD = "download_mb_per_second"
+    UPLOAD = "upload_mb_per_second"
+    DOWNLOAD_SHARE = "download_percent_of_client"
+    UPLOAD_SHARE = "upload_percent_of_client"
+    MEMORY_GROWTH = "second_half_peak_growth_mb"
 
     @property
     def lower_is_better(self) -> bool:
-        return not self.value.endswith("_per_second")
+        return not self.value.endswith(("_per_second", "_of_client"))
 
 
 class Procedure(Enum):
@@ -62,6 +68,13 @@ class Procedure(Enum):
     CHAIN = auto()
     CHAIN_TRACED = auto()
     IDLE_FILES = auto()
+    INSERTS = auto()
+    LONG_QUERY = auto()
+    LONG_TRANSFER = auto()
+    S3 = auto()
+    SFTP = auto()
+    FTP = auto()
+    WEBHDFS = auto()
 
 
 @dataclass(frozen=True)
@@ -129,6 +142,8 @@ _TAIL = (*_LINES, _SMALL_NODE, Target(Metric.RSYSLOG_LINES))
 _TAIL_LARGE = (Target(Metric.THROUGHPUT, at_least=100), Target(Metric.LINES), _SMALL_NODE, Target(Metric.RSYSLOG_LINES))
 _TAIL_TRACED = (Target(Metric.LINES), Target(Metric.PEAK_MEMORY))
 _IDLE_FILES = (Target(Metric.NODE_IDLE_CPU, at_most=2), Target(Metric.LINE_DELAY))
+_FLAT = (Target(Metric.PEAK_MEMORY), Target(Metric.MEMORY_GROWTH))
+_STORE = (Target(Metric.DOWNLOAD), Target(Metric.DOWNLOAD_SHARE, at_least=70), Target(Metric.UPLOAD), Target(Metric.UPLOAD_SHARE, at_least=70))
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 
 
@@ -212,6 +227,13 @@ WORKLOADS = (
     _alone("flow-chain", (Target(Metric.MESSAGES, at_least=100_000),), 1, procedure=Procedure.CHAIN),
     _alone("flow-chain-provenance", (Target(Metric.MESSAGES, at_least=30_000),), 1, procedure=Procedure.CHAIN_TRACED),
     _alone("flow-idle-files", _IDLE_FILES, 1, procedure=Procedure.IDLE_FILES),
+    _alone("flow-postgres", (Target(Metric.ROWS, at_least=50_000),), 1, procedure=Procedure.INSERTS),
+    _alone("flow-long-query", (Target(Metric.ROWS), *_FLAT), 1, procedure=Procedure.LONG_QUERY),
+    _alone("flow-long-transfer", (Target(Metric.THROUGHPUT), *_FLAT), 1, procedure=Procedure.LONG_TRANSFER),
+    _alone("flow-s3", _STORE, 1, procedure=Procedure.S3),
+    _alone("flow-sftp", _STORE, 1, procedure=Procedure.SFTP),
+    _alone("flow-ftp", _STORE, 1, procedure=Procedure.FTP),
+    _alone("flow-webhdfs", _STORE, 1, procedure=Procedure.WEBHDFS),
     *_on_all(5),
     *_on_all(7),
 )

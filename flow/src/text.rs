@@ -29,3 +29,9 @@ pub fn line_at(text: &[u8], start: usize) -> Option<(Range<usize>, usize)> {
         None => (start..text.len(), text.len()),
     })
 }
+
+/// For XML and HTML, also within an attribute's quotes.
+pub fn escape_markup(text: &str) -> String {
+    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")];
+    entities.iter().fold(text.to_owned(), |text, (sign, entity)| text.replace(*sign, entity))
+}

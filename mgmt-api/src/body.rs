@@ -1,17 +1,15 @@
 //! Request bodies, bounded in size and time. The JSON parser bounds their depth.
 
-mod reserved_key;
-
 use std::time::Duration;
 
 use axum::body::{Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use futures_util::TryStreamExt;
+use leveret_protocol::json_keys::{Harmless, may_be_harmful};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-pub use self::reserved_key::Harmless;
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
@@ -65,7 +63,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> ApiResult<T> {
     if is_malformed {
         return Err(not_json("the text is not UTF-8".into()));
     }
-    if reserved_key::may_be_in(&text) {
+    if may_be_harmful(&text) {
         serde_json::from_str::<Harmless>(&text).map_err(|error| not_json(error.to_string()))?;
     }
     let mut json = serde_json::Deserializer::from_str(&text);

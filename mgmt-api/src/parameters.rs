@@ -1,4 +1,5 @@
-//! `/api/parameters`: shovels, flows and their templates, and what RabbitMQ keeps as parameters too, operator policies and a vhost's limits.
+//! `/api/parameters`: shovels, flows with their endpoints and templates, and what RabbitMQ keeps as parameters too,
+//! operator policies and a vhost's limits.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_broker::meta::{self, Author, Limited, Name, Tier, Topology, Vhost, is_about_flows};
 use leveret_broker::ops::{Definition, Removal, Role};
+use leveret_flow::endpoint::Endpoint;
 use leveret_flow::{Flow, shovel};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ use crate::access::limits;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::flows::parameters::{FLOW, TEMPLATE};
+use crate::flows::parameters::{ENDPOINT, FLOW, TEMPLATE};
 use crate::listing::{Listed, Listing, off_the_runtime};
 use crate::openapi::Routes;
 use crate::policies::{PolicyBody, PolicyDefinition};
@@ -48,7 +50,7 @@ struct Parameter {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ParameterDefinition {
-    /// `shovel`, `flow`, `flow-template`, `operator_policy` or `vhost-limits`.
+    /// `shovel`, `flow`, `flow-endpoint`, `flow-template`, `operator_policy` or `vhost-limits`.
     component: Name,
     name: Name,
     value: Value,
@@ -94,7 +96,7 @@ impl Key {
             }
             TEMPLATE => Ok(vec![flows::parameters::template(vhost, name, value, set_by)?]),
             _ => Err(ApiError::BadRequest(format!(
-                "component {component} not found: Leveret has {}, {FLOW}, {TEMPLATE}, {OPERATOR_POLICY} and {VHOST_LIMITS}",
+                "component {component} not found: Leveret has {}, {FLOW}, {ENDPOINT}, {TEMPLATE}, {OPERATOR_POLICY} and {VHOST_LIMITS}",
                 shovel::COMPONENT
             ))),
         }
@@ -152,6 +154,10 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
         if &*key.component == FLOW {
             return flows::parameters::save(&caller.broker()?, &caller.login, &key.vhost, &key.name, body.value).await;
         }
+        if &*key.component == ENDPOINT {
+            let endpoint = flows::parameters::endpoint(&key.name, body.value)?;
+            return Ok(endpoint.save(&caller.broker()?, &caller.login, &key.vhost).await.map(drop)?);
+        }
         if &*key.component == shovel::COMPONENT {
             shovel::check_rights(&caller.broker()?, &caller.login, &body.value).map_err(ApiError::BadRequest)?;
         }
@@ -168,6 +174,10 @@ async fn set(caller: Caller, Path(key): Path<Key>, JsonBody(body): JsonBody<Valu
 async fn clear(caller: Caller, Path(key): Path<Key>) -> ApiResult<StatusCode> {
     if &*key.component == FLOW {
         Flow::delete(&caller.broker()?, &caller.login, &key.vhost, &key.name, false).await?;
+        return Ok(StatusCode::NO_CONTENT);
+    }
+    if &*key.component == ENDPOINT {
+        Endpoint::delete(&caller.broker()?, &caller.login, &key.vhost, &key.name).await?;
         return Ok(StatusCode::NO_CONTENT);
     }
     key.find(&caller).await?.ok_or(ApiError::NotFound)?;
@@ -198,11 +208,13 @@ pub fn definitions(
 ) -> impl Iterator<Item = ParameterDefinition> {
     let policies = vhost.policies(Tier::Operator).map(|policy| PolicyDefinition::of(policy));
     let policies = policies.map(|policy| (OPERATOR_POLICY.into(), policy.name, json!(policy.terms)));
-    // A flow's stored value has its secrets.
-    let stored = vhost.parameters().filter(|parameter| &*parameter.component != FLOW);
+    // Their stored values have their secrets.
+    let stored = vhost.parameters().filter(|parameter| ![FLOW, ENDPOINT].contains(&&*parameter.component));
+    let endpoints =
+        Endpoint::all(vhost).map(|it| (ENDPOINT.into(), it.name.as_str().into(), json!(it.without_secrets())));
     let flows = flows.iter().filter(|flow| flow.vhost == vhost.name);
     let flows = flows.map(|flow| (FLOW.into(), flow.name.clone(), flows::parameters::value_of(flow, topology)));
-    let stored = stored.map(|it| (it.component.clone(), it.name.clone(), value_of(it))).chain(flows);
+    let stored = stored.map(|it| (it.component.clone(), it.name.clone(), value_of(it))).chain(endpoints).chain(flows);
     let limits = Some(limits::values(&vhost.details.limits)).filter(|limits| !limits.is_empty());
     let all = policies.chain(stored).chain(limits.map(|limits| (VHOST_LIMITS.into(), LIMITS.into(), json!(limits))));
     all.map(|(component, name, value)| ParameterDefinition { component, name, value })

@@ -6,6 +6,7 @@
 pub mod frame;
 pub mod hot;
 mod json;
+pub mod json_keys;
 mod method;
 pub mod nested;
 mod properties;

@@ -175,7 +175,7 @@ async fn file_in_deletes_or_moves_only_after_the_confirm_and_splits_at_line_ends
     flow.start(&[]);
     let parts = client.take("delete", 5).await;
     assert_eq!(texts(&parts), ["first", "one\ntwo\n", "three\n", "a long l", "ine"]);
-    let told = ["file_offset", "split_index", "split_last"].map(|name| header(&parts[4], name).unwrap());
+    let told = ["file_offset", "file_part", "file_part_last"].map(|name| header(&parts[4], name).unwrap());
     assert_eq!(told, ["22", "3", "true"]);
     wait_until("the second to go", || site.files("delete").is_empty());
 

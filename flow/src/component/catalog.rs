@@ -1,88 +1,53 @@
 //! The types of components, with what their settings' structs tell of them.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use async_trait::async_trait;
-use schemars::generate::SchemaSettings;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{Category, Component, Context, Input, Part};
 use crate::allow::Allowed;
-
-static CATALOG: LazyLock<Vec<Kind>> = LazyLock::new(crate::components::all);
-
-pub fn catalog() -> &'static [Kind] {
-    &CATALOG
-}
-
-type Misfit = serde_path_to_error::Error<serde_json::Error>;
+use crate::document::Settings;
+use crate::endpoint::Purpose;
+use crate::form::{Form, Misfit};
 
 pub struct Kind {
     pub name: &'static str,
     pub category: Category,
     /// With default settings, and without `failure`.
     pub outputs: &'static [&'static str],
-    /// Of its own settings, without references. Its `description` is the type's.
-    pub schema: Value,
+    /// Of its own settings.
+    pub form: Form,
+    /// What its setting `endpoint` is for, if it has one.
+    pub endpoint: Option<Purpose>,
     pub(crate) input: Input,
-    pub(crate) secrets_go_to: &'static [&'static str],
-    /// The names of the settings that are never shown.
-    pub(crate) secrets: Vec<String>,
     parse: fn(&Value) -> Result<Arc<dyn Configured>, Misfit>,
 }
 
 impl Kind {
-    pub(crate) fn of<C: Component>() -> Self {
-        let settings = SchemaSettings::draft2020_12().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
-        let schema = settings.into_generator().into_root_schema_for::<C>().to_value();
-        let all = schema["properties"].as_object().into_iter().flatten();
+    pub fn of<C: Component>() -> Self {
         Self {
             name: C::TYPE,
             category: C::CATEGORY,
             outputs: C::OUTPUTS,
+            form: Form::of::<C>(C::SECRETS_GO_TO),
+            endpoint: C::ENDPOINT,
             input: C::INPUT,
-            secrets_go_to: C::SECRETS_GO_TO,
-            secrets: all.filter(|(_, schema)| holds_secret(schema)).map(|(name, _)| name.clone()).collect(),
             parse: |settings| Ok(Arc::new(serde_path_to_error::deserialize::<_, C>(settings)?)),
-            schema,
         }
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
-        catalog().iter().find(|kind| kind.name == name)
+        crate::catalog().iter().find(|kind| kind.name == name)
     }
 
     pub fn takes_input(&self) -> bool {
         self.input != Input::Never
     }
 
-    pub(crate) fn setting_names(&self) -> impl Iterator<Item = &str> + Clone {
-        self.schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str)
-    }
-
-    /// The error names the setting, and quotes no secret.
-    pub(crate) fn configure(&self, settings: &Map<String, Value>) -> Result<Arc<dyn Configured>> {
-        (self.parse)(&Value::Object(settings.clone())).map_err(|error| {
-            let (path, cause) = (error.path().to_string(), error.inner().to_string());
-            let setting = path.split(['.', '[']).next().unwrap_or_default();
-            match cause.strip_prefix("missing field ") {
-                Some(name) if setting.is_empty() => anyhow!("the setting {name} is missing"),
-                _ if setting.is_empty() => anyhow!("{cause}"),
-                _ if self.secrets.iter().any(|secret| secret == setting) => {
-                    anyhow!("{setting}: the value is not valid")
-                }
-                _ => anyhow!("{path}: {cause}"),
-            }
-        })
-    }
-}
-
-fn holds_secret(schema: &Value) -> bool {
-    match schema {
-        Value::Object(keys) => keys.get("writeOnly") == Some(&Value::Bool(true)) || keys.values().any(holds_secret),
-        Value::Array(items) => items.iter().any(holds_secret),
-        _ => false,
+    pub(crate) fn configure(&self, settings: &Settings) -> Result<Arc<dyn Configured>> {
+        self.form.read(settings, self.parse)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the engine lends a component while it runs.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,12 @@ use anyhow::Result;
 
 use super::{Level, Schedule, State, Ticker};
 use crate::allow::Allowed;
-use crate::amqp::conveyor::Conveyor;
+
+use crate::endpoint::Service;
 use crate::engine::board::Entry;
 use crate::engine::plan::Plan;
 use crate::engine::queues::Queues;
+use crate::store::{Local, Store};
 
 #[derive(Clone)]
 pub struct Context {
@@ -19,6 +22,7 @@ pub struct Context {
 
     pub(crate) entry: Arc<Entry>,
     pub(crate) node: Arc<str>,
+    pub(crate) service: Option<Arc<dyn Service>>,
 }
 
 impl Context {
@@ -47,6 +51,19 @@ impl Context {
         crate::allowed()
     }
 
+    /// Of the endpoint that the component names.
+    pub fn service<S: Service>(&self) -> Option<Arc<S>> {
+        (self.service.clone()? as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    /// Of that endpoint, or else of this machine.
+    pub async fn store(&self, directory: &str) -> Result<Arc<dyn Store>> {
+        match self.service.clone() {
+            Some(service) => service.store(directory, self.allowed()).await,
+            None => Ok(Arc::new(Local::new(directory.as_ref(), &self.allowed().directories))),
+        }
+    }
+
     /// The largest body that a queue takes.
     pub fn max_message_bytes(&self) -> usize {
         self.queues.broker.house_rules().max_message_size
@@ -63,8 +80,7 @@ impl Context {
     }
 
     pub async fn state(&self) -> Result<State> {
-        let stream = self.queues.ensure(&self.plan.state).await?;
-        Ok(State { stream, queues: self.queues.clone(), conveyor: Conveyor::despite_alarms(&self.queues.session) })
+        Ok(State::new(self.queues.clone(), self.queues.ensure(&self.plan.state).await?))
     }
 
     /// Shown on the canvas. A repeat is only counted, and a new warning or error goes to the log too.

@@ -4,6 +4,7 @@
 
 pub mod catalog;
 mod context;
+pub mod errand;
 mod feed;
 mod schedule;
 mod state;
@@ -25,9 +26,10 @@ pub use self::schedule::{Schedule, Ticker};
 pub use self::state::State;
 pub use self::transform::Transform;
 use crate::allow::Allowed;
+use crate::endpoint::Purpose;
 pub use crate::engine::board::Level;
 use crate::engine::pump::Source;
-pub use crate::message::{Batch, Headers, Id, Message};
+pub use crate::message::{Batch, Headers, ID, Id, Message};
 pub use crate::values::{Secret, Size, Span};
 
 /// A place among a component's outputs. `failure` is not among them: every component has it.
@@ -45,6 +47,8 @@ pub trait Component: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const OUTPUTS: &[&str] = &["success"];
     /// The settings that say where its secrets are sent. Whoever changes one must give the secrets again.
     const SECRETS_GO_TO: &[&str] = &[];
+    /// If it has the setting `endpoint`. See [`Context::service`].
+    const ENDPOINT: Option<Purpose> = None;
 
     /// For one whose outputs depend on its settings.
     fn outputs(&self) -> Vec<String> {
@@ -76,6 +80,7 @@ pub enum Category {
     Basics,
     Queues,
     Files,
+    Databases,
     Transform,
     Route,
     Network,

@@ -20,12 +20,16 @@ const READ_BYTES: i64 = 1 << 20;
 /// It goes when the component is removed. Keys have up to 4 KiB.
 #[derive(Clone)]
 pub struct State {
-    pub(super) queues: Queues,
-    pub(super) stream: Arc<QueueDef>,
-    pub(super) conveyor: Conveyor,
+    queues: Queues,
+    stream: Arc<QueueDef>,
+    conveyor: Conveyor,
 }
 
 impl State {
+    pub(crate) fn new(queues: Queues, stream: Arc<QueueDef>) -> Self {
+        Self { conveyor: Conveyor::despite_alarms(&queues.session), queues, stream }
+    }
+
     pub async fn load(&self) -> Result<BTreeMap<Bytes, Bytes>> {
         let (mut inlet, mut entries) = (self.queues.session.inlet(&self.stream.name)?, BTreeMap::new());
         let reading = Reading { start: Start::First, stops_at_end: true, ..Reading::default() };

@@ -1,6 +1,6 @@
 //! The settings of `file-in`. The work is in [`crate::store`].
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -10,19 +10,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::allow::Allowed;
 use crate::component::{Category, Component, Context, Feed, Input, Part, Size, Span};
+use crate::endpoint::{EndpointName, Purpose};
 use crate::expression::Template;
-use crate::store::{After, Fetcher, Fetching, Glob, Local, Selection, TooLarge, Watching, check_new_path, watch};
+use crate::store::{
+    After, Fetcher, Fetching, Glob, Selection, TooLarge, Watching, check_directory, check_new_path, watch,
+};
 
 /// Picks up whole files from a directory: it lists them, fetches them, or does both.
 ///
 /// Each file is taken once, and again if it changes. It sets the headers `file_path`, `relative_path`, `filename`,
-/// `file_size` and `file_modified`, and on the parts of a split file `file_offset`, `split_index` and `split_last`.
-/// Without `every` or `cron` it lists once a second.
+/// `file_size` and `file_modified`, and on the parts of a split file `file_offset`, `file_part` and `file_part_last`.
+/// Without `every` or `cron` it lists once a second, and a server every ten.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileIn {
-    /// An absolute path. Nothing outside it is read.
-    directory: PathBuf,
+    /// A server of the type `s3`, `sftp`, `ftp` or `webhdfs`. Without it the files are the node's own.
+    endpoint: Option<EndpointName>,
+    /// Nothing outside it is read. On the node it is an absolute path, and on S3 the start of the keys.
+    #[serde(default)]
+    directory: String,
     /// `both` makes a message of each file, and `list` an empty one with the headers. `fetch` takes an input, and
     /// replaces each message's body with the file at `path`.
     #[serde(default)]
@@ -108,6 +114,7 @@ impl FileIn {
 impl Component for FileIn {
     const TYPE: &str = "file-in";
     const CATEGORY: Category = Category::Files;
+    const ENDPOINT: Option<Purpose> = Some(Purpose::Files);
     const INPUT: Input = Input::Optional;
 
     fn check(&self, has_input: bool) -> Result<()> {
@@ -125,16 +132,16 @@ impl Component for FileIn {
     }
 
     fn check_allowed(&self, allowed: &Allowed) -> Result<()> {
-        allowed.directories.check(&self.directory)
+        check_directory(self.endpoint.as_ref(), &self.directory, allowed)
     }
 
     fn is_pinned(&self, _has_input: bool) -> bool {
-        true
+        self.endpoint.is_none()
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         let fetching = Fetching {
-            store: Arc::new(Local::new(&self.directory, &context.allowed().directories)),
+            store: context.store(&self.directory).await?,
             min_age: self.min_age.0,
             max_size: self.max_size.0.min(context.max_message_bytes() as u64),
             too_large: self.too_large,

@@ -1,6 +1,5 @@
-//! The settings of `file-out`. The work is in [`crate::store`] and [`crate::rolling`].
+//! The settings of `file-out`. The work is in [`crate::output`].
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -11,20 +10,26 @@ use serde::{Deserialize, Serialize};
 use crate::allow::Allowed;
 use crate::component::{Category, Component, Context, Id, Part, Size, Span};
 use crate::compression::Compression;
+use crate::endpoint::{EndpointName, Purpose};
 use crate::expression::Template;
-use crate::rolling::{Naming, Roller, Rules};
-use crate::store::{Conflict, Local, Putter, check_new_path};
+use crate::net::Unreachable;
+use crate::output::{FILE_OUT, Joiner, Ledger, Naming, Putter, Roller, Rules};
+use crate::store::{Conflict, TEMPORARY_PREFIX, check_directory, check_new_path};
 
 const MOST_OPEN_FILES: u32 = 1000;
 
 /// Writes messages to files: many to each rolling file, or a file for each message.
 ///
-/// A file has a hidden name until it is complete, and a message is acknowledged only once it is on the disk.
+/// A file has a hidden name until it is complete, and a message is acknowledged only once it is safe.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileOut {
-    /// An absolute path, which is made if it is missing. Nothing is written outside it.
-    directory: PathBuf,
+    /// A server of the type `s3`, `sftp`, `ftp` or `webhdfs`. Without it the files are the node's own.
+    endpoint: Option<EndpointName>,
+    /// It is made if it is missing, and nothing is written outside it. On the node it is an absolute path, and on S3 the
+    /// start of the keys.
+    #[serde(default)]
+    directory: String,
     /// The file below `directory`, such as `${date('%Y/%m/%d')}/shop.log` or `${filename}`. A rolling file's name gets
     /// a mark of its own before the extension.
     path: Template,
@@ -38,6 +43,9 @@ pub struct FileOut {
     /// drop the message.
     #[serde(default)]
     on_conflict: Conflict,
+    /// For `each`: the parts of a file that `file-in` has split become one file again.
+    #[serde(default = "yes")]
+    join_parts: bool,
     /// For `rolling`: what follows each message.
     #[serde(default = "delimiter")]
     #[schemars(extend("format" = "multiline"))]
@@ -70,6 +78,10 @@ enum Mode {
     Each,
 }
 
+fn yes() -> bool {
+    true
+}
+
 fn delimiter() -> String {
     "\n".to_owned()
 }
@@ -88,8 +100,9 @@ fn max_open_files() -> u32 {
 
 #[async_trait]
 impl Component for FileOut {
-    const TYPE: &str = "file-out";
+    const TYPE: &str = FILE_OUT;
     const CATEGORY: Category = Category::Files;
+    const ENDPOINT: Option<Purpose> = Some(Purpose::Files);
     const OUTPUTS: &[&str] = &[];
 
     fn check(&self, _has_input: bool) -> Result<()> {
@@ -105,21 +118,34 @@ impl Component for FileOut {
     }
 
     fn check_allowed(&self, allowed: &Allowed) -> Result<()> {
-        allowed.directories.check(&self.directory)
+        check_directory(self.endpoint.as_ref(), &self.directory, allowed)
     }
 
     fn is_pinned(&self, _has_input: bool) -> bool {
-        true
+        self.endpoint.is_none()
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
-        let store = Arc::new(Local::new(&self.directory, &context.allowed().directories));
-        let (path, compression) = (self.path.clone(), self.compression);
+        let (store, path, compression) = (context.store(&self.directory).await?, self.path.clone(), self.compression);
+        // Little is sent at first, so a wrong password would otherwise show only when a file is complete.
+        if let Err(error) = store.version(TEMPORARY_PREFIX).await
+            && error.is::<Unreachable>()
+        {
+            return Err(error);
+        }
+        let (node, machine) = (context.node().to_owned(), self.endpoint.is_none().then_some(context.node()));
+        let maker = Id::at(&postcard::to_stdvec(&(machine, context.vhost(), context.flow(), context.name()))?, 0);
+        // In either mode, since the mode may have been changed while files were unfinished.
+        let (ledger, leftovers) = Ledger::open(store.clone(), (context.state().await?, context), &node).await?;
+        if self.mode == Mode::Each {
+            let (joiner, joins, conflict) = (Joiner::new(ledger, leftovers)?, self.join_parts, self.on_conflict);
+            return Ok(Part::Processor(Box::new(Putter { joiner, joins, path, compression, conflict, maker })));
+        }
         let rules = Rules {
-            store: store.clone(),
-            path: path.clone(),
+            store,
+            path,
             naming: self.name_by,
-            node: context.node().to_owned(),
+            node,
             compression,
             delimiter: self.delimiter.clone().into(),
             max_bytes: self.roll_size.0,
@@ -128,13 +154,6 @@ impl Component for FileOut {
             max_idle: self.roll_idle.map(|idle| idle.0),
             max_open: self.max_open_files as usize,
         };
-        let maker =
-            Id::at(&postcard::to_stdvec(&[context.node(), context.vhost(), context.flow(), context.name()])?, 0);
-        // In either mode, since the mode may have been changed while files were unfinished.
-        let roller = Roller::open(rules, (context.state().await?, context)).await?;
-        Ok(Part::Processor(match self.mode {
-            Mode::Rolling => Box::new(roller),
-            Mode::Each => Box::new(Putter { store, path, compression, conflict: self.on_conflict, maker }),
-        }))
+        Ok(Part::Processor(Box::new(Roller::new(rules, ledger))))
     }
 }

@@ -2,7 +2,7 @@
 
 mod codec;
 mod dedupe;
-mod errand;
+
 mod exec;
 mod extract;
 mod file_in;

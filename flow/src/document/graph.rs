@@ -128,13 +128,7 @@ impl Vertex {
 
 fn configure(kind: Option<&Kind>, step: &Step) -> Result<Arc<dyn Configured>> {
     let kind = kind.with_context(|| format!("this node has no type {:?}", step.r#type))?;
-    let missing = step.missing_secret();
-    ensure!(
-        missing.is_none(),
-        "{}: give the secret, which is not kept in copies or when its address changes",
-        missing.unwrap_or_default()
-    );
-    kind.configure(&step.settings.0)
+    kind.configure(&step.settings)
 }
 
 fn check_retries(step: &Step) -> Result<()> {

@@ -155,6 +155,13 @@ impl Default for Provenance {
     }
 }
 
+impl Step {
+    /// The name of the endpoint that it uses.
+    pub fn endpoint(&self) -> Option<&str> {
+        self.settings.0.get("endpoint")?.as_str()
+    }
+}
+
 impl Connection {
     /// The component that it leaves, and the output.
     pub fn origin(&self) -> (&str, &str) {

@@ -42,7 +42,11 @@ pub fn failures(flow: &str, component: &str) -> String {
 
 /// With the type, since no other could read it.
 pub fn state(flow: &str, component: &str, kind: &str) -> String {
-    format!("{FLOW_QUEUE_PREFIX}{flow}:{component}.{kind}-state")
+    format!("{FLOW_QUEUE_PREFIX}{flow}:{component}{}", state_suffix(kind))
+}
+
+pub fn state_suffix(kind: &str) -> String {
+    format!(".{kind}-state")
 }
 
 pub fn provenance(flow: &str) -> String {

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Connection, Document, Step, names};
-use crate::component::catalog::{Kind, catalog};
+use crate::catalog;
+use crate::component::catalog::Kind;
 
 const MOST_COMPONENTS: usize = 500;
 const MOST_CONNECTIONS: usize = 1000;
 const MOST_GROUPS: usize = 200;
-/// Well within what the stored form can be read back with.
-const MOST_DEPTH: usize = 64;
 const COMMON_SETTINGS: [&str; 13] = [
     "description",
     "terminate",
@@ -67,12 +65,7 @@ impl Document {
         let Some(kind) = Kind::named(&step.r#type) else {
             bail!(names::unknown("type", &step.r#type, catalog().iter().map(|kind| kind.name)))
         };
-        // A misspelt secret would be shown, so this is no mere problem of a draft.
-        if let Some(setting) = step.settings.0.keys().find(|given| kind.setting_names().all(|known| known != *given)) {
-            bail!(names::unknown("setting", setting, kind.setting_names().chain(COMMON_SETTINGS)));
-        }
-        let too_deep = step.settings.0.iter().find(|(_, value)| depth(value) > MOST_DEPTH);
-        too_deep.map_or(Ok(()), |(name, _)| Err(anyhow!("{name} is nested more than {MOST_DEPTH} deep")))?;
+        kind.form.check_structure(&step.settings, &COMMON_SETTINGS)?;
         self.check_membership(step.group.as_deref())
     }
 
@@ -100,10 +93,4 @@ impl Document {
         ensure!(connection.max_bytes.is_none_or(|most| most.0 > 0), "max_bytes must be 1 or more");
         Ok(())
     }
-}
-
-fn depth(value: &Value) -> usize {
-    let (items, entries) =
-        (value.as_array().into_iter().flatten(), value.as_object().into_iter().flat_map(|it| it.values()));
-    items.chain(entries).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
 }

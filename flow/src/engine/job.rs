@@ -21,6 +21,7 @@ use super::worker::Job;
 use super::{Merged, lock};
 use crate::amqp::local::{Local, LocalSource, Taking};
 use crate::component::{Context, Part, Processor, Schedule, Ticker};
+use crate::endpoint::resolve;
 use crate::message::Id;
 
 const BACKOFF: Duration = Duration::from_secs(1);
@@ -52,7 +53,9 @@ impl ComponentJob {
             queues.ensure(spec).await?;
         }
         let node = topology.member(self.broker.origin().node).context("this node has left the cluster")?;
-        Ok(Context { plan: self.plan.clone(), queues, entry: self.entry.clone(), node: node.name.as_str().into() })
+        let (node, plan) = (node.name.as_str().into(), self.plan.clone());
+        let service = tokio::task::spawn_blocking(move || resolve(&topology, &plan.vhost, &plan.step)).await??;
+        Ok(Context { plan: self.plan.clone(), queues, entry: self.entry.clone(), node, service })
     }
 
     async fn part(&self, context: &Context) -> Result<Part> {

@@ -9,11 +9,12 @@ use sha2::{Digest, Sha256};
 use super::board::Key;
 use super::plan::Plan;
 use crate::flow::Flow;
-use crate::shovel;
+use crate::{endpoint, shovel};
 
 pub enum Order {
     Shovel(Arc<Parameter>),
-    Component(Arc<Plan>),
+    /// With its endpoint.
+    Component(Arc<Plan>, Option<Arc<Parameter>>),
 }
 
 impl Order {
@@ -21,7 +22,10 @@ impl Order {
         match (self, other) {
             // By identity, since a shovel that has deleted itself may have been defined again just as it was.
             (Self::Shovel(one), Self::Shovel(other)) => Arc::ptr_eq(one, other),
-            (Self::Component(one), Self::Component(other)) => Arc::ptr_eq(one, other) || one == other,
+            (Self::Component(one, endpoint), Self::Component(other, other_endpoint)) => {
+                let [endpoint, other_endpoint] = [endpoint, other_endpoint].map(|it| it.as_ref().map(|it| &it.value));
+                (Arc::ptr_eq(one, other) || one == other) && endpoint == other_endpoint
+            }
             _ => false,
         }
     }
@@ -41,7 +45,12 @@ pub fn place(up: &[&Member], topology: &Topology, flows: &[Arc<Flow>]) -> Vec<(K
         let home = pins.find(is_fit).or_else(|| choose(up, &flow.vhost, &flow.name));
         jobs.extend(flow.plans().iter().filter_map(|plan| {
             let key = Key { vhost: flow.vhost.clone(), name: flow.name.clone(), component: Some(plan.name.clone()) };
-            Some((key, Order::Component(plan.clone()), flow.pin(&plan.name, topology).ok()?.or(home)?))
+            let endpoint = plan.step.endpoint().and_then(|name| endpoint::parameter(topology, &flow.vhost, name));
+            Some((
+                key,
+                Order::Component(plan.clone(), endpoint.cloned()),
+                flow.pin(&plan.name, topology).ok()?.or(home)?,
+            ))
         }));
     }
     jobs

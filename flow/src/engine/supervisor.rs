@@ -94,7 +94,7 @@ impl Supervisor {
             // Another node has run it so far, or while this one was away, and is finishing what it has sent.
             let handed_over = match &order {
                 _ if before.get(&key).is_some_and(|node| conditions.peers_up.contains(node)) => now + STOP_TIME,
-                Order::Component(plan) if plan.is_pinned => now,
+                Order::Component(plan, _) if plan.is_pinned => now,
                 _ if up.len() > 1 => joined + STOP_TIME,
                 _ => now,
             };
@@ -132,7 +132,7 @@ impl Supervisor {
                 let entry = Entry::fresh(key.clone());
                 tokio::spawn(worker::run(Shovel::new(broker, parameter.clone(), entry.clone()), entry, start, stopped))
             }
-            Order::Component(plan) => {
+            Order::Component(plan, _) => {
                 let entry = Entry::find(&key).unwrap_or_else(|| Entry::fresh(key.clone()));
                 tokio::spawn(worker::run(ComponentJob::new(broker, plan.clone(), entry.clone()), entry, start, stopped))
             }

@@ -59,10 +59,7 @@ const PLAIN: &[(&str, RangeInclusive<usize>, Plain)] = &[
         let quoted = serde_json::to_vec(&it[0].text()?)?;
         Ok(quoted[1..quoted.len() - 1].to_vec().into())
     }),
-    ("xml", 1..=1, |it| {
-        let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&apos;")];
-        Ok(entities.iter().fold(it[0].text()?.into_owned(), |text, (sign, entity)| text.replace(*sign, entity)).into())
-    }),
+    ("xml", 1..=1, |it| Ok(crate::text::escape_markup(&it[0].text()?).into())),
     ("url", 1..=1, |it| Ok(percent_encode(&it[0].bytes()?, RESERVED_IN_URLS).to_string().into())),
     ("from_url", 1..=1, |it| Ok(Vec::from_iter(percent_decode(&it[0].bytes()?)).into())),
     ("base64", 1..=1, |it| Ok(BASE64_STANDARD.encode(it[0].bytes()?).into())),

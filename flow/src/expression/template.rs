@@ -76,6 +76,18 @@ impl Template {
         &self.prefix
     }
 
+    /// With what `mark` gives for each placeholder, which are counted from 1.
+    pub fn marked(&self, mark: impl Fn(usize) -> String) -> String {
+        let rest = self.placeholders.iter().zip(1..).map(|(placeholder, number)| mark(number) + &placeholder.suffix);
+        self.prefix.clone() + &String::from_iter(rest)
+    }
+
+    /// Of its placeholders, in order.
+    pub fn values<'a>(&'a self, message: &'a Message) -> Result<Vec<Value<'a>>> {
+        let scope = Scope::of(message);
+        self.placeholders.iter().map(|placeholder| placeholder.value(&scope)).collect()
+    }
+
     pub fn render(&self, message: &Message) -> Result<String> {
         self.render_escaped(message, copy)
     }

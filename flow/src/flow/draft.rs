@@ -57,8 +57,15 @@ impl Edit {
         let (steps, old_steps) = (&stored.document.components, &before.document.components);
         let is_as_before =
             |name: &&String| steps.get(*name).map(|it| &it.settings) == old_steps.get(*name).map(|it| &it.settings);
-        let problems =
-            problems(&stored, &graph, &self.broker, &before.running.iter().filter(is_as_before).cloned().collect());
+        // An import says what is to run, and may bring the endpoints with it.
+        let vhost = running.is_none().then_some(&*self.vhost);
+        let problems = problems(
+            &stored,
+            &graph,
+            &self.broker,
+            &before.running.iter().filter(is_as_before).cloned().collect(),
+            vhost,
+        );
         if !self.saving.is_draft {
             refuse_for(&problems.clone().into_iter().filter(|(name, _)| !steps[name].disabled).collect())?;
         }

@@ -11,8 +11,10 @@ use super::draft::{Draft, Edit};
 use super::{Flow, Problems, Stored};
 use crate::COMPONENT;
 
+use crate::component::State;
 use crate::document::{Document, abridged, names};
 use crate::engine::queues::Queues;
+use crate::output::{FILE_OUT, holds_messages};
 
 /// When others change the flow at the same moment.
 const TRIES: usize = 20;
@@ -45,6 +47,7 @@ pub enum Refusal {
     /// It is not at the revision that was edited.
     Conflict(String),
     HoldsMessages(String),
+    InUse(String),
     Broker(Error),
 }
 
@@ -156,7 +159,7 @@ impl Flow {
     }
 }
 
-async fn authorize(broker: &Broker, login: &Login, vhost: &str) -> Result<(), Error> {
+pub async fn authorize(broker: &Broker, login: &Login, vhost: &str) -> Result<(), Error> {
     broker.catch_up().await?;
     login.require(Role::Flows)?;
     match login.may_enter(broker.topology().existing_vhost(vhost)?) {
@@ -216,11 +219,17 @@ fn contended() -> Refusal {
 
 async fn check_empty(broker: &Broker, vhost: &str, names: impl Iterator<Item = &String>) -> Result<(), Refusal> {
     let (topology, mut held) = (broker.topology(), Vec::new());
-    for queue in Vec::from_iter(names.filter_map(|name| topology.queue(vhost, name)).filter(|queue| !queue.is_stream()))
-    {
-        let messages = Queues::of(broker, vhost)?.length(&queue.name).await?;
-        if messages > 0 {
-            held.push(format!("{} ({messages})", queue.name.split_once(':').map_or(&*queue.name, |(_, place)| place)));
+    for queue in Vec::from_iter(names.filter_map(|name| topology.queue(vhost, name))) {
+        let (queues, place) = (Queues::of(broker, vhost)?, queue.name.split_once(':').map_or(&*queue.name, |it| it.1));
+        if !queue.is_stream() {
+            let messages = queues.length(&queue.name).await?;
+            held.extend((messages > 0).then(|| format!("{place} ({messages})")));
+        } else if let Some(component) = place.strip_suffix(&names::state_suffix(FILE_OUT)) {
+            let state = State::new(queues, queue.clone()).load().await;
+            let state = state.map_err(|error| Error::new(ReplyCode::InternalError, format!("{error:#}")))?;
+            held.extend(
+                holds_messages(&state).then(|| format!("unfinished files of {component}, which a stop finishes")),
+            );
         }
     }
     let refusal = || format!("messages are waiting in {}: let them drain, or discard them", abridged(&held, ", "));

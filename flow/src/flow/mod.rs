@@ -12,10 +12,12 @@ use leveret_broker::ids::NodeId;
 use leveret_broker::meta::{Action, Author, Kind, Name, Parameter, Topology};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::editing::authorize;
 pub use self::editing::{Refusal, Saved, Saving};
 use crate::COMPONENT;
 use crate::document::graph::Graph;
 use crate::document::{Document, names};
+use crate::endpoint::resolve;
 use crate::engine::lock;
 use crate::engine::plan::{EXPIRY, Plan, Planner};
 
@@ -135,7 +137,7 @@ impl Flow {
     /// With what this node's configuration does not allow, for those that are stopped and may run here.
     pub async fn problems(self: &Arc<Self>, broker: &Broker) -> Problems {
         let (flow, broker) = (self.clone(), broker.clone());
-        let find = move || problems(&flow.stored, &flow.graph, &broker, &flow.stored.running);
+        let find = move || problems(&flow.stored, &flow.graph, &broker, &flow.stored.running, Some(&flow.vhost));
         tokio::task::spawn_blocking(find).await.unwrap_or_default()
     }
 
@@ -194,14 +196,22 @@ fn pin(named: Option<&str>, noted: Option<&u32>, topology: &Topology) -> Result<
     }
 }
 
-/// It may block. Of those that are `running`, each one's own node says whether it is allowed.
-fn problems(stored: &Stored, graph: &Graph, broker: &Broker, running: &BTreeSet<String>) -> Problems {
+/// It may block. Of those that are `running`, each one's own node says whether it is allowed. Endpoints are
+/// looked for in the `vhost`, if one is given.
+fn problems(
+    stored: &Stored,
+    graph: &Graph,
+    broker: &Broker,
+    running: &BTreeSet<String>,
+    vhost: Option<&str>,
+) -> Problems {
     let (topology, mut all) = (broker.topology(), Problems::new());
     for ((name, step), vertex) in stored.document.components.iter().zip(graph.parts.values()) {
         let mut problems = vertex.problems.clone();
         match pin(step.node.as_deref(), stored.pins.get(name).filter(|_| vertex.needs_pin), &topology) {
             Ok(node) if node.is_none_or(|node| node == broker.origin().node) && !running.contains(name) => {
                 let refusal = vertex.configured.as_ref().and_then(|it| it.verify_allowed(crate::allowed()).err());
+                let refusal = refusal.or_else(|| resolve(&topology, vhost?, step).err());
                 problems
                     .extend(refusal.map(|refusal| format!("{refusal:#}")).filter(|it| !vertex.problems.contains(it)));
             }

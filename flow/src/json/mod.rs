@@ -21,7 +21,7 @@ pub fn validate(body: &[u8]) -> Result<&str> {
 }
 
 /// Shows the members of an object in their order.
-fn each_member<'a>(object: &'a str, show: impl FnMut(Cow<'a, str>, &'a str)) -> Result<()> {
+pub fn each_member<'a>(object: &'a str, show: impl FnMut(Cow<'a, str>, &'a str)) -> Result<()> {
     struct Members<F>(F);
 
     impl<'a, F: FnMut(Cow<'a, str>, &'a str)> Visitor<'a> for Members<F> {

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context as _, Error, Result, bail, ensure};
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 
 use super::fetching::Cursor;
-use super::{After, BATCH_BYTES, BadPath, Fetching, check_path, render_path};
+use super::{After, BATCH_BYTES, BadPath, FILE_MODIFIED, FILE_PATH, FILE_SIZE, Fetching, check_path, render_path};
 use crate::component::{Batch, Context, Level, Message, Outcome, Processor, SUCCESS};
 use crate::expression::Template;
 
@@ -31,11 +32,16 @@ impl Fetcher {
 
     async fn fetch(&self, message: &Message) -> Result<(Cursor, Outcome)> {
         let path = render_path(&self.path, message)?;
-        check_path(&path)?;
+        check_path(&path).and_then(|()| self.fetching.store.check_path(&path))?;
         let address = self.fetching.store.address(&path);
         let version = self.fetching.store.version(&path).await?;
         let mut cursor = Cursor::new(path, version.with_context(|| BadPath(format!("there is no file {address:?}")))?);
-        let wait = self.fetching.min_age.saturating_sub(cursor.version.modified.elapsed().unwrap_or_default());
+        // A listing has seen it settle, if the message tells of this very version.
+        let told = Message::new("").with_headers(&self.fetching.describe(&cursor));
+        let is_listed =
+            [FILE_PATH, FILE_SIZE, FILE_MODIFIED].iter().all(|name| message.header(name) == told.header(name));
+        let is_vouched_for = is_listed && !self.fetching.store.habits().is_local;
+        let wait = if is_vouched_for { Duration::ZERO } else { self.fetching.time_to_settle(cursor.version) };
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;
             let has_settled = self.fetching.store.version(&cursor.path).await? == Some(cursor.version);

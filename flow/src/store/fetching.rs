@@ -8,7 +8,10 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, FILE_OFFSET, FILE_PATH, FILENAME, Store, Version, join, place, split};
+use super::{
+    Conflict, FILE_MODIFIED, FILE_OFFSET, FILE_PART, FILE_PART_LAST, FILE_PATH, FILE_SIZE, FILENAME, Habits, Store,
+    Version, join, place, split,
+};
 use crate::component::{Headers, Message, Size};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,8 +64,19 @@ impl Fetching {
         let (mut headers, modified) =
             (Headers::default(), version.modified.duration_since(UNIX_EPOCH).unwrap_or_default());
         headers.text(FILE_PATH, self.store.address(path)).text("relative_path", path).text(FILENAME, split(path).1);
-        headers.integer("file_size", version.size as i64).integer("file_modified", modified.as_secs() as i64);
+        headers.integer(FILE_SIZE, version.size as i64).integer(FILE_MODIFIED, modified.as_secs() as i64);
         headers
+    }
+
+    /// How long it has to be seen unchanged. Another machine's clock may be behind, so its times say nothing.
+    pub fn time_to_settle(&self, version: Version) -> Duration {
+        match self.store.habits() {
+            Habits { shows_whole_files: true, .. } => Duration::ZERO,
+            Habits { is_local: true, .. } => {
+                self.min_age.saturating_sub(version.modified.elapsed().unwrap_or_default())
+            }
+            _ => self.min_age,
+        }
     }
 
     pub fn is_split(&self, version: Version) -> bool {
@@ -89,8 +103,8 @@ impl Fetching {
 
         let (mut headers, is_last) = (self.describe(cursor), length as u64 == left);
         if cursor.parts > 0 || !is_last {
-            headers.integer(FILE_OFFSET, cursor.offset as i64).integer("split_index", cursor.parts as i64);
-            headers.value("split_last", is_last);
+            headers.integer(FILE_OFFSET, cursor.offset as i64).integer(FILE_PART, cursor.parts as i64);
+            headers.value(FILE_PART_LAST, is_last);
         }
         let body = if is_last { bytes } else { whole_lines(bytes) };
         (cursor.offset, cursor.parts) = (cursor.offset + body.len() as u64, cursor.parts + 1);

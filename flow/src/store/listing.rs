@@ -29,14 +29,14 @@ impl Selection {
 }
 
 pub struct Listing {
-    /// The directories that are left, each with the last name that it has given.
-    pending: Vec<(String, String)>,
+    /// The directories that are left, each with the name of its next page.
+    pending: Vec<(String, Option<String>)>,
     /// The directories that could not be listed.
     pub left_out: Vec<String>,
 }
 
 /// Each path with its version, or with what keeps it from being read.
-pub type Page = Vec<(String, Result<Version>)>;
+pub type Found = Vec<(String, Result<Version>)>;
 
 impl Listing {
     pub fn new() -> Self {
@@ -44,21 +44,25 @@ impl Listing {
     }
 
     /// Only trouble with the root is an error.
-    pub async fn next(&mut self, store: &dyn Store, selection: &Selection) -> Result<Option<Page>> {
-        let Some((directory, after)) = self.pending.pop() else { return Ok(None) };
-        let entries = match store.list(&directory, &after).await {
+    pub async fn next(&mut self, store: &dyn Store, selection: &Selection) -> Result<Option<Found>> {
+        let Some((directory, page)) = self.pending.pop() else { return Ok(None) };
+        let super::Page { entries, next } = match store.list(&directory, page.as_deref()).await {
             Err(error) if !directory.is_empty() => {
                 self.left_out.push(directory.clone());
                 return Ok(Some(vec![(directory, Err(error))]));
             }
-            entries => entries?,
+            page => page?,
         };
-        let (mut page, mut below, last) = (Vec::new(), Vec::new(), entries.last().map(|(name, _)| name.clone()));
+        let (mut page, mut below) = (Vec::new(), Vec::new());
         for (name, entry) in entries {
             let path = join(&directory, &name);
             match entry {
-                _ if selection.excludes(&name, &path) => {}
-                Entry::Directory => below.extend(selection.is_recursive.then(|| (path, String::new()))),
+                _ if matches!(&*name, "" | "." | "..") || selection.excludes(&name, &path) => {}
+                // A server could name a file outside the directory.
+                _ if name.contains(['/', '\0']) => {
+                    page.push((directory.clone(), Err(anyhow::anyhow!("the store lists the name {name:?}"))))
+                }
+                Entry::Directory => below.extend(selection.is_recursive.then(|| (path, None))),
                 _ if !selection.includes(&path) => {}
                 Entry::File(version) => page.push((path, Ok(version))),
                 Entry::Unusable(cause) => {
@@ -68,7 +72,7 @@ impl Listing {
                 }
             }
         }
-        self.pending.extend(last.map(|last| (directory, last)));
+        self.pending.extend(next.map(|next| (directory, Some(next))));
         self.pending.extend(below.into_iter().rev());
         Ok(Some(page))
     }

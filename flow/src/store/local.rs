@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions};
@@ -16,7 +16,7 @@ use rustix::fs::{Mode, OFlags, RenameFlags, fsync, openat, renameat_with};
 use rustix::io::Errno;
 use tokio::task::spawn_blocking;
 
-use super::{BadPath, Entry, Store, Version, Writer, join, split};
+use super::{BadPath, Draft, Entry, Habits, Page, Store, Version, join, split};
 use crate::allow::{Directories, Permitted};
 
 const PAGE: usize = 10_000;
@@ -61,6 +61,21 @@ impl Local {
         Ok((self.permit(directory)?.directory(creates)?, name))
     }
 
+    fn create(&self, path: &str) -> Result<File> {
+        let (directory, name) = self.parent(path, true)?;
+        // What is there may be a link to another file, which must not be written.
+        if_there(directory.remove_file(name))?;
+        let file = directory.open_with(name, OpenOptions::new().write(true).create_new(true))?;
+        fsync(&directory)?;
+        Ok(file.into_std())
+    }
+
+    fn open_to_write(&self, path: &str) -> Result<File> {
+        let (directory, name) = self.parent(path, false)?;
+        let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(openat(directory, name, flags, Mode::empty())?.into())
+    }
+
     fn look(&self, path: &str) -> Result<Option<Version>> {
         Ok(if_there(fs::metadata(self.permit(path)?.path()))?.filter(Metadata::is_file).as_ref().map(version))
     }
@@ -97,30 +112,29 @@ impl Store for Local {
         PathBuf::from_iter(self.root.join(path).components()).to_string_lossy().into_owned()
     }
 
-    async fn list(&self, directory: &str, after: &str) -> Result<Vec<(String, Entry)>> {
-        let mut after = after.to_owned();
+    fn habits(&self) -> Habits {
+        Habits { is_local: true, shows_whole_files: false, has_leases: false, least_append: 0 }
+    }
+
+    /// A page is named by the last name before it.
+    async fn list(&self, directory: &str, page: Option<&str>) -> Result<Page> {
+        let after = page.unwrap_or_default().to_owned();
         self.blocking("list", directory, move |store, directory| {
-            let permitted = store.permit(directory)?;
-            loop {
-                let mut names = BTreeSet::new();
-                for entry in permitted.directory(false)?.entries()? {
-                    let name = entry?.file_name();
-                    let text = name.to_string_lossy().into_owned();
-                    if text > after && names.insert((text, name.to_str().is_some())) && names.len() > PAGE {
-                        names.pop_last();
-                    }
+            let (permitted, mut names) = (store.permit(directory)?, BTreeSet::new());
+            for entry in permitted.directory(false)?.entries()? {
+                let name = entry?.file_name();
+                let text = name.to_string_lossy().into_owned();
+                if text > after && names.insert((text, name.to_str().is_some())) && names.len() > PAGE {
+                    names.pop_last();
                 }
-                let Some((last, _)) = names.last().cloned() else { return Ok(Vec::new()) };
-                let page = Vec::from_iter(names.into_iter().filter_map(|(name, is_text)| {
-                    let entry = is_text.then(|| store.entry(permitted.path(), &join(directory, &name)));
-                    let entry = entry.context("its name is not UTF-8").flatten();
-                    Some((name, entry.unwrap_or_else(|cause| Some(Entry::Unusable(format!("{cause:#}"))))?))
-                }));
-                if !page.is_empty() {
-                    return Ok(page);
-                }
-                after = last;
             }
+            let next = names.last().filter(|_| names.len() == PAGE).map(|(last, _)| last.clone());
+            let entries = names.into_iter().filter_map(|(name, is_text)| {
+                let entry = is_text.then(|| store.entry(permitted.path(), &join(directory, &name)));
+                let entry = entry.context("its name is not UTF-8").flatten();
+                Some((name, entry.unwrap_or_else(|cause| Some(Entry::Unusable(format!("{cause:#}"))))?))
+            });
+            Ok(Page { entries: entries.collect(), next })
         })
         .await
     }
@@ -138,23 +152,21 @@ impl Store for Local {
         .await
     }
 
-    async fn create(&self, path: &str) -> Result<Box<dyn Writer>> {
-        let created = self.blocking("create", path, |store, path| {
-            let (directory, name) = store.parent(path, true)?;
-            // What is there may be a link to another file, which must not be written.
-            if_there(directory.remove_file(name))?;
-            let file = directory.open_with(name, OpenOptions::new().append(true).create_new(true))?;
-            fsync(&directory)?;
-            Ok(file.into_std())
-        });
-        Ok(Box::new(LocalWriter { file: created.await?.into(), store: self.clone(), path: path.to_owned() }))
+    async fn append(&self, draft: &mut Draft, bytes: Bytes) -> Result<()> {
+        let stored = draft.stored;
+        self.blocking("write", &draft.temporary, move |store, path| {
+            let file = if stored == 0 { store.create(path)? } else { store.open_to_write(path)? };
+            ensure!(file.metadata()?.len() == stored, "another program has changed it");
+            file.write_all_at(&bytes, stored)?;
+            Ok(file.sync_data()?)
+        })
+        .await
     }
 
-    async fn truncate(&self, path: &str, length: u64) -> Result<()> {
-        self.blocking("truncate", path, move |store, path| {
-            let (directory, name) = store.parent(path, false)?;
-            let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            let file = File::from(openat(directory, name, flags, Mode::empty())?);
+    async fn truncate(&self, draft: &Draft) -> Result<()> {
+        let length = draft.stored;
+        self.blocking("truncate", &draft.temporary, move |store, path| {
+            let file = store.open_to_write(path)?;
             file.set_len(length)?;
             Ok(file.sync_all()?)
         })
@@ -186,25 +198,6 @@ impl Store for Local {
 
     async fn remove_if(&self, path: &str, version: Version) -> Result<()> {
         self.blocking("remove", path, move |store, path| store.unlink(path, Some(version))).await
-    }
-}
-
-struct LocalWriter {
-    file: Arc<File>,
-    store: Local,
-    path: String,
-}
-
-#[async_trait]
-impl Writer for LocalWriter {
-    async fn append(&mut self, bytes: Bytes) -> Result<()> {
-        let file = self.file.clone();
-        self.store
-            .blocking("write", &self.path, move |_, _| {
-                (&*file).write_all(&bytes)?;
-                Ok(file.sync_data()?)
-            })
-            .await
     }
 }
 

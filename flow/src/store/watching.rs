@@ -3,16 +3,21 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Error, Result};
+use anyhow::{Context as _, Result};
 use bytes::Bytes;
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fetching::Cursor;
 use super::listing::Listing;
 use super::{After, BATCH_BYTES, Fetching, Selection, Version};
-use crate::component::{Context, Feed, Id, Level, Message, State};
+use crate::component::{Context, Feed, Id, Level, Message, Receipt, State};
+use crate::net::Unreachable;
 
-const USUAL_INTERVAL: Duration = Duration::from_secs(1);
+const LOCAL_INTERVAL: Duration = Duration::from_secs(1);
+const REMOTE_INTERVAL: Duration = Duration::from_secs(10);
+/// So many files are read or removed at once.
+const TOGETHER: usize = 16;
 const BATCH_FILES: usize = 256;
 /// For one listing.
 const MOST_BULLETINS: u64 = 5;
@@ -49,25 +54,41 @@ struct Watcher {
     known: HashMap<String, Progress>,
     /// Files that were too young, and since when they have had that version.
     young: HashMap<String, (Version, Instant)>,
+    /// To be read together.
+    wanted: Vec<Cursor>,
     batch: Vec<(Message, Progress)>,
+    /// The batch that is being confirmed while the next is read.
+    sent: Option<(Receipt, Vec<Progress>)>,
     /// In this listing.
     problems: u64,
 }
 
 pub async fn watch(rules: Watching, context: Context, feed: Feed) -> Result<()> {
-    let (state, mut ticker) = (context.state().await?, context.ticker(USUAL_INTERVAL));
+    let interval = if rules.fetching.store.habits().is_local { LOCAL_INTERVAL } else { REMOTE_INTERVAL };
+    let (state, mut ticker) = (context.state().await?, context.ticker(interval));
     let decode = |(key, value): (Bytes, Bytes)| Ok((str::from_utf8(&key)?.to_owned(), postcard::from_bytes(&value)?));
     let known =
         state.load().await?.into_iter().map(decode).collect::<Result<_>>().context("a stored listing is damaged")?;
-    let mut watcher =
-        Watcher { rules, context, feed, state, known, young: HashMap::new(), batch: Vec::new(), problems: 0 };
-    while watcher.feed.unless_stopped(ticker.tick()).await.is_some() && !watcher.feed.is_stopped() {
-        watcher.list().await?;
+    let (young, wanted, batch, sent) = Default::default();
+    let mut watcher = Watcher { rules, context, feed, state, known, young, wanted, batch, sent, problems: 0 };
+    while watcher.feed.unless_stopped(ticker.tick()).await.is_some() {
+        watcher.go_through().await?;
+        // A listing may be far off, and a file that was too young should not have to wait for it.
+        if !watcher.young.is_empty() && !watcher.rules.fetching.store.habits().is_local {
+            watcher.feed.unless_stopped(tokio::time::sleep(watcher.rules.fetching.min_age)).await;
+            watcher.go_through().await?;
+        }
     }
     Ok(())
 }
 
 impl Watcher {
+    /// What has been read is seen through, also after trouble.
+    async fn go_through(&mut self) -> Result<()> {
+        let listed = if self.feed.is_stopped() { Ok(()) } else { self.list().await };
+        listed.and(self.flush().await).and(self.flush().await)
+    }
+
     async fn list(&mut self) -> Result<()> {
         let (store, mut listing, mut seen) = (self.rules.fetching.store.clone(), Listing::new(), HashSet::new());
         self.problems = 0;
@@ -78,13 +99,15 @@ impl Watcher {
                     return Ok(());
                 }
                 let address = store.address(&path);
-                match version {
-                    Ok(version) => self.take(&address, Cursor::new(path, version)).await?,
-                    Err(problem) => self.complain(&problem),
+                if let Some(version) = self.judge(version)? {
+                    self.take(&address, Cursor::new(path, version)).await?;
                 }
                 seen.insert(address);
             }
-            self.flush().await?;
+            self.read_wanted().await?;
+            if !self.batch.is_empty() {
+                self.flush().await?;
+            }
         }
         self.young.retain(|address, _| seen.contains(address));
         self.context.gauge("waiting_files", self.young.len() as u64);
@@ -97,9 +120,9 @@ impl Watcher {
 
     async fn take(&mut self, address: &str, fresh: Cursor) -> Result<()> {
         let refusal = self.rules.fetching.refusal(&fresh).filter(|_| self.rules.fetches);
-        let mut cursor = match self.known.get(address).filter(|known| known.cursor().version == fresh.version) {
+        let cursor = match self.known.get(address).filter(|known| known.cursor().version == fresh.version) {
             Some(Progress::Read(cursor)) if cursor.is_at_end() => {
-                let is_gone = self.dispose(&fresh).await;
+                let is_gone = self.judge(self.rules.fetching.dispose(&fresh).await)?.is_some() && self.removes();
                 return self.remember(Vec::from_iter(is_gone.then(|| (address.to_owned(), None)))).await;
             }
             Some(Progress::Listed(_)) if !self.rules.fetches => return Ok(()),
@@ -110,35 +133,52 @@ impl Watcher {
         if !self.has_settled(address, cursor.version) {
             return Ok(());
         }
-        let name = postcard::to_stdvec(&(self.context.node(), address, cursor.version))?;
-        let model = Message { origin: Some(address.into()), ..Message::new("") };
         if refusal.is_some() || !self.rules.fetches {
             // Its id is not that of any part.
-            let notice = model.with_headers(self.rules.fetching.describe(&cursor).id(Id::at(&name, u64::MAX)));
+            let notice = self.model(&cursor, u64::MAX)?.with_headers(&self.rules.fetching.describe(&cursor));
             return match refusal {
                 Some(reason) => self.push(notice.failed(&reason), Progress::Refused(cursor)).await,
                 None => self.push(notice, Progress::Listed(cursor)).await,
             };
         }
-        while !cursor.is_at_end() && !self.feed.is_stopped() {
-            let model = model.with_id(Id::at(&name, cursor.offset));
-            match self.rules.fetching.next(&mut cursor, &model).await {
-                Ok(message) => self.push(message, Progress::Read(cursor.clone())).await?,
-                Err(problem) => {
-                    self.complain(&problem);
+        self.wanted.push(cursor);
+        let bytes = self.wanted.iter().fold(0, |bytes: u64, cursor| bytes.saturating_add(cursor.version.size));
+        if self.wanted.len() >= TOGETHER || bytes >= BATCH_BYTES { self.read_wanted().await } else { Ok(()) }
+    }
+
+    /// An empty message for what is at that place in the file.
+    fn model(&self, cursor: &Cursor, place: u64) -> Result<Message> {
+        let store = &self.rules.fetching.store;
+        let (machine, address) = (store.habits().is_local.then_some(self.context.node()), store.address(&cursor.path));
+        let id = Id::at(&postcard::to_stdvec(&(machine, &address, cursor.version))?, place);
+        Ok(Message { origin: Some(address.into()), ..Message::new("") }.with_id(id))
+    }
+
+    async fn read_next(&self, mut cursor: Cursor) -> Result<(Message, Cursor)> {
+        let model = self.model(&cursor, cursor.offset)?;
+        Ok((self.rules.fetching.next(&mut cursor, &model).await?, cursor))
+    }
+
+    /// The first parts are read at once, which for small files is all.
+    async fn read_wanted(&mut self) -> Result<()> {
+        let wanted = std::mem::take(&mut self.wanted);
+        for mut read in join_all(wanted.into_iter().map(|cursor| self.read_next(cursor))).await {
+            while let Some((message, cursor)) = self.judge(read)? {
+                self.push(message, Progress::Read(cursor.clone())).await?;
+                if cursor.is_at_end() || self.feed.is_stopped() {
                     break;
                 }
+                read = self.read_next(cursor).await;
             }
         }
         Ok(())
     }
 
-    /// By its own time, or by this machine's clock, since the store's may be ahead.
+    /// By how long it has been seen unchanged, or by its own time if that is this machine's.
     fn has_settled(&mut self, address: &str, version: Version) -> bool {
         let since =
             self.young.remove(address).filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |it| it.1);
-        let has_settled =
-            version.modified.elapsed().unwrap_or_default().max(since.elapsed()) >= self.rules.fetching.min_age;
+        let has_settled = self.rules.fetching.time_to_settle(version) <= since.elapsed();
         if !has_settled {
             self.young.insert(address.to_owned(), (version, since));
         }
@@ -151,23 +191,33 @@ impl Watcher {
         if self.batch.len() >= BATCH_FILES || bytes as u64 >= BATCH_BYTES { self.flush().await } else { Ok(()) }
     }
 
+    /// Sends the batch, and sees the one before it through.
     async fn flush(&mut self) -> Result<()> {
         let (messages, steps): (Vec<_>, Vec<_>) = std::mem::take(&mut self.batch).into_iter().unzip();
-        let (confirmed, mut changes) = (self.feed.send(messages).await, Vec::new());
-        for progress in steps.into_iter().take(confirmed) {
-            // A file that is gone is forgotten at once, since the next of its name may have the same size and time.
-            let is_gone = matches!(&progress, Progress::Read(cursor) if cursor.is_at_end())
-                && !self.feed.is_stopped()
-                && self.dispose(progress.cursor()).await;
-            changes.push((self.rules.fetching.store.address(&progress.cursor().path), (!is_gone).then_some(progress)));
+        let Some((receipt, mut steps)) = self.sent.replace((self.feed.send(messages), steps)) else { return Ok(()) };
+        steps.truncate(receipt.await);
+        let address = |progress: &Progress| self.rules.fetching.store.address(&progress.cursor().path);
+        let mut changes = Vec::from_iter(steps.iter().map(|progress| (address(progress), Some(progress.clone()))));
+        let is_read = |progress: &Progress| matches!(progress, Progress::Read(cursor) if cursor.is_at_end());
+        let (mut trouble, done) = (Ok(()), Vec::from_iter((0..steps.len()).filter(|&place| is_read(&steps[place]))));
+        for places in done.chunks(TOGETHER) {
+            if !self.removes() || self.feed.is_stopped() || trouble.is_err() {
+                break;
+            }
+            let disposals = places.iter().map(|&place| self.rules.fetching.dispose(steps[place].cursor()));
+            for (disposed, &place) in join_all(disposals).await.into_iter().zip(places) {
+                // A file that is gone is forgotten at once, since the next of its name may have the same size and time.
+                match self.judge(disposed) {
+                    Ok(gone) => drop(changes[place].1.take_if(|_| gone.is_some())),
+                    Err(error) => trouble = Err(error),
+                }
+            }
         }
-        self.remember(changes).await
+        self.remember(changes).await.and(trouble)
     }
 
-    /// Whether there is no more need to remember it.
-    async fn dispose(&mut self, cursor: &Cursor) -> bool {
-        let disposed = self.rules.fetching.dispose(cursor).await;
-        disposed.map_err(|problem| self.complain(&problem)).is_ok() && self.rules.fetching.after != After::Keep
+    fn removes(&self) -> bool {
+        self.rules.fetching.after != After::Keep
     }
 
     async fn remember(&mut self, changes: Vec<(String, Option<Progress>)>) -> Result<()> {
@@ -185,10 +235,17 @@ impl Watcher {
         self.state.save(encoded).await
     }
 
-    fn complain(&mut self, problem: &Error) {
-        self.problems += 1;
-        if self.problems <= MOST_BULLETINS {
-            self.context.bulletin(Level::Warning, &format!("{problem:#}"));
+    /// A problem with one file is told of, and does not stop the others.
+    fn judge<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(problem) if !problem.is::<Unreachable>() => {
+                self.problems += 1;
+                if self.problems <= MOST_BULLETINS {
+                    self.context.bulletin(Level::Warning, &format!("{problem:#}"));
+                }
+                Ok(None)
+            }
+            result => result.map(Some),
         }
     }
 }

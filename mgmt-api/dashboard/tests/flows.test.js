@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -13,7 +15,7 @@ const LAPTOP = { viewport: { width: 1200, height: 700 } };
 let node, tab, firstFlow;
 
 const { open } = suite(async ({ home, open }) => {
-  node = await home.start();
+  node = await home.start("flow.allow.hosts.1 = localhost");
   tab = await (await open(node, LAPTOP)).logIn();
   // It mostly waits for the clock, so it runs beside the others, and the last test awaits it.
   firstFlow = open(node, LAPTOP).then(followTutorial);
@@ -299,6 +301,44 @@ test("a flow is made from a template, its settings are changed, and it is delete
   await tab.act("Delete");
   await tab.see("has been deleted");
   assert.ok((await node.api("GET", "flows")).every(({ name }) => name !== canvas.name));
+});
+
+test("an endpoint is added from a component, tested, and its secret is never shown again", async (context) => {
+  const server = createServer((socket) => {
+    socket.on("error", () => {}).write("220 post ready\r\n");
+    socket.on("data", (line) => {
+      const isRight = String(line).includes(btoa("\0shop\0right"));
+      const login = isRight ? "235 welcome" : "535 wrong password";
+      socket.write(`${{ EHLO: "250-post\r\n250 AUTH PLAIN", AUTH: login }[String(line).slice(0, 4)] ?? "221 bye"}\r\n`);
+    });
+  }).listen(0, "127.0.0.1");
+  context.after(() => server.close());
+  await once(server, "listening");
+  const send = { type: "email", endpoint: "mail", from: "a@shop.example", to: "b@shop.example", subject: "Hi" };
+  const canvas = await Canvas.open(tab, "mails", { components: { make: { type: "generate" }, send }, connections: [{ from: "make.success", to: "send" }] });
+  await canvas.shows("send", "Invalid");
+  await canvas.component("send").dblclick();
+  await tab.button("Add an endpoint").click();
+  const dialog = tab.page.getByRole("dialog", { name: "Add an endpoint" });
+  const port = String(server.address().port);
+  await tab.fill({ host: "127.0.0.1", port, security: "none", user: "shop", password: "wrong" }, dialog);
+  await tab.button("Test connection", dialog).click();
+  await tab.see("wrong password", dialog);
+  await tab.fill({ password: "right" }, dialog);
+  await tab.button("Save the endpoint").click();
+  await dialog.waitFor({ state: "detached" });
+  await tab.button("Test connection").click();
+  await tab.see("It works from");
+  await canvas.apply();
+  await canvas.shows("send", "Stopped");
+
+  await canvas.view("Endpoints");
+  await tab.button("Edit", tab.row("smtp")).click();
+  await tab.see("It is secret, and never shown.");
+  await canvas.apply({ Description: "For orders" });
+  await tab.see("For orders");
+  await tab.button("Test connection").click();
+  await tab.see("takes the login");
 });
 
 test("a user who may only watch gets no control that would be refused", async () => {

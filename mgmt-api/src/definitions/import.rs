@@ -14,7 +14,7 @@ use crate::access::vhosts::VhostBody;
 use crate::bindings::DestinationType;
 use crate::error::{ApiError, ApiResult};
 use crate::exchanges::ExchangeBody;
-use crate::flows::parameters::FLOW;
+use crate::flows::parameters::{ENDPOINT, FLOW};
 use crate::global_parameters::GlobalParameter;
 use crate::input::{Flag, Table};
 use crate::parameters::Key;
@@ -139,9 +139,9 @@ impl Document {
         Ok(list)
     }
 
-    /// They are checked against the flows that are there, which the other definitions are not.
+    /// With the endpoints. They are checked against those that are there, which the other definitions are not.
     pub fn take_flows(&mut self, target: &Option<Name>) -> ApiResult<Vec<(Key, Value)>> {
-        let flows = self.parameters.extract_if(.., |parameter| &*parameter.body.component == FLOW);
+        let flows = self.parameters.extract_if(.., |parameter| [FLOW, ENDPOINT].contains(&&*parameter.body.component));
         let keyed = |Placed { name, vhost, body: ParameterEntry { component, value } }| {
             Ok((Key { component, vhost: place(target, vhost, &name)?, name }, value))
         };

@@ -19,7 +19,7 @@ use crate::answer::Serialized;
 use crate::body;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
-use crate::flows::parameters::Import;
+use crate::flows::parameters::{ENDPOINT, Import, endpoint};
 use crate::input::Parameters;
 use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
@@ -83,7 +83,13 @@ async fn import(manner: Import<'_>, vhost: Option<Name>, file: Vec<u8>) -> ApiRe
         Ok((document.take_flows(&vhost)?, document.into_definitions(vhost, &by)?))
     })
     .await?;
-    for (Key { vhost, name, .. }, value) in flows {
+    for (Key { component, vhost, name }, value) in flows {
+        if &*component == ENDPOINT {
+            // As a draft, since an export has no secrets.
+            let definition = async { Ok(endpoint(&name, value)?.definition(broker, login, &vhost, true).await?) };
+            definitions.push(definition.await.map_err(within("endpoint", &name))?);
+            continue;
+        }
         let definition = manner.flow(&vhost, &name, value, &definitions).await;
         definitions
             .extend(definition.map_err(|error| within("flow", &name)(ApiError::BadRequest(error.into_reason())))?);

@@ -92,7 +92,7 @@ pub async fn save(
     caller: Caller,
     Path(FlowPath { vhost, name }): Path<FlowPath>,
     Parameters(terms): Parameters<Terms>,
-    Upload(document): Upload,
+    Upload(document): Upload<Document>,
 ) -> ApiResult<SavedFlow> {
     require_in(&caller, &vhost, Role::Flows)?;
     let saving = Saving {

@@ -4,6 +4,7 @@ mod bulletins;
 mod catalog;
 mod concerns;
 mod editing;
+mod endpoints;
 mod list;
 pub mod parameters;
 mod provenance;
@@ -32,6 +33,7 @@ use crate::scope::Scope;
 
 pub fn routes() -> Routes {
     let (one, template) = ("/flows/{vhost}/{name}", "/flow-templates/{vhost}/{name}");
+    let endpoint = "/flow-endpoints/{vhost}/{name}";
     let below = |rest: &str| format!("{one}/{rest}");
     Routes::new("Flows")
         .get("/flow-components", catalog::list, "The types of components, with the schemas of their settings")
@@ -54,6 +56,16 @@ pub fn routes() -> Routes {
         .get("/flow-templates/{vhost}", templates::list, "The built-in templates, and a vhost's own")
         .put(template, templates::save, "Stores a template, without its secrets")
         .delete(template, templates::delete, "Deletes a template")
+        .get(
+            "/flow-endpoint-types",
+            catalog::endpoint_types,
+            "The types of endpoints, with the schemas of their settings",
+        )
+        .get("/flow-endpoints/{vhost}", endpoints::list, "The endpoints of a vhost, without their secrets")
+        .get(endpoint, endpoints::show, "An endpoint, without its secrets")
+        .put(endpoint, endpoints::save, "Creates or changes an endpoint")
+        .delete(endpoint, endpoints::delete, "Deletes an endpoint that no flow uses")
+        .post(&format!("{endpoint}/test"), endpoints::test, "Connects to an endpoint from this node, and logs in")
 }
 
 pub fn may_look(caller: &Caller) -> bool {
@@ -146,7 +158,7 @@ impl From<Refusal> for ApiError {
             Refusal::NotFound => Self::NotFound,
             Refusal::Invalid(reason) => Self::BadRequest(reason),
             Refusal::Conflict(reason) => Self::Conflict(reason),
-            Refusal::HoldsMessages(reason) => Self::Protected(reason),
+            Refusal::HoldsMessages(reason) | Refusal::InUse(reason) => Self::Protected(reason),
             Refusal::Broker(error) => error.into(),
         }
     }

@@ -1,4 +1,4 @@
-//! Flows and templates as parameters, for `/api/parameters` and definitions. A flow's stored value is never shown.
+//! Flows, endpoints and templates as parameters, for `/api/parameters` and definitions. Secrets are never shown.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,8 @@ use leveret_broker::Broker;
 use leveret_broker::meta::{Author, Name, Topology};
 use leveret_broker::ops::{Definition, Login};
 pub use leveret_flow::COMPONENT as FLOW;
+pub use leveret_flow::endpoint::COMPONENT as ENDPOINT;
+use leveret_flow::endpoint::Endpoint;
 use leveret_flow::{Document, Flow, Refusal, Saving};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -43,6 +45,10 @@ pub fn value_of(flow: &Flow, topology: &Topology) -> Value {
 
 pub fn template(vhost: Name, name: Name, value: Value, by: &Author) -> ApiResult<Definition> {
     templates::definition(vhost, name, parse(value)?, by)
+}
+
+pub fn endpoint(name: &str, value: Value) -> ApiResult<Endpoint> {
+    Ok(Endpoint { name: name.to_owned(), ..parse(value)? })
 }
 
 pub async fn save(broker: &Broker, login: &Login, vhost: &str, name: &str, value: Value) -> ApiResult<()> {

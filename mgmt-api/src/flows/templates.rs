@@ -4,7 +4,8 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_broker::meta::{Author, Name, Parameter};
 use leveret_broker::ops::{Definition, Removal, Role};
-use leveret_flow::Document;
+use leveret_flow::document::Step;
+use leveret_flow::{Document, Kind, services};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
@@ -18,11 +19,16 @@ use crate::listing::off_the_runtime;
 
 pub const COMPONENT: &str = "flow-template";
 
-const BUILT_IN: [&str; 4] = [
+const BUILT_IN: [&str; 9] = [
     include_str!("templates/logs-to-stream.toml"),
     include_str!("templates/stream-to-hourly-files.toml"),
     include_str!("templates/http-to-queues.toml"),
     include_str!("templates/poll-url.toml"),
+    include_str!("templates/logs-to-kafka.toml"),
+    include_str!("templates/kafka-to-hourly-hdfs.toml"),
+    include_str!("templates/http-to-sql.toml"),
+    include_str!("templates/sftp-to-s3.toml"),
+    include_str!("templates/database-to-queue.toml"),
 ];
 
 #[derive(Serialize, JsonSchema)]
@@ -33,8 +39,12 @@ pub struct FlowTemplate {
     document: Document,
 }
 
+/// Those whose types this build has.
 fn built_in() -> impl Iterator<Item = Document> {
-    BUILT_IN.into_iter().map(|text| toml::from_str(text).expect("a built-in template is a document"))
+    let all = BUILT_IN.into_iter().map(|text| toml::from_str(text).expect("a built-in template is a document"));
+    let is_usable =
+        |step: &Step| Kind::named(&step.r#type).is_some() && (step.endpoint().is_none() || !services().is_empty());
+    all.filter(move |document: &Document| document.components.values().all(is_usable))
 }
 
 fn refuse_if_built_in(name: &str) -> ApiResult<()> {
@@ -72,7 +82,7 @@ pub async fn list(caller: Caller, Path(vhost): Path<Name>) -> ApiResult<Serializ
 pub async fn save(
     caller: Caller,
     Path(FlowPath { vhost, name }): Path<FlowPath>,
-    Upload(document): Upload,
+    Upload(document): Upload<Document>,
 ) -> ApiResult<StatusCode> {
     require_in(&caller, &vhost, Role::Flows)?;
     let by = caller.login.author();

@@ -1,19 +1,21 @@
-//! A flow's document as the body of a request: JSON, or TOML if the content type says so.
+//! A document as the body of a request: JSON, or TOML if the content type says so.
 
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
-use leveret_flow::Document;
+use leveret_protocol::json_keys::Harmless;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 
-use crate::body::{self, Harmless, MAX_BODY_BYTES};
+use crate::body::{self, MAX_BODY_BYTES};
 use crate::error::{ApiError, ApiResult};
 use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
 
 const TOML: &str = "application/toml";
 
-pub struct Upload(pub Document);
+pub struct Upload<T>(pub T);
 
-impl<S: Sync> FromRequest<S> for Upload {
+impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Upload<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
@@ -28,16 +30,16 @@ impl<S: Sync> FromRequest<S> for Upload {
     }
 }
 
-impl Input for Upload {
+impl<T: JsonSchema> Input for Upload<T> {
     fn describe(operation: &mut Operation) {
-        operation.body::<Document>("application/json");
+        operation.body::<T>("application/json");
         operation.body::<String>(TOML);
     }
 }
 
 /// The error quotes no line, which may hold a secret.
-fn from_toml(bytes: &[u8]) -> ApiResult<Document> {
-    toml::from_slice(bytes).and_then(|Harmless| toml::from_slice(bytes)).map_err(|error| {
+fn from_toml<T: DeserializeOwned>(bytes: &[u8]) -> ApiResult<T> {
+    toml::from_slice(bytes).and_then(|_: Harmless| toml::from_slice(bytes)).map_err(|error| {
         let line_at = |place| 1 + bytes.iter().take(place).filter(|byte| **byte == b'\n').count();
         let line = error.span().map(|span| format!("line {}: ", line_at(span.start)));
         ApiError::BadRequest(line.unwrap_or_default() + error.message())

@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow};
 use leveret_broker::Broker;
 use leveret_broker::node::{Doors, Facts, Import, Node, Port, Process, Service, Setting};
 use leveret_broker::transport::Stream;
+use leveret_flow::Extension;
 use leveret_mgmt_api::{Exposure, Peer, serve_connection, serve_metrics};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -27,6 +28,11 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const PEER_PATIENCE: Duration = Duration::from_secs(3);
 /// For the answer to `leveretctl stop` to be written.
 const LAST_WORD_TIME: Duration = Duration::from_millis(100);
+
+#[cfg(feature = "connectors")]
+const CONNECTORS: Option<Extension> = Some(leveret_connectors::EXTENSION);
+#[cfg(not(feature = "connectors"))]
+const CONNECTORS: Option<Extension> = None;
 
 struct Host {
     config_files: Vec<PathBuf>,
@@ -92,7 +98,7 @@ pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     tokio::spawn(return_freed_memory());
     leveret_mgmt_api::discard_indexes(&node).await;
     leveret_mgmt_api::start_sampling(node.clone());
-    tokio::spawn(leveret_flow::run(node.clone(), allowed));
+    leveret_flow::start(node.clone(), allowed, CONNECTORS)?;
     answer_at(doors, &node, exposure);
 
     let life = async {

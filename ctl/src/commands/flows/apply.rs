@@ -94,7 +94,7 @@ impl Delete {
 }
 
 /// It would be a position in the request, and not in the file.
-fn without_position(mut refusal: Refusal) -> Refusal {
+pub fn without_position(mut refusal: Refusal) -> Refusal {
     if let Refusal::Rejected(reason) = &mut refusal
         && let Some((cause, column)) = reason.rsplit_once(" at line 1 column ")
         && column.parse::<usize>().is_ok()

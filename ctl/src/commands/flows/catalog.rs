@@ -1,4 +1,4 @@
-//! `flow components`: the types, and each one's settings from its schema.
+//! `flow components` and `flow endpoint types`: the types, and each one's settings from its schema.
 
 use serde_json::{Value, json};
 
@@ -7,12 +7,20 @@ use crate::commands::sections::{cells, items, section};
 use crate::failure::{Exit, Failure};
 use crate::output::as_text;
 
-const TYPES: [&str; 3] = ["type", "category", "summary"];
+/// A route, and the columns of its list.
+type Catalog = (&'static str, &'static [&'static str]);
+
+pub const COMPONENTS: Catalog = ("flow-components", &["type", "category", "summary"]);
+pub const ENDPOINTS: Catalog = ("flow-endpoint-types", &["type", "summary"]);
 const SETTINGS: [&str; 4] = ["setting", "value", "default", "description"];
 
-pub async fn show(Context { mut client, output, .. }: Context<'_>, name: Option<&str>) -> Result<(), Failure> {
-    let kinds: Vec<Value> = client.get(&["flow-components"]).await?;
-    let Some(name) = name else { return Ok(output.table(&TYPES, cells(&TYPES, &kinds))?) };
+pub async fn show(
+    Context { mut client, output, .. }: Context<'_>,
+    (route, columns): Catalog,
+    name: Option<&str>,
+) -> Result<(), Failure> {
+    let kinds: Vec<Value> = client.get(&[route]).await?;
+    let Some(name) = name else { return Ok(output.table(columns, cells(columns, &kinds))?) };
     let Some(kind) = kinds.iter().find(|kind| kind["type"] == name) else {
         let names = Vec::from_iter(kinds.iter().map(|kind| as_text(&kind["type"])));
         return Err(Failure::new(Exit::BadData, format!("there is no type '{name}'; there are {}", names.join(", "))));
@@ -21,9 +29,10 @@ pub async fn show(Context { mut client, output, .. }: Context<'_>, name: Option<
         return Ok(output.json(kind)?);
     }
     kind["description"].as_str().unwrap_or_default().lines().try_for_each(|line| output.banner(line))?;
-    let outputs = items(&kind["outputs"]).iter().map(as_text);
-    output.banner("")?;
-    output.banner(&format!("Outputs: {}", Vec::from_iter(outputs).join(", ")))?;
+    if let Some(outputs) = kind["outputs"].as_array() {
+        output.banner("")?;
+        output.banner(&format!("Outputs: {}", Vec::from_iter(outputs.iter().map(as_text)).join(", ")))?;
+    }
     Ok(section(output, "Settings", &SETTINGS, &settings(&kind["schema"]))?)
 }
 

@@ -1,13 +1,15 @@
-//! Flow files, in TOML or JSON, and `flow export`.
+//! The files of flows and endpoints, in TOML or JSON, and `flow export`.
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use leveret_protocol::json_keys::Unambiguous;
 use serde_json::Value;
 
-use super::{explain, toml_text, unique_keys};
+use super::{explain, toml_text};
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
+use crate::output::Output;
 use crate::text_input::{read_upload, without_mark};
 
 const HIDDEN: &str = "********";
@@ -36,27 +38,31 @@ impl Export {
     pub async fn run(self, Context { mut client, vhost, output, .. }: Context<'_>) -> Result<(), Failure> {
         let Self { flow, file } = self;
         let found: Value = client.get(&["flows", vhost, &flow]).await.map_err(explain(&flow, vhost))?;
-        let (document, is_printed) = (&found["document"], file == *"-");
-        if document.to_string().contains(&format!(":\"{HIDDEN}\"")) {
-            output
-                .warn(&format!("secrets are written as {HIDDEN}, which keeps them only where this flow has them now"));
-        }
-        let text = match Format::of(&file) {
-            _ if is_printed && output.is_json() => return Ok(output.json(document)?),
-            Format::Json => format!("{document:#}\n"),
-            Format::Toml => toml_text::write(document).map_err(|cause| {
-                Failure::new(Exit::BadData, format!("{cause}; export to a .json file, or with --formatter json"))
-            })?,
-        };
-        if is_printed {
-            return Ok(output.write(text.as_bytes()).map(drop)?);
-        }
-        output.banner(&format!("Exporting flow '{flow}' in vhost '{vhost}' to {} ...", file.display()))?;
-        std::fs::write(&file, text).map_err(|error| Failure::in_file(&file, error))
+        write(&found["document"], &format!("flow '{flow}' in vhost '{vhost}'"), &file, output)
     }
 }
 
-/// The flow's name and its document.
+/// To standard output for the name `-`.
+pub fn write(document: &Value, what: &str, file: &Path, output: &Output) -> Result<(), Failure> {
+    let is_printed = file == "-";
+    if document.to_string().contains(&format!(":\"{HIDDEN}\"")) {
+        output.warn(&format!("secrets are written as {HIDDEN}, which keeps them only where they are now"));
+    }
+    let text = match Format::of(file) {
+        _ if is_printed && output.is_json() => return Ok(output.json(document)?),
+        Format::Json => format!("{document:#}\n"),
+        Format::Toml => toml_text::write(document).map_err(|cause| {
+            Failure::new(Exit::BadData, format!("{cause}; export to a .json file, or with --formatter json"))
+        })?,
+    };
+    if is_printed {
+        return Ok(output.write(text.as_bytes()).map(drop)?);
+    }
+    output.banner(&format!("Exporting {what} to {} ...", file.display()))?;
+    std::fs::write(file, text).map_err(|error| Failure::in_file(file, error))
+}
+
+/// The name and the document.
 pub fn read(file: &Path, format: Format) -> Result<(String, Value), Failure> {
     parse(&read_upload(file)?, format).map_err(|cause| Failure::in_file(file, cause))
 }
@@ -69,13 +75,13 @@ fn parse(bytes: &[u8], format: Format) -> Result<(String, Value), String> {
     let document = match format {
         // A text of several lines is to be the same whichever system saved the file.
         Format::Toml => toml_text::read(&text.replace("\r\n", "\n"))?,
-        Format::Json => {
-            unique_keys::check(text).and_then(|()| serde_json::from_str(text)).map_err(|it| it.to_string())?
-        }
+        Format::Json => serde_json::from_str::<Unambiguous>(text)
+            .and_then(|_| serde_json::from_str(text))
+            .map_err(|it| it.to_string())?,
     };
     match document.get("name").and_then(Value::as_str) {
         Some(name) if !name.is_empty() => Ok((name.to_owned(), document)),
-        _ => Err("the flow has no name; give it one at the top, such as name = \"logs\"".to_owned()),
+        _ => Err("it has no name; give it one at the top, such as name = \"logs\"".to_owned()),
     }
 }
 

@@ -2,12 +2,12 @@
 
 mod apply;
 mod catalog;
+mod endpoints;
 mod events;
 mod file;
 mod inspect;
 mod running;
 mod toml_text;
-mod unique_keys;
 
 use clap::Subcommand;
 
@@ -33,6 +33,9 @@ pub enum Command {
     Delete(apply::Delete),
     /// List the types of components, or show the settings of one
     Components { r#type: Option<Name> },
+    /// The servers that components connect to, with their secrets
+    #[command(subcommand)]
+    Endpoint(endpoints::Command),
     /// Show who changed a flow when
     History { flow: Name },
     /// Show the recent warnings and errors of a flow, or of all in the virtual host
@@ -55,7 +58,8 @@ impl Command {
             Self::Stop(chosen) => chosen.stop(context).await,
             Self::Status { flow } => inspect::status(context, &flow).await,
             Self::Delete(delete) => delete.run(context).await,
-            Self::Components { r#type } => catalog::show(context, r#type.as_deref()).await,
+            Self::Components { r#type } => catalog::show(context, catalog::COMPONENTS, r#type.as_deref()).await,
+            Self::Endpoint(command) => command.run(context).await,
             Self::History { flow } => inspect::history(context, &flow).await,
             Self::Bulletins { flow } => inspect::bulletins(context, flow.as_deref()).await,
             Self::Events(events) => events.run(context).await,

@@ -5,7 +5,6 @@ mod relay;
 mod returns;
 mod sink;
 mod source;
-pub mod tls;
 
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -29,6 +28,7 @@ pub use self::sink::RemoteSink;
 pub use self::source::RemoteSource;
 use crate::allow::Allowed;
 use crate::amqp::endpoint::TlsOptions;
+use crate::net::tls;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const CLOSE_TIME: Duration = Duration::from_secs(5);
@@ -83,7 +83,10 @@ impl Link {
         let ((near, far), returns, mut relay) = (UnixStream::pair()?, Arc::<Returns>::default(), JoinSet::new());
         match uri.scheme {
             AMQPScheme::AMQP => relay.spawn(relay::run(far, socket, returns.clone())),
-            AMQPScheme::AMQPS => relay.spawn(relay::run(far, tls::secure(socket, host, tls).await?, returns.clone())),
+            AMQPScheme::AMQPS => {
+                let (name, config) = (tls.server_name.as_ref().unwrap_or(&host), tls::from_files(tls.clone()).await?);
+                relay.spawn(relay::run(far, tls::secure(socket, name, config.into()).await?, returns.clone()))
+            }
         };
         // lapin takes only a TCP stream, and does nothing with it but read and write.
         let near = Mutex::new(Some(TcpStream::from_std(OwnedFd::from(near.into_std()?).into())?));

@@ -9,8 +9,8 @@ use bytes::Bytes;
 
 use super::process::{Process, discard, read_whole};
 use super::{Exec, Stdout};
+use crate::component::errand::Errand;
 use crate::component::{Headers, Message, Outcome, SUCCESS, Size};
-use crate::components::errand::Errand;
 use crate::text::line_at;
 
 pub struct Filter {

@@ -17,8 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::filter::Filter;
-use super::errand;
 use crate::allow::Allowed;
+use crate::component::errand;
 use crate::component::{Category, Component, Context, Feed, Input, Message, Part, Secret, Size, Span};
 use crate::expression::Template;
 

@@ -8,21 +8,20 @@ use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{HeaderMap, LOCATION, RETRY_AFTER};
 use jiff::Timestamp;
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::redirect::Policy;
+
 use rustls::ClientConfig;
 use tokio::time::{Instant, sleep_until, timeout};
-use url::Url;
 
 use super::request::Request;
 use super::{Http, Response};
 use crate::allow::Allowed;
 use crate::amqp::endpoint::TlsOptions;
-use crate::amqp::remote::tls;
+
 use crate::component::{Context, Headers, Message, Size};
 use crate::components::http_headers::{Copied, with_content_of};
+use crate::net::http::{check_host, client, port_of};
+use crate::net::tls;
 
-const USER_AGENT: &str = concat!("leveret/", env!("CARGO_PKG_VERSION"));
 const SHOWN_OF_A_FAILURE: usize = 1 << 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
@@ -61,42 +60,19 @@ impl Retry {
     }
 }
 
-/// The connection goes to the very addresses that were checked.
-struct Resolver {
-    allowed: &'static Allowed,
-    port: u16,
-}
-
-impl Resolve for Resolver {
-    fn resolve(&self, name: Name) -> Resolving {
-        let Self { allowed, port } = *self;
-        Box::pin(async move { Ok(Box::new(allowed.resolve(name.as_str(), port).await?.into_iter()) as Addrs) })
-    }
-}
-
-/// A host that is an address passes no resolver, so this is its only check.
-pub fn check_host(allowed: &Allowed, url: &Url) -> Result<()> {
-    allowed.check_host(url.host_str().unwrap_or_default(), port_of(url))
-}
-
-fn port_of(url: &Url) -> u16 {
-    url.port_or_known_default().unwrap_or_default()
-}
-
-fn connector(http: &Http, tls: &ClientConfig, resolver: Resolver) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().no_proxy().redirect(Policy::none()).dns_resolver(resolver);
-    let builder = builder.tls_backend_preconfigured(tls.clone()).connect_timeout(http.connect_timeout.0);
-    Ok(builder.user_agent(USER_AGENT).pool_max_idle_per_host(http.concurrency).build()?)
+fn connector(http: &Http, tls: &ClientConfig, allowed: &'static Allowed, port: u16) -> Result<reqwest::Client> {
+    let builder = client(allowed, port, tls).connect_timeout(http.connect_timeout.0);
+    Ok(builder.pool_max_idle_per_host(http.concurrency).build()?)
 }
 
 impl Client {
     pub async fn open(http: Arc<Http>, context: &Context) -> Result<Self> {
         let identity = http.certificate_file.clone().zip(http.key_file.clone());
         let options = TlsOptions { authorities: http.ca_file.clone(), identity, server_name: None };
-        let tls = tokio::task::spawn_blocking(move || tls::configure(&options)).await??;
+        let tls = tls::from_files(options).await?;
         let (allowed, port) = (context.allowed(), port_of(&http.base_url()?));
         Ok(Self {
-            usual: (port, connector(&http, &tls, Resolver { allowed, port })?),
+            usual: (port, connector(&http, &tls, allowed, port)?),
             copied: Copied::new(&http.copy_headers)?,
             max_response: http.max_response.min(Size(context.max_message_bytes() as u64)),
             http,
@@ -179,7 +155,7 @@ impl Client {
     async fn exchange(&self, Request { method, url, headers, body }: Request) -> Result<Answer> {
         let client = match (&self.usual, port_of(&url)) {
             ((usual, client), port) if *usual == port => client.clone(),
-            (_, port) => connector(&self.http, &self.tls, Resolver { allowed: self.allowed, port })?,
+            (_, port) => connector(&self.http, &self.tls, self.allowed, port)?,
         };
         let mut request = reqwest::Request::new(method, url);
         (*request.headers_mut(), *request.body_mut()) = (headers, body.map(Into::into));

@@ -14,13 +14,14 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::client::{Client, Retry, check_host};
+use self::client::{Client, Retry};
 use self::send::Sender;
-use super::errand;
 use super::http_headers::Copied;
 use crate::allow::Allowed;
+use crate::component::errand;
 use crate::component::{Category, Component, Context, Feed, Input, Message, Part, Secret, Size, Span};
 use crate::expression::Template;
+use crate::net::http::check_host;
 
 /// Polls a URL, or sends each message to one.
 ///

@@ -5,8 +5,8 @@ use async_trait::async_trait;
 
 use super::Response;
 use super::client::Client;
+use crate::component::errand::Errand;
 use crate::component::{Message, Outcome, SUCCESS};
-use crate::components::errand::Errand;
 
 pub struct Sender(pub Client);
 

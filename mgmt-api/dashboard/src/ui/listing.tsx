@@ -1,6 +1,6 @@
 // A list that the node filters, sorts and pages, with all of that in the URL.
 
-import { ChevronLeft, ChevronRight, X } from "lucide-react";
+import { X } from "lucide-react";
 import { type ReactNode, useEffect, useState } from "react";
 
 import { ApiError } from "../api/client";
@@ -14,6 +14,7 @@ import { useStore } from "../lib/store";
 import { isAsking } from "./Dialog";
 import { type Choices, Options } from "./fields";
 import { Empty, Loaded, Notice } from "./states";
+import { PageButton } from "./PageButton";
 import { type Column, type Columns, type Order, Table } from "./Table";
 
 interface Defaults {
@@ -186,25 +187,15 @@ function Pager({ page, turnTo }: { page: Page<unknown>; turnTo: (number: number)
       <span>
         {count(first)}–{count(first + page.items.length - 1)} of {count(page.filtered_count)}
       </span>
-      <button
-        className="icon"
-        aria-label="Previous page"
+      <PageButton to="previous"
         disabled={page.page <= 1}
-        onClick={() => turnTo(page.page - 1)}
-      >
-        <ChevronLeft />
-      </button>
+        onClick={() => turnTo(page.page - 1)} />
       <select aria-label="Page" value={page.page} onChange={(event) => turnTo(Number(event.target.value))}>
         <Options of={Array.from({ length: page.page_count }, (_, index) => String(index + 1))} />
       </select>
-      <button
-        className="icon"
-        aria-label="Next page"
+      <PageButton to="next"
         disabled={page.page >= page.page_count}
-        onClick={() => turnTo(page.page + 1)}
-      >
-        <ChevronRight />
-      </button>
+        onClick={() => turnTo(page.page + 1)} />
     </div>
   );
 }

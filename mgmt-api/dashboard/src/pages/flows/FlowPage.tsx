@@ -11,6 +11,7 @@ import { Loaded } from "../../ui/states";
 import { Workspace } from "./canvas/Workspace";
 import { type Flow, FlowContext, useComponentTypes } from "./context";
 import { QuestionDialog } from "./dialogs/frames";
+import { Endpoints } from "./endpoints/Endpoints";
 import { Editor, type FlowPath, useStored, withSteps } from "./model/editor";
 import { graphOf } from "./model/graph";
 import { placed } from "./model/layout";
@@ -28,7 +29,8 @@ const VIEWS: { tab?: string; label: string; View: ComponentType }[] = [
   { tab: "bulletins", label: "Bulletins", View: Bulletins },
   { tab: "provenance", label: "Provenance", View: Provenance },
   { tab: "changes", label: "Changes", View: Changes },
-  { tab: "templates", label: "Templates", View: Templates },
+  { tab: "endpoints", label: "Endpoints", View: Endpoints },
+{ tab: "templates", label: "Templates", View: Templates },
   { tab: "settings", label: "Settings", View: Settings },
   { tab: "help", label: "Help", View: Help },
 ];

@@ -2,11 +2,12 @@
 
 import {
   AlarmClock,
-  Ban,
+  ArrowRightFromLine,
+ArrowRightToLine,
+Ban,
   Binary,
   Braces,
-  CopyMinus,
-  FileInput,
+  CopyMinus, Database, FileInput,
   FileOutput,
   FileText,
   Gauge,
@@ -14,7 +15,7 @@ import {
   Globe,
   Inbox,
   LoaderCircle,
-  type LucideIcon,
+  type LucideIcon, Mail,
   Play,
   Puzzle,
   Radio,
@@ -61,6 +62,10 @@ const TYPE_ICONS = new Map<string, LucideIcon>(
     exec: Terminal,
     http: Globe,
     listen: Radio,
+sql: Database,
+"kafka-in": ArrowRightFromLine,
+"kafka-out": ArrowRightToLine,
+email: Mail,
   }),
 );
 

@@ -1,6 +1,6 @@
 // It only peeks, and asks again only when told to, so that rows stay still while they are chosen.
 
-import { ChevronLeft, ChevronRight, RefreshCw } from "lucide-react";
+import { RefreshCw } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 
 import { refreshAll, useGet } from "../../api/queries";
@@ -10,6 +10,7 @@ import { Options, submitted } from "../../ui/fields";
 import { Badge } from "../../ui/figures";
 import { Card } from "../../ui/Page";
 import { Empty, Loaded } from "../../ui/states";
+import { PageButton } from "../../ui/PageButton";
 import { numeric, Table } from "../../ui/Table";
 import type { Queue } from "../queues/QueuePage";
 import { PREVIEW_BYTES, previewOf } from "./body";
@@ -191,24 +192,12 @@ function Position({ offset, total, hasMore }: { offset: number; total?: number; 
         From <input key={offset} name="position" type="number" min={1} defaultValue={offset + 1} required />
       </label>
       {total !== undefined && <span>of {plural(total, "message")}</span>}
-      <button
-        type="button"
-        className="icon"
-        aria-label="Previous page"
+      <PageButton to="previous"
         disabled={offset === 0}
-        onClick={() => moveTo(offset - PAGE_SIZE)}
-      >
-        <ChevronLeft />
-      </button>
-      <button
-        type="button"
-        className="icon"
-        aria-label="Next page"
+        onClick={() => moveTo(offset - PAGE_SIZE)} />
+      <PageButton to="next"
         disabled={!hasMore}
-        onClick={() => moveTo(offset + PAGE_SIZE)}
-      >
-        <ChevronRight />
-      </button>
+        onClick={() => moveTo(offset + PAGE_SIZE)} />
     </form>
   );
 }

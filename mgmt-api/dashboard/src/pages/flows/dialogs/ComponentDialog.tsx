@@ -6,9 +6,10 @@ import { Check, Field, type Form } from "../../../ui/fields";
 import { Segments } from "../../../ui/Segments";
 import { Empty } from "../../../ui/states";
 import { type Flow, outputsOf } from "../context";
+import { EndpointField } from "../endpoints/EndpointField";
 import { renamed, withComponent } from "../model/edits";
 import { type Component, sourceOf } from "../model/graph";
-import { type Draft, settingsOf, valuesOf } from "../model/schema";
+import { type Draft, draftOf, settingsOf, valuesOf } from "../model/schema";
 import { Prose, Remark, TypeIcon } from "../parts";
 import { ColourField, DescriptionField, GroupField, NameField, numberIn, TextField, textIn } from "./fields";
 import { type Closable, FormDialog, Sheet, useFlowAsOpened } from "./frames";
@@ -61,8 +62,9 @@ export function ComponentDialog({
       {fields}
     </fieldset>
   );
-  const properties = settings.map((setting) => (
-    <Property
+  const properties = settings.map((setting) => setting.shape.kind === "text" && setting.shape.format === "endpoint" ? (
+<EndpointField key={setting.name} name={(drafts.get(setting.name) ?? draftOf(setting, component[setting.name]))[0]!.text} help={setting.help ?? ""} fittingTypes={type.endpoint_types}
+onChange={(text) => setDrafts(new Map(drafts).set(setting.name, [{ key: "", text }]))} />) : ( <Property
       key={setting.name}
       setting={setting}
       stored={component[setting.name]}

@@ -1,6 +1,6 @@
 // The messages that wait in a connection, or in a component's failure queue.
 
-import { ChevronLeft, ChevronRight, RefreshCw } from "lucide-react";
+import { RefreshCw } from "lucide-react";
 import { useState } from "react";
 
 import { api } from "../../../api/client";
@@ -9,6 +9,7 @@ import { bytes, count, plural } from "../../../lib/format";
 import { Badge, Facts } from "../../../ui/figures";
 import { Empty, Loaded, Notice } from "../../../ui/states";
 import { numeric, Table } from "../../../ui/Table";
+import { PageButton } from "../../../ui/PageButton";
 import { toast } from "../../../ui/toasts";
 import { previewOf } from "../../messages/body";
 import { Body, type Message, propertiesOf } from "../../messages/MessageView";
@@ -57,24 +58,12 @@ export function Peek({ place, onClose }: Closable & { place: Place }) {
           <RefreshCw className={found.isFetching ? "spin" : undefined} /> Refresh
         </button>
         <small>{amount != null && `${plural(amount, "message")}. `}Looking consumes nothing.</small>
-        <button
-          type="button"
-          className="icon"
-          aria-label="Previous page"
+        <PageButton to="previous"
           disabled={skip === 0}
-          onClick={() => setSkip(skip - PAGE_SIZE)}
-        >
-          <ChevronLeft />
-        </button>
-        <button
-          type="button"
-          className="icon"
-          aria-label="Next page"
+          onClick={() => setSkip(skip - PAGE_SIZE)} />
+        <PageButton to="next"
           disabled={(found.data?.length ?? 0) <= PAGE_SIZE}
-          onClick={() => setSkip(skip + PAGE_SIZE)}
-        >
-          <ChevronRight />
-        </button>
+          onClick={() => setSkip(skip + PAGE_SIZE)} />
       </div>
       <Loaded query={found}>
         {() =>

@@ -31,7 +31,7 @@ export type Scalar =
   | { kind: "text"; format?: string }
   | { kind: "number"; isWhole: boolean; least?: number; most?: number }
   | { kind: "choice"; choices: Choice[] }
-  | { kind: "secret" }
+  | { kind: "secret"; isMultiline: boolean }
   | { kind: "json" };
 export type Shape = Scalar | { kind: "flag" } | { kind: "list" | "map"; of: Scalar };
 
@@ -61,7 +61,7 @@ const allows = (schema: Schema, type: string) => [schema.type].flat().includes(t
 
 function scalarOf(schema: Schema): Scalar {
   const choices = choicesOf(schema);
-  if (schema.writeOnly) return { kind: "secret" };
+  if (schema.writeOnly) return { kind: "secret", isMultiline: schema.format === "multiline" };
   if (choices) return { kind: "choice", choices };
   if (schema.format === "json") return { kind: "json" };
   if (allows(schema, "string") || schema.format === "size") return { kind: "text", format: schema.format };
