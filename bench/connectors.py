@@ -23,17 +23,33 @@ LONG_FILE_MB = 5000
 def inserts(cluster: Cluster, _perf: Sequence[str]) -> Run:
     """The queue is filled beforehand, with one row in each message."""
     with Postgres() as database, scratch_folder() as folder:
-        database.ask("CREATE TABLE orders (id bigint PRIMARY KEY, customer text, total numeric, placed timestamptz, paid bool)")
+        database.ask(
+            "CREATE TABLE orders (id bigint PRIMARY KEY, customer text, total numeric, placed timestamptz, paid bool)"
+        )
         with (folder / "orders").open("w") as orders:
             for number in range(INSERTED_ROWS):
                 row = {"id": number, "customer": f"customer-{number % 9973}", "total": number % 997 / 4}
                 print(json.dumps(row | {"placed": "2027-01-02T09:30:00Z", "paid": True}), file=orders)
-        define(cluster, "fill", False, read={"type": "tail", "paths": [f"{folder}/orders"]}, store={"type": "queue-out", "queue": "orders"})
+        define(
+            cluster,
+            "fill",
+            False,
+            read={"type": "tail", "paths": [f"{folder}/orders"]},
+            store={"type": "queue-out", "queue": "orders"},
+        )
         start(cluster, "fill")
         await_length(cluster, "orders", INSERTED_ROWS)
         cluster.api("PUT", "flow-endpoints/%2f/database", database.endpoint())
-        define(cluster, "insert", True, read={"type": "queue-in", "queue": "orders"}, write={"type": "sql", "endpoint": "database", "table": "orders"})
-        seconds = _time(lambda: _run(cluster, "insert", lambda: _count(cluster, "insert", "write", "messages_out") >= INSERTED_ROWS))
+        define(
+            cluster,
+            "insert",
+            True,
+            read={"type": "queue-in", "queue": "orders"},
+            write={"type": "sql", "endpoint": "database", "table": "orders"},
+        )
+        seconds = _time(
+            lambda: _run(cluster, "insert", lambda: _count(cluster, "insert", "write", "messages_out") >= INSERTED_ROWS)
+        )
         if (found := database.ask("SELECT count(*) FROM orders")) != str(INSERTED_ROWS):
             raise BenchError(f"the table has {found} rows")
     return Run({Metric.ROWS: INSERTED_ROWS / seconds})
@@ -41,12 +57,16 @@ def inserts(cluster: Cluster, _perf: Sequence[str]) -> Run:
 
 def long_query(cluster: Cluster, _perf: Sequence[str]) -> Run:
     """Each row becomes a message in a stream."""
-    query = f"SELECT n AS id, md5(n::text) AS code, n / 4.0 AS total FROM (SELECT generate_series(1, {QUERIED_ROWS}) n) s"
+    query = (
+        f"SELECT n AS id, md5(n::text) AS code, n / 4.0 AS total FROM (SELECT generate_series(1, {QUERIED_ROWS}) n) s"
+    )
     with Postgres() as database:
         cluster.api("PUT", "flow-endpoints/%2f/database", database.endpoint())
         read: Component = {"type": "sql", "endpoint": "database", "query": query, "every": "1h"}
         define(cluster, "query", False, read=read, store={"type": "queue-out", "stream": "rows"})
-        seconds, memory = _watch(cluster, "query", lambda: _count(cluster, "query", "store", "messages_out") / QUERIED_ROWS)
+        seconds, memory = _watch(
+            cluster, "query", lambda: _count(cluster, "query", "store", "messages_out") / QUERIED_ROWS
+        )
         await_length(cluster, "rows", QUERIED_ROWS)
     return Run({Metric.ROWS: QUERIED_ROWS / seconds, **memory})
 
@@ -57,7 +77,9 @@ def long_transfer(cluster: Cluster, _perf: Sequence[str]) -> Run:
         (source.files / "in").mkdir()
         _write_file(original := source.files / "in/file", LONG_FILE_MB)
         _define_copy(cluster, source, target, "256MiB")
-        seconds, memory = _watch(cluster, "copy", lambda: _count(cluster, "copy", "write", "bytes_out") / 1e6 / LONG_FILE_MB)
+        seconds, memory = _watch(
+            cluster, "copy", lambda: _count(cluster, "copy", "write", "bytes_out") / 1e6 / LONG_FILE_MB
+        )
         _check_copy(target, original, folder)
     return Run({Metric.THROUGHPUT: LONG_FILE_MB / seconds, **memory})
 
@@ -83,8 +105,20 @@ def store(cluster: Cluster, _perf: Sequence[str], kind: Callable[[], FileServer]
 def _define_copy(cluster: Cluster, source: FileServer, target: FileServer, max_bytes: str) -> None:
     cluster.api("PUT", "flow-endpoints/%2f/source", source.endpoint())
     cluster.api("PUT", "flow-endpoints/%2f/target", target.endpoint())
-    read = {"type": "file-in", "endpoint": "source", "directory": source.directory("in"), "too_large": "split", "min_age": "0s"}
-    write = {"type": "file-out", "endpoint": "target", "directory": target.directory("out"), "mode": "each", "path": "${filename}"}
+    read = {
+        "type": "file-in",
+        "endpoint": "source",
+        "directory": source.directory("in"),
+        "too_large": "split",
+        "min_age": "0s",
+    }
+    write = {
+        "type": "file-out",
+        "endpoint": "target",
+        "directory": target.directory("out"),
+        "mode": "each",
+        "path": "${filename}",
+    }
     connection = {"from": "read.success", "to": "write", "max_bytes": max_bytes}
     cluster.api("PUT", "flows/%2f/copy", {"components": {"read": read, "write": write}, "connections": [connection]})
 

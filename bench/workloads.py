@@ -143,7 +143,12 @@ _TAIL_LARGE = (Target(Metric.THROUGHPUT, at_least=100), Target(Metric.LINES), _S
 _TAIL_TRACED = (Target(Metric.LINES), Target(Metric.PEAK_MEMORY))
 _IDLE_FILES = (Target(Metric.NODE_IDLE_CPU, at_most=2), Target(Metric.LINE_DELAY))
 _FLAT = (Target(Metric.PEAK_MEMORY), Target(Metric.MEMORY_GROWTH))
-_STORE = (Target(Metric.DOWNLOAD), Target(Metric.DOWNLOAD_SHARE, at_least=70), Target(Metric.UPLOAD), Target(Metric.UPLOAD_SHARE, at_least=70))
+_STORE = (
+    Target(Metric.DOWNLOAD),
+    Target(Metric.DOWNLOAD_SHARE, at_least=70),
+    Target(Metric.UPLOAD),
+    Target(Metric.UPLOAD_SHARE, at_least=70),
+)
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 
 

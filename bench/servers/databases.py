@@ -35,7 +35,20 @@ class Postgres(Database):
         (self.folder / "data/postmaster.pid").unlink(missing_ok=True)
         tls = ("-l", f"--ssl_cert_file={self.certificate}", f"--ssl_key_file={self.key}")
         memory = "--dynamic_shared_memory_type=mmap"
-        return [_postgres("postgres"), "-D", "data", "-h", HOST, "-p", str(self.port), "-k", "", *tls, memory, "--timezone=Asia/Tokyo"]
+        return [
+            _postgres("postgres"),
+            "-D",
+            "data",
+            "-h",
+            HOST,
+            "-p",
+            str(self.port),
+            "-k",
+            "",
+            *tls,
+            memory,
+            "--timezone=Asia/Tokyo",
+        ]
 
     def is_ready(self) -> bool:
         try:
@@ -52,7 +65,12 @@ class MariaDb(Database):
     type, name = "mysql", "shop"
 
     def _options(self) -> list[str]:
-        return ["--no-defaults", f"--datadir={self.folder}/data", f"--tmpdir={self.folder}", "--innodb-log-file-size=32M"]
+        return [
+            "--no-defaults",
+            f"--datadir={self.folder}/data",
+            f"--tmpdir={self.folder}",
+            "--innodb-log-file-size=32M",
+        ]
 
     def prepare(self) -> None:
         self.run(program("mariadb-install-db"), *self._options(), "--skip-test-db")
@@ -62,7 +80,12 @@ class MariaDb(Database):
         )
 
     def command(self) -> Sequence[str | Path]:
-        place = (f"--bind-address={HOST}", f"--port={self.port}", f"--socket={self.folder}/socket", "--skip-name-resolve")
+        place = (
+            f"--bind-address={HOST}",
+            f"--port={self.port}",
+            f"--socket={self.folder}/socket",
+            "--skip-name-resolve",
+        )
         tls = (f"--ssl-cert={self.certificate}", f"--ssl-key={self.key}")
         # Neither its zone nor its laxness may show in what a flow reads and writes.
         manners = ("--default-time-zone=+09:00", "--sql-mode=", f"--init-file={self.folder}/start.sql")

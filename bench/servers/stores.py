@@ -41,7 +41,15 @@ class Minio(FileServer):
         return {"MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD} | quiet
 
     def command(self) -> Sequence[str | Path]:
-        return [program("minio", _MINIO), "server", "--certs-dir", "none", "--address", f"{HOST}:{self.port}", self.files]
+        return [
+            program("minio", _MINIO),
+            "server",
+            "--certs-dir",
+            "none",
+            "--address",
+            f"{HOST}:{self.port}",
+            self.files,
+        ]
 
     def is_ready(self) -> bool:
         try:
@@ -51,14 +59,22 @@ class Minio(FileServer):
         return True
 
     def endpoint(self, port: int | None = None) -> Settings:
-        return {"type": "s3", "url": f"http://{HOST}:{port or self.port}", "bucket": self.bucket, "access_key": USER, "secret_key": PASSWORD}
+        return {
+            "type": "s3",
+            "url": f"http://{HOST}:{port or self.port}",
+            "bucket": self.bucket,
+            "access_key": USER,
+            "secret_key": PASSWORD,
+        }
 
     def directory(self, name: str) -> str:
         return name
 
     def _copy(self, source: str | Path, target: str | Path) -> None:
         alias = {"MC_HOST_own": f"http://{USER}:{PASSWORD}@{HOST}:{self.port}", "MC_UPDATE": "off"}
-        system.run([program("mc", _MINIO), "--config-dir", self.folder / "mc", "-q", "cp", source, target], os.environ | alias)
+        system.run(
+            [program("mc", _MINIO), "--config-dir", self.folder / "mc", "-q", "cp", source, target], os.environ | alias
+        )
 
     def upload(self, source: Path, path: str) -> None:
         self._copy(source, f"own/{self.bucket}/{path}")
@@ -89,7 +105,13 @@ class OpenSsh(FileServer):
 
     def endpoint(self, port: int | None = None) -> Settings:
         login = {"user": getpass.getuser(), "private_key": (self.folder / "user").read_text()}
-        return {"type": "sftp", "host": HOST, "port": port or self.port, "host_keys": [self.host_key("ed25519")], **login}
+        return {
+            "type": "sftp",
+            "host": HOST,
+            "port": port or self.port,
+            "host_keys": [self.host_key("ed25519")],
+            **login,
+        }
 
     def _sftp(self, line: str) -> None:
         (self.folder / "batch").write_text(line)
@@ -115,7 +137,9 @@ class Vsftpd(FileServer):
         on = "listen run_as_launching_user anonymous_enable write_enable anon_upload_enable anon_mkdir_write_enable"
         on += " anon_other_write_enable ssl_enable allow_anon_ssl require_ssl_reuse"
         options = [f"{name}=YES" for name in on.split() + ["implicit_ssl"] * (self.security == "tls")]
-        options += [f"{name}=NO" for name in ("seccomp_sandbox", "isolate", "isolate_network", "anon_world_readable_only")]
+        options += [
+            f"{name}=NO" for name in ("seccomp_sandbox", "isolate", "isolate_network", "anon_world_readable_only")
+        ]
         options += [f"listen_address={HOST}", f"listen_port={self.port}", f"anon_root={self.files}"]
         options += [f"rsa_cert_file={self.certificate}", f"rsa_private_key_file={self.key}", "ssl_ciphers=HIGH"]
         (self.folder / "vsftpd.conf").write_text("\n".join(options))
@@ -123,7 +147,14 @@ class Vsftpd(FileServer):
 
     def endpoint(self, port: int | None = None) -> Settings:
         trust = {} if self.security == "none" else {"ca_certificate": self.authority.read_text()}
-        return {"type": "ftp", "host": HOST, "port": port or self.port, "security": self.security, "password": PASSWORD, **trust}
+        return {
+            "type": "ftp",
+            "host": HOST,
+            "port": port or self.port,
+            "security": self.security,
+            "password": PASSWORD,
+            **trust,
+        }
 
     def directory(self, name: str) -> str:
         return name
@@ -156,7 +187,16 @@ class WebHdfs(FileServer):
         return f"/{name}"
 
     def _curl(self, query: str, *options: str | Path) -> None:
-        system.run(["curl", "-sSfL", "--noproxy", "*", *options, f"http://{HOST}:{self.port}/webhdfs/v1/{query}&user.name={USER}"])
+        system.run(
+            [
+                "curl",
+                "-sSfL",
+                "--noproxy",
+                "*",
+                *options,
+                f"http://{HOST}:{self.port}/webhdfs/v1/{query}&user.name={USER}",
+            ]
+        )
 
     def upload(self, source: Path, path: str) -> None:
         self._curl(f"{path}?op=CREATE", "-T", source)

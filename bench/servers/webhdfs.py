@@ -95,7 +95,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def liststatus_batch(self) -> None:
         names = sorted(name for name in os.listdir(self.file) if name > self.query.get("startAfter", ""))
-        self.answer({"DirectoryListing": {"partialListing": self.statuses(names[:PAGE]), "remainingEntries": len(names[PAGE:])}})
+        self.answer(
+            {"DirectoryListing": {"partialListing": self.statuses(names[:PAGE]), "remainingEntries": len(names[PAGE:])}}
+        )
 
     def open(self) -> None:
         offset = int(self.query.get("offset", 0))

@@ -37,6 +37,10 @@ class Mock:
         """For the first broker."""
         self.call("broker_set_host_port", 1, HOST, port)
 
+    def for_kafka_python(self):
+        """It cannot read how the mock refuses a version of the first request that is too new."""
+        return {"bootstrap_servers": self.brokers.split(","), "api_version": (2, 3)}
+
     def endpoint(self, port=None):
         return {"type": "kafka", "brokers": [f"{HOST}:{port or self.port}"], "tls": False}
 

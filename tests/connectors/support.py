@@ -32,6 +32,9 @@ class Node(Server):
         self.files.mkdir()
         lines = [f"management.tcp.port = {self.http_port}", "flow.allow.hosts.1 = localhost"]
         lines += [f"flow.allow.directories.1 = {self.files}", f"flow.allow.ports.1 = {self.spare_port}"]
+        self.script = self.folder / "script"
+        self.script.touch(0o700)
+        lines += [f"flow.allow.commands.1 = {self.script}"]
         (self.folder / "node.conf").write_text("\n".join(lines))
         self.session = requests.Session()
         self.session.auth, self.session.trust_env = ("guest", "guest"), False
@@ -90,7 +93,7 @@ class Vhost:
 
     def around(self, kind, settings, takes, gives):
         """The component `it`, between the queues `in`, `out` and `failed`."""
-        endpoint = {} if "file" in settings else {"endpoint": "server"}
+        endpoint = {} if settings.keys() & {"file", "command"} else {"endpoint": "server"}
         components = {"it": {"type": kind} | endpoint | settings, "failed": {"type": "queue-out", "queue": "failed"}}
         connections = [{"from": "it.failure", "to": "failed"}]
         if takes:
@@ -222,6 +225,7 @@ class Relay:
         for end in (source, target):
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+            end.close()
 
     def close(self):
         self.is_open.set()

@@ -39,7 +39,9 @@ def produce(cluster, records, **options):
 
 
 def consume(brokers, is_enough, **options):
-    consumer = confluent_kafka.Consumer({"bootstrap.servers": brokers, "group.id": "test", "check.crcs": True} | options)
+    consumer = confluent_kafka.Consumer(
+        {"bootstrap.servers": brokers, "group.id": "test", "check.crcs": True} | options
+    )
     consumer.assign([confluent_kafka.TopicPartition("orders", it, 0) for it in range(PARTITIONS)])
     records = []
     try:
@@ -50,7 +52,9 @@ def consume(brokers, is_enough, **options):
 
 
 def fail_next(cluster, request, *errors):
-    cluster.call("push_request_errors_array", request, ctypes.c_size_t(len(errors)), (ctypes.c_int * len(errors))(*errors))
+    cluster.call(
+        "push_request_errors_array", request, ctypes.c_size_t(len(errors)), (ctypes.c_int * len(errors))(*errors)
+    )
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -65,7 +69,7 @@ def test_records_go_out_raw_to_the_partition_of_their_key(cluster, vhost, codec)
         assert (record.value(), record.headers()) == (body, [("trace", "é".encode())])
         assert record.partition() == (murmur2(record.key()) & 0x7FFFFFFF) % PARTITIONS
 
-    second = kafka.KafkaConsumer(bootstrap_servers=cluster.brokers.split(","), consumer_timeout_ms=PATIENCE * 1000)
+    second = kafka.KafkaConsumer(**cluster.for_kafka_python(), consumer_timeout_ms=PATIENCE * 1000)
     second.assign([kafka.TopicPartition("orders", it) for it in range(PARTITIONS)])
     for partition in second.assignment():
         second.seek(partition, 0)
@@ -82,14 +86,20 @@ def test_records_come_in_raw_from_all_partitions(cluster, vhost, codec):
     vhost.source("kafka-in", topic="orders")
     found = {headers["x-stream-key"]: (body, headers) for body, headers in vhost.take(41)}
     body, headers = found.pop("gone")
-    expected = {"trace": b"\xff", "none": None, "x-stream-tombstone": True, "kafka_offset": 8, "kafka_timestamp": 1234567}
+    expected = {
+        "trace": b"\xff",
+        "none": None,
+        "x-stream-tombstone": True,
+        "kafka_offset": 8,
+        "kafka_timestamp": 1234567,
+    }
     assert (body, {name: headers[name] for name in expected}) == (b"", expected)
     seen = {key.encode(): (body, headers["kafka_partition"]) for key, (body, headers) in found.items()}
     assert seen == {it["key"]: (it["value"], it["partition"]) for it in records[:-1]}
 
 
 def test_the_java_clients_snappy_is_read_and_values_can_be_joined(cluster, vhost):
-    producer = kafka.KafkaProducer(bootstrap_servers=cluster.brokers.split(","), compression_type="snappy", linger_ms=1000)
+    producer = kafka.KafkaProducer(**cluster.for_kafka_python(), compression_type="snappy", linger_ms=1000)
     for letter in b"abc":
         producer.send("orders", bytes([letter]) * 100, partition=1)
     producer.close()
@@ -205,6 +215,8 @@ def test_the_templates_take_a_log_through_kafka_to_hdfs_by_the_hour(cluster, vho
         flow = vhost.flow(second["components"], second["connections"])
         flow.until(lambda status: status["messages_out"] == 3, "write")
         flow.stop()
-        old, new = until(lambda: paths if len(paths := [it for it in hdfs.paths("data/logs") if it.endswith(".gz")]) == 2 else None)
+        old, new = until(
+            lambda: paths if len(paths := [it for it in hdfs.paths("data/logs") if it.endswith(".gz")]) == 2 else None
+        )
         assert old.startswith("1970/01/01/03/logs-")
         assert [gzip.decompress(hdfs.read(f"data/logs/{it}")) for it in (old, new)] == [b"old\n", b"one\ntwo\n"]

@@ -34,7 +34,9 @@ class Postbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
-        Path(f"{time.time_ns()}.eml").write_bytes(f"Envelope-To: {' '.join(envelope.rcpt_tos)}\r\n".encode() + envelope.content)
+        Path(f"{time.time_ns()}.eml").write_bytes(
+            f"Envelope-To: {' '.join(envelope.rcpt_tos)}\r\n".encode() + envelope.content
+        )
         return "250 OK"
 
 
@@ -66,11 +68,18 @@ class Smtp(Server):
         return [sys.executable, __file__, str(self.port), self.security]
 
     def endpoint(self, port=None):
-        login = {"user": USER, "password": PASSWORD, "ca_certificate": self.authority.read_text()}
+        login = {
+            "user": USER,
+            "password": PASSWORD,
+        }
+        login |= {} if self.security == "none" else {"ca_certificate": self.authority.read_text()}
         return {"type": "smtp", "host": HOST, "port": port or self.port, "security": self.security, **login}
 
     def mails(self):
-        return [email.message_from_bytes(it.read_bytes(), policy=email.policy.default) for it in sorted(self.folder.glob("*.eml"))]
+        return [
+            email.message_from_bytes(it.read_bytes(), policy=email.policy.default)
+            for it in sorted(self.folder.glob("*.eml"))
+        ]
 
 
 @pytest.fixture
@@ -85,7 +94,12 @@ def test_a_mail_arrives_as_written_and_a_message_can_add_no_header(server, vhost
     assert "takes the login" in vhost.works(server.endpoint())
     assert "535" in vhost.refusal(server.endpoint() | {"password": "wrong"})
     assert "UnknownIssuer" in vhost.refusal(server.endpoint() | {"ca_certificate": None})
-    parts = {"text": "For ${subject}\n.\nend", "html": "<p>${subject}</p>", "attachment": "é.bin", "bcc": "audit@shop.example"}
+    parts = {
+        "text": "For ${subject}\n.\nend",
+        "html": "<p>${subject}</p>",
+        "attachment": "é.bin",
+        "bcc": "audit@shop.example",
+    }
     vhost.put((b"\0\xff\n\r\n", {"to": "Zoë <a@x.example>, b@x.example", "subject": "<é>\r\nBcc: c@x.example"}))
     vhost.sink("email", **HEAD, **parts).has_sent(1)
     [mail] = server.mails()

@@ -44,7 +44,11 @@ class Database:
 def servers():
     started, kinds = {"sqlite": None}, {"postgres": Postgres, "mysql": MariaDb}
     with ExitStack() as stack:
-        yield lambda kind: started[kind] if kind in started else started.setdefault(kind, stack.enter_context(kinds[kind]()))
+        yield (
+            lambda kind: (
+                started[kind] if kind in started else started.setdefault(kind, stack.enter_context(kinds[kind]()))
+            )
+        )
 
 
 @pytest.fixture(params=["postgres", "mysql", "sqlite"])
@@ -53,7 +57,9 @@ def database(request, servers, vhost, place):
     database = Database(request.param, servers(request.param), vhost.node.files / f"{place}.db")
     if database.server:
         vhost.endpoint(database.server.endpoint())
-    database.ask(f"CREATE TABLE {place} (id bigint PRIMARY KEY, name varchar(30) DEFAULT 'nobody' CHECK (name <> 'bad'))")
+    database.ask(
+        f"CREATE TABLE {place} (id bigint PRIMARY KEY, name varchar(30) DEFAULT 'nobody' CHECK (name <> 'bad'))"
+    )
     return database
 
 
@@ -84,7 +90,11 @@ def test_nulls_decimals_times_and_bytes_arrive_intact_both_ways(database, vhost,
 
     vhost.source("sql", query=f"SELECT * FROM {place}_all ORDER BY id;", every="1h", **database.settings)
     first, second = map(parse, vhost.bodies(2))
-    assert (first, datetime.datetime.fromisoformat(second.pop("placed")), str(second.pop("total"))) == (empty, moment, total)
+    assert (first, datetime.datetime.fromisoformat(second.pop("placed")), str(second.pop("total"))) == (
+        empty,
+        moment,
+        total,
+    )
     assert second == {"id": 2**53 + 1, "data": "AP8nXA==", "note": note, "ratio": Decimal("0.1")}
 
     query = f"SELECT id, note, data FROM {place}_all ORDER BY id"
@@ -117,7 +127,11 @@ def test_a_bad_row_fails_alone(database, vhost, place):
     vhost.put(*rows, "not JSON", json.dumps([{"id": 300}, {"id": 0}, {"id": 301}]))
     vhost.sink("sql", table=place, **database.settings)
     failed = vhost.take(len(bad) + 2, "failed")
-    assert [body.decode() for body, _ in failed] == [*(rows[number] for number in sorted(bad)), "not JSON", '[{"id": 0}]']
+    assert [body.decode() for body, _ in failed] == [
+        *(rows[number] for number in sorted(bad)),
+        "not JSON",
+        '[{"id": 0}]',
+    ]
     assert "name" in failed[2][1]["failure_reason"]
     assert database.ask(f"SELECT * FROM {place} ORDER BY id") == [(id, "nobody") for id in range(302) if id not in bad]
 
@@ -153,7 +167,9 @@ def test_placeholders_are_bound_in_a_statement_and_a_lookup(database, vhost, pla
 
 def test_an_incremental_query_gives_each_row_once_over_ties_and_a_crash(database, vhost, place, node):
     database.ask(f"INSERT INTO {place} VALUES (1, 'a'), (2, 'b'), (3, 'c')")
-    vhost.source("sql", query=f"SELECT * FROM {place}", increment_by="name", start_after="a", every="50ms", **database.settings)
+    vhost.source(
+        "sql", query=f"SELECT * FROM {place}", increment_by="name", start_after="a", every="50ms", **database.settings
+    )
     assert [parse(body)["id"] for body in vhost.bodies(2)] == [2, 3]
     database.ask(f"INSERT INTO {place} VALUES (4, 'c')")
     assert parse(vhost.bodies(1)[0])["id"] == 4

@@ -43,7 +43,9 @@ def server(request, servers, vhost):
 
 
 def file_in(vhost, server, place, **settings):
-    return vhost.source("file-in", **{"directory": server.directory(place), "every": "100ms", "min_age": "0s"} | settings)
+    return vhost.source(
+        "file-in", **{"directory": server.directory(place), "every": "100ms", "min_age": "0s"} | settings
+    )
 
 
 def file_out(vhost, server, place, **settings):
@@ -54,7 +56,9 @@ def copy(vhost, source, target, place, **settings):
     read = {"type": "file-in", "endpoint": "source", "directory": source.directory(place), "every": "100ms"}
     read |= {"min_age": "0s", "too_large": "split", "max_size": "2MiB", "after": "delete"}
     write = {"type": "file-out", "endpoint": "target", "directory": target.directory(f"{place}-copy"), "mode": "each"}
-    return vhost.flow({"read": read, "write": write | {"path": "${filename}"} | settings}, [{"from": "read.success", "to": "write"}])
+    return vhost.flow(
+        {"read": read, "write": write | {"path": "${filename}"} | settings}, [{"from": "read.success", "to": "write"}]
+    )
 
 
 def published(server, place):
@@ -83,7 +87,9 @@ def test_each_message_becomes_a_file_and_none_is_overwritten_or_leaves_the_direc
     flow = file_out(vhost, server, place, mode="each", path="${name}")
     vhost.put(*[(b"" if "empty" in name else name.encode(), {"name": name}) for name in NAMES])
     flow.has_sent(len(NAMES))
-    vhost.put(*[(body, {"name": name}) for body, name in [(b"out", "../out"), (NAMES[0], NAMES[0]), (b"other", NAMES[0])]])
+    vhost.put(
+        *[(body, {"name": name}) for body, name in [(b"out", "../out"), (NAMES[0], NAMES[0]), (b"other", NAMES[0])]]
+    )
     assert vhost.bodies(2, "failed") == [b"out", b"other"]
     assert server.paths(place) == sorted(NAMES)
     assert [server.read(f"{place}/{name}") for name in NAMES] == [*(name.encode() for name in NAMES[:-1]), b""]
@@ -131,7 +137,11 @@ def test_what_a_rolling_file_has_acknowledged_outlasts_the_node(server, vhost, p
     assert published(server, place) == []
     node.restart()
     vhost.put(b"last")
-    flow.until(lambda status: not any(it["messages"] for it in flow.api("GET", "/status")["connections"]) and status["messages_out"])
+    flow.until(
+        lambda status: (
+            not any(it["messages"] for it in flow.api("GET", "/status")["connections"]) and status["messages_out"]
+        )
+    )
     until(lambda: published(server, place), vhost.troubles)
 
     def written():
@@ -220,10 +230,14 @@ def test_a_refusal_names_its_cause_and_nothing_is_lost(server, change, cause, vh
 def test_only_a_listed_host_key_is_trusted_in_any_usual_form(servers, vhost):
     server = servers("sftp")
     shown = re.search(r"SHA256:\S{43}", vhost.refusal(server.endpoint() | {"host_keys": []}))[0]
-    scanned = subprocess.check_output(["ssh-keyscan", "-H", "-p", str(server.port), HOST], stderr=subprocess.STDOUT, text=True)
+    scanned = subprocess.check_output(
+        ["ssh-keyscan", "-H", "-p", str(server.port), HOST], stderr=subprocess.STDOUT, text=True
+    )
     for keys in (shown, server.host_key("ecdsa"), scanned.replace("\n", "\r\n")):
         vhost.works(server.endpoint() | {"host_keys": [keys]})
-    assert "does not list" in vhost.refusal(server.endpoint() | {"host_keys": [(server.folder / "user.pub").read_text()]})
+    assert "does not list" in vhost.refusal(
+        server.endpoint() | {"host_keys": [(server.folder / "user.pub").read_text()]}
+    )
 
 
 def test_an_encrypted_key_needs_its_passphrase(servers, vhost, tmp_path):

@@ -35,7 +35,7 @@ pub fn add_user(node: &Node, tag: &str) -> String {
 }
 
 #[track_caller]
-fn call(node: &Node, expected: u16, method: &str, path: &str, body: Value) -> Value {
+pub fn call(node: &Node, expected: u16, method: &str, path: &str, body: Value) -> Value {
     let (status, answer) = node.http(method, &format!("/api/{path}"), Some(&body).filter(|body| !body.is_null()));
     assert_eq!(status, expected, "{method} {path}: {answer}");
     answer
@@ -152,7 +152,7 @@ fn each_route_takes_its_tag() {
     let (event, id) = (failure["event"].as_str().unwrap(), failure["id"].as_str().unwrap());
     let (held, record) = ("queues/%2f/amq.flow.mixed:parse.failure", "streams/%2f/amq.flow.mixed.provenance");
     let getting = json!({ "count": 1, "ackmode": "ack_requeue_true", "encoding": "auto" });
-    let (none, empty) = (Value::Null, json!({}));
+    let (none, empty, smtp) = (Value::Null, json!({}), json!({ "type": "smtp", "host": "mail.example" }));
     for (request, body, expected) in [
         ("GET flow-components", &none, LOOKERS),
         ("GET flows", &none, LOOKERS),
@@ -189,6 +189,15 @@ fn each_route_takes_its_tag() {
         ("PUT flow-templates/%2f/new", &empty, "flows"),
         ("DELETE flow-templates/%2f/new", &none, "flows"),
         ("DELETE parameters/flow/%2f/new", &none, "flows"),
+        ("GET flow-endpoint-types", &none, LOOKERS),
+        ("PUT flow-endpoints/%2f/new", &smtp, "flows"),
+        ("PUT flow-endpoints/other/new", &smtp, ""),
+        ("PUT parameters/flow-endpoint/%2f/new", &json!({ "value": smtp }), "flows"),
+        ("GET flow-endpoints/%2f", &none, LOOKERS),
+        ("GET flow-endpoints/%2f/new", &none, LOOKERS),
+        ("GET flow-endpoints/other", &none, ""),
+        ("POST flow-endpoints/%2f/new/test", &none, "flows"),
+        ("DELETE flow-endpoints/%2f/new", &none, "flows"),
         ("DELETE flows/%2f/mixed", &none, "flows"),
     ] {
         let (method, path) = request.split_once(' ').unwrap();
@@ -302,15 +311,16 @@ fn a_start_neither_drops_messages_nor_starts_what_was_stopped_for_its_definition
 }
 
 #[test]
-fn the_built_in_templates_lack_nothing_but_a_node_that_allows_them() {
+fn the_built_in_templates_lack_nothing_but_endpoints_and_a_node_that_allows_them() {
     let node = Node::start();
     let templates = get(&node, "flow-templates/%2f");
-    assert_eq!(column(&templates, "is_built_in"), json!([true, true, true, true]));
+    assert_eq!(column(&templates, "is_built_in"), json!(vec![true; 9]));
     for template in templates.as_array().unwrap() {
         let saved = call(&node, 200, "PUT", "flows/%2f/trial?draft=true&dry_run=true", template["document"].clone());
         let problems = saved["problems"].as_object().unwrap().values().flat_map(|it| it.as_array().unwrap());
-        let are_refusals = Vec::from_iter(problems.map(|problem| problem.as_str().unwrap().contains("flow.allow.")));
-        assert_eq!(are_refusals, [true], "{saved}");
+        let is_expected =
+            |problem: &Value| ["flow.allow.", "no endpoint"].iter().any(|it| problem.to_string().contains(it));
+        assert!(problems.clone().count() > 0 && problems.clone().all(is_expected), "{saved}");
     }
     call(&node, 400, "PUT", "flow-templates/%2f/poll-url", json!({}));
     call(&node, 400, "DELETE", "flow-templates/%2f/poll-url", Value::Null);

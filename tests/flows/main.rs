@@ -4,6 +4,7 @@ mod api;
 mod around;
 mod commands;
 mod ctl;
+mod endpoints;
 mod engine;
 mod failover;
 mod files;

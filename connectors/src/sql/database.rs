@@ -37,7 +37,7 @@ pub struct Step<'a> {
     pub values: Vec<&'a Parameter>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     pub name: String,
     pub kind: Kind,

@@ -21,7 +21,7 @@ pub struct Table {
     dialect: Dialect,
     /// Quoted.
     name: String,
-    columns: Vec<Column>,
+    pub columns: Vec<Column>,
     places: HashMap<String, usize>,
     write: Write,
     keys: Vec<usize>,

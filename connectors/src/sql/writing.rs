@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -17,12 +16,9 @@ use super::table::{Row, Table, quoted};
 use super::value::Parameter;
 use super::{Link, Write};
 
-/// A field without a column makes it look at the table again, if it has not within this time.
-const COLUMNS_FRESH: Duration = Duration::from_secs(1);
-
 pub struct Writer {
     link: Link,
-    table: Option<(Table, Instant)>,
+    table: Option<Table>,
 }
 
 /// A row of a message, or why it cannot be written.
@@ -96,17 +92,20 @@ impl Writer {
             let entry = |message| Entry { json: "", row: Parameter::all_of(statement, message).map(Row::of_values) };
             return Ok(Load::of(batch, |message, entries| entries.push(entry(message))));
         }
-        if let Some((table, since)) = &self.table {
-            let load = Load::for_table(batch, table);
-            let may_miss_one = settings.ignore_unknown_fields || load.entries.iter().any(|entry| entry.row.is_err());
-            if since.elapsed() < COLUMNS_FRESH || !may_miss_one {
-                return Ok(load);
-            }
-        }
+        // A field without a column makes it look at the table again.
+        let load = self.table.as_ref().map(|table| Load::for_table(batch, table));
+        let may_miss_one =
+            |load: &Load| settings.ignore_unknown_fields || load.entries.iter().any(|it| it.row.is_err());
+        let load = match load {
+            Some(load) if !may_miss_one(&load) => return Ok(load),
+            doubtful => doubtful,
+        };
         let name = quoted(settings.table.as_deref().unwrap_or_default(), dialect);
         let columns = within(settings.timeout, database.columns(&format!("SELECT * FROM {name}"))).await?;
-        let (table, _) = self.table.insert((Table::new(name, columns, dialect, settings)?, Instant::now()));
-        Ok(Load::for_table(batch, table))
+        match load.filter(|_| self.table.as_ref().is_some_and(|table| table.columns == columns)) {
+            Some(load) => Ok(load),
+            None => Ok(Load::for_table(batch, self.table.insert(Table::new(name, columns, dialect, settings)?))),
+        }
     }
 
     /// One transaction for those that are fit.
@@ -119,7 +118,7 @@ impl Writer {
             (_, Some(sql)) => {
                 rows.iter().map(|row| Step { sql: sql.clone(), values: row.values.iter().collect() }).collect()
             }
-            (table, None) => table.as_mut().context("it has no table")?.0.steps(&rows),
+            (table, None) => table.as_mut().context("it has no table")?.steps(&rows),
         };
         if steps.is_empty() {
             return Ok(());

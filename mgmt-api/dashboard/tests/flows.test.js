@@ -315,7 +315,10 @@ test("an endpoint is added from a component, tested, and its secret is never sho
   context.after(() => server.close());
   await once(server, "listening");
   const send = { type: "email", endpoint: "mail", from: "a@shop.example", to: "b@shop.example", subject: "Hi" };
-  const canvas = await Canvas.open(tab, "mails", { components: { make: { type: "generate" }, send }, connections: [{ from: "make.success", to: "send" }] });
+  const canvas = await Canvas.open(tab, "mails", {
+    components: { make: { type: "generate" }, send },
+    connections: [{ from: "make.success", to: "send" }],
+  });
   await canvas.shows("send", "Invalid");
   await canvas.component("send").dblclick();
   await tab.button("Add an endpoint").click();

@@ -187,15 +187,11 @@ function Pager({ page, turnTo }: { page: Page<unknown>; turnTo: (number: number)
       <span>
         {count(first)}–{count(first + page.items.length - 1)} of {count(page.filtered_count)}
       </span>
-      <PageButton to="previous"
-        disabled={page.page <= 1}
-        onClick={() => turnTo(page.page - 1)} />
+      <PageButton to="previous" disabled={page.page <= 1} onClick={() => turnTo(page.page - 1)} />
       <select aria-label="Page" value={page.page} onChange={(event) => turnTo(Number(event.target.value))}>
         <Options of={Array.from({ length: page.page_count }, (_, index) => String(index + 1))} />
       </select>
-      <PageButton to="next"
-        disabled={page.page >= page.page_count}
-        onClick={() => turnTo(page.page + 1)} />
+      <PageButton to="next" disabled={page.page >= page.page_count} onClick={() => turnTo(page.page + 1)} />
     </div>
   );
 }

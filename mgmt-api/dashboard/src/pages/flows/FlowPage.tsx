@@ -30,7 +30,7 @@ const VIEWS: { tab?: string; label: string; View: ComponentType }[] = [
   { tab: "provenance", label: "Provenance", View: Provenance },
   { tab: "changes", label: "Changes", View: Changes },
   { tab: "endpoints", label: "Endpoints", View: Endpoints },
-{ tab: "templates", label: "Templates", View: Templates },
+  { tab: "templates", label: "Templates", View: Templates },
   { tab: "settings", label: "Settings", View: Settings },
   { tab: "help", label: "Help", View: Help },
 ];

@@ -192,12 +192,8 @@ function Position({ offset, total, hasMore }: { offset: number; total?: number; 
         From <input key={offset} name="position" type="number" min={1} defaultValue={offset + 1} required />
       </label>
       {total !== undefined && <span>of {plural(total, "message")}</span>}
-      <PageButton to="previous"
-        disabled={offset === 0}
-        onClick={() => moveTo(offset - PAGE_SIZE)} />
-      <PageButton to="next"
-        disabled={!hasMore}
-        onClick={() => moveTo(offset + PAGE_SIZE)} />
+      <PageButton to="previous" disabled={offset === 0} onClick={() => moveTo(offset - PAGE_SIZE)} />
+      <PageButton to="next" disabled={!hasMore} onClick={() => moveTo(offset + PAGE_SIZE)} />
     </form>
   );
 }

@@ -62,16 +62,25 @@ export function ComponentDialog({
       {fields}
     </fieldset>
   );
-  const properties = settings.map((setting) => setting.shape.kind === "text" && setting.shape.format === "endpoint" ? (
-<EndpointField key={setting.name} name={(drafts.get(setting.name) ?? draftOf(setting, component[setting.name]))[0]!.text} help={setting.help ?? ""} fittingTypes={type.endpoint_types}
-onChange={(text) => setDrafts(new Map(drafts).set(setting.name, [{ key: "", text }]))} />) : ( <Property
-      key={setting.name}
-      setting={setting}
-      stored={component[setting.name]}
-      draft={drafts.get(setting.name)}
-      onChange={(draft) => setDrafts(new Map(drafts).set(setting.name, draft))}
-    />
-  ));
+  const properties = settings.map((setting) =>
+    setting.shape.kind === "text" && setting.shape.format === "endpoint" ? (
+      <EndpointField
+        key={setting.name}
+        name={(drafts.get(setting.name) ?? draftOf(setting, component[setting.name]))[0]!.text}
+        help={setting.help ?? ""}
+        fittingTypes={type.endpoint_types}
+        onChange={(text) => setDrafts(new Map(drafts).set(setting.name, [{ key: "", text }]))}
+      />
+    ) : (
+      <Property
+        key={setting.name}
+        setting={setting}
+        stored={component[setting.name]}
+        draft={drafts.get(setting.name)}
+        onChange={(draft) => setDrafts(new Map(drafts).set(setting.name, draft))}
+      />
+    ),
+  );
   const problems = flow.status.components.get(name)?.problems ?? [];
   const content = (
     <>

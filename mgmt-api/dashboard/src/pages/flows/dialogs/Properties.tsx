@@ -43,7 +43,11 @@ function Input({ scalar, text, onChange, mayBeUnset, ...labels }: InputProps) {
   switch (scalar.kind) {
     case "secret":
       // A password field would drop the line breaks of a key.
-return scalar.isMultiline ? <textarea {...shared} rows={rows(3)} spellCheck={false} autoComplete="off" /> : <input {...shared} type="password" autoComplete="new-password" />;
+      return scalar.isMultiline ? (
+        <textarea {...shared} rows={rows(3)} spellCheck={false} autoComplete="off" />
+      ) : (
+        <input {...shared} type="password" autoComplete="new-password" />
+      );
     case "number":
       return <input {...shared} type="number" min={scalar.least} max={scalar.most} step={scalar.isWhole ? 1 : "any"} />;
     case "choice": {

@@ -58,12 +58,12 @@ export function Peek({ place, onClose }: Closable & { place: Place }) {
           <RefreshCw className={found.isFetching ? "spin" : undefined} /> Refresh
         </button>
         <small>{amount != null && `${plural(amount, "message")}. `}Looking consumes nothing.</small>
-        <PageButton to="previous"
-          disabled={skip === 0}
-          onClick={() => setSkip(skip - PAGE_SIZE)} />
-        <PageButton to="next"
+        <PageButton to="previous" disabled={skip === 0} onClick={() => setSkip(skip - PAGE_SIZE)} />
+        <PageButton
+          to="next"
           disabled={(found.data?.length ?? 0) <= PAGE_SIZE}
-          onClick={() => setSkip(skip + PAGE_SIZE)} />
+          onClick={() => setSkip(skip + PAGE_SIZE)}
+        />
       </div>
       <Loaded query={found}>
         {() =>

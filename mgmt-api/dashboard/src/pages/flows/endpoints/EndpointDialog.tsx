@@ -22,7 +22,9 @@ interface Props extends Closable {
 }
 
 async function refuseIfTaken(path: { vhost: string; name: string }) {
-  const found = await api.get(ROUTE, { path }).catch((error: Error) => (isMissing(error) ? undefined : Promise.reject(error)));
+  const found = await api
+    .get(ROUTE, { path })
+    .catch((error: Error) => (isMissing(error) ? undefined : Promise.reject(error)));
   if (found) throw new Error(`There is already an endpoint named ${path.name}.`);
 }
 
@@ -30,10 +32,19 @@ export function EndpointDialog({ stored, suggestedName = "", fittingTypes, onSav
   const { vhost } = useFlow().path;
   const types = (useEndpointTypes().data ?? []).filter(({ type }) => fittingTypes?.includes(type) ?? true);
   const [[name, setName], [chosen, choose]] = [useState(stored?.name ?? suggestedName), useState(stored?.type)];
-  const [[description, describe], [drafts, setDrafts]] = [useState(stored?.description ?? ""), useState(new Map<string, Draft>())];
+  const [[description, describe], [drafts, setDrafts]] = [
+    useState(stored?.description ?? ""),
+    useState(new Map<string, Draft>()),
+  ];
   const type = types.find((it) => it.type === chosen) ?? (stored ? undefined : types[0]);
   const settings = type ? settingsOf(type.schema) : [];
-  const document = (): EndpointDocument => ({ ...stored, type: type?.type ?? chosen ?? "", description, ...valuesOf(settings, drafts) });
+  const document = (): EndpointDocument => ({
+    ...stored,
+    name,
+    type: type?.type ?? chosen ?? "",
+    description,
+    ...valuesOf(settings, drafts),
+  });
   const trial = useTrial(name || "new", document);
 
   function change(next: Map<string, Draft>) {
@@ -49,7 +60,13 @@ export function EndpointDialog({ stored, suggestedName = "", fittingTypes, onSav
   }
 
   return (
-    <FormDialog title={stored ? `The endpoint ${name}` : "Add an endpoint"} confirm="Save the endpoint" className="configure endpoint" run={save} onClose={onClose}>
+    <FormDialog
+      title={stored ? `The endpoint ${name}` : "Add an endpoint"}
+      confirm="Save the endpoint"
+      className="configure endpoint"
+      run={save}
+      onClose={onClose}
+    >
       <div className="fields">
         <Field label="Name">
           <input {...NAME_FIELD} value={name} disabled={!!stored} onChange={(event) => setName(event.target.value)} />

@@ -40,7 +40,11 @@ export function Endpoints() {
     </>
   );
   return (
-    <Card title="Endpoints" note="All flows of the virtual host share them. Their secrets are never shown." actions={mayEdit && add}>
+    <Card
+      title="Endpoints"
+      note="All flows of the virtual host share them. Their secrets are never shown."
+      actions={mayEdit && add}
+    >
       <Loaded query={endpoints}>
         {(rows) =>
           rows.length === 0 ? (
@@ -53,7 +57,11 @@ export function Endpoints() {
               rows={rows}
               keyOf={(it) => [it.name]}
               columns={[
-                { header: "Name", kind: "main", cell: (it) => <About key={JSON.stringify(it.document)} endpoint={it} /> },
+                {
+                  header: "Name",
+                  kind: "main",
+                  cell: (it) => <About key={JSON.stringify(it.document)} endpoint={it} />,
+                },
                 { header: "Used by", cell: users, minor: true },
                 actions((it) => mayEdit && buttons(it)),
               ]}
