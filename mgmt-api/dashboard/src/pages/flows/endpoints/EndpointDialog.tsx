@@ -1,6 +1,6 @@
 import { useState } from "react";
 
-import { api, isMissing } from "../../../api/client";
+import { api } from "../../../api/client";
 import { refreshAll } from "../../../api/queries";
 import { Field, Options } from "../../../ui/fields";
 import { useFlow } from "../context";
@@ -21,11 +21,9 @@ interface Props extends Closable {
   onSaved?: (name: string) => void;
 }
 
-async function refuseIfTaken(path: { vhost: string; name: string }) {
-  const found = await api
-    .get(ROUTE, { path })
-    .catch((error: Error) => (isMissing(error) ? undefined : Promise.reject(error)));
-  if (found) throw new Error(`There is already an endpoint named ${path.name}.`);
+async function refuseIfTaken({ vhost, name }: { vhost: string; name: string }) {
+  const all = await api.get("/api/flow-endpoints/{vhost}", { path: { vhost } });
+  if (all.some((it) => it.name === name)) throw new Error(`There is already an endpoint named ${name}.`);
 }
 
 export function EndpointDialog({ stored, suggestedName = "", fittingTypes, onSaved, onClose }: Props) {
