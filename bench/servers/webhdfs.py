@@ -140,7 +140,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def rename(self) -> None:
         target = self.place(self.query["destination"])
-        if self.query.get("renameoptions") == "OVERWRITE":
+        if self.query.get("renameoptions") == "OVERWRITE" and not self.options.httpfs:
             self.file.replace(target)
             self.answer(None)
             return
@@ -165,6 +165,7 @@ if __name__ == "__main__":
     parser.add_argument("folder")
     parser.add_argument("--standby", action="store_true")
     parser.add_argument("--data-node")
+    parser.add_argument("--httpfs", action="store_true", help="ignore renameoptions")
     Handler.options = parser.parse_args()
     ThreadingHTTPServer.request_queue_size = 128
     ThreadingHTTPServer(("127.0.0.1", Handler.options.port), Handler).serve_forever()

@@ -187,6 +187,48 @@ def test_an_incremental_query_by_time_misses_no_microsecond(database, vhost, pla
         assert parse(vhost.bodies(1)[0])["at"].endswith(f".00000{fraction}+00:00")
 
 
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_an_incremental_query_starts_anew_in_another_database(database, vhost, place):
+    database.ask(f"INSERT INTO {place} VALUES (5, 'a')")
+    flow = vhost.source("sql", query=f"SELECT id FROM {place}", increment_by="id", every="50ms")
+    assert vhost.bodies(1) == [b'{"id":5}']
+    database.ask(f"INSERT INTO {place} VALUES (6, 'a')")
+    assert vhost.bodies(1) == [b'{"id":6}']
+    database.ask(f"CREATE DATABASE {place}")
+    with psycopg.connect(dbname=place, host=HOST, port=database.server.port, user=USER, password=PASSWORD) as other:
+        other.execute(f"CREATE TABLE {place} AS SELECT 1 AS id")
+    vhost.endpoint(database.server.endpoint() | {"database": place})
+    assert vhost.bodies(1) == [b'{"id":1}']
+    flow.reports("starts anew")
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_statement_keeps_the_moment_of_a_time_with_an_offset(database, vhost, place):
+    database.ask(f"CREATE TABLE {place}_times (at timestamp)")
+    vhost.put(("", {"at": "2027-01-02T01:30:00+05:30"}))
+    vhost.sink("sql", statement=f"INSERT INTO {place}_times VALUES (${{at}})").has_sent(1)
+    assert database.ask(f"SELECT at::text FROM {place}_times") == [("2027-01-01 20:00:00",)]
+
+
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+def test_a_number_finds_only_its_own_text_key(database, vhost, place):
+    database.ask(f"CREATE TABLE {place}_codes (code varchar(9), name text)")
+    database.ask(f"INSERT INTO {place}_codes VALUES ('007', 'old'), ('7', 'old')")
+    vhost.put('{"code": 7, "name": "new"}')
+    vhost.sink("sql", table=f"{place}_codes", write="update", keys=["code"]).has_sent(1)
+    assert database.ask(f"SELECT name FROM {place}_codes ORDER BY code") == [("old",), ("new",)]
+
+
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+def test_a_table_without_transactions_repeats_a_row_at_most_once(database, vhost, place):
+    database.ask(f"CREATE TABLE {place}_plain (id int NOT NULL) ENGINE MyISAM")
+    vhost.put(json.dumps([{"id": id} for id in [*range(30), None, 30]]))
+    vhost.sink("sql", table=f"{place}_plain")
+    assert vhost.bodies(1, "failed") == [b'[{"id": null}]']
+    counts = dict(database.ask(f"SELECT id, count(*) FROM {place}_plain GROUP BY id"))
+    assert (sorted(counts), max(counts.values())) == (list(range(31)), 2)
+
+
 def test_a_missing_table_holds_its_rows_and_a_new_column_is_noticed(database, vhost, place):
     flow = vhost.sink("sql", table=f"{place}_late", **database.settings)
     vhost.put('{"id": 1}')

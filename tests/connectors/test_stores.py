@@ -1,6 +1,7 @@
 """`file-in` and `file-out`, on each kind of server."""
 
 import gzip
+import json
 import random
 import re
 import subprocess
@@ -280,3 +281,45 @@ def test_a_standby_name_node_is_passed_over_and_a_data_node_must_be_allowed(vhos
         flow = file_out(vhost, active, place, mode="each", path="file")
         vhost.put("kept")
         flow.reports(f"flow.allow.hosts.2 = {HOST}:{node.http_port}")
+
+
+def test_httpfs_replaces_a_file_in_two_steps(vhost, place):
+    with WebHdfs("--httpfs") as server:
+        vhost.endpoint(server.endpoint())
+        vhost.put("old", "new")
+        file_out(vhost, server, place, mode="each", path="file", on_conflict="replace").has_sent(2)
+        assert (server.paths(place), server.read(f"{place}/file")) == (["file"], b"new")
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_an_object_that_may_not_be_deleted_is_copied_once(server, vhost, place):
+    server.write(f"{place}/file", b"kept")
+    bucket = f"arn:aws:s3:::{server.bucket}"
+    rights = {"Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:PutObject", "s3:ListBucket"]}
+    policy = {"Version": "2012-10-17", "Statement": [rights | {"Resource": [bucket, f"{bucket}/{place}/*"]}]}
+    server.client.put_bucket_policy(Bucket=server.bucket, Policy=json.dumps(policy))
+    vhost.endpoint(server.endpoint() | {"access_key": None, "secret_key": None})
+    flow = file_in(vhost, server, place, after="move")
+    flow.reports("AccessDenied")
+    for name in ("second", "third"):
+        server.write(f"{place}/{name}", b"")
+        until(lambda name=name: f"done/{name}" in server.paths(place), vhost.troubles)
+    assert server.paths(f"{place}/done") == ["file", "second", "third"]
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_an_upload_that_the_server_dropped_is_told_of_and_not_taken_for_another_object(server, vhost, place, node):
+    flow = file_out(vhost, server, place, path="all.log", roll_age="1h")
+    for count, body in enumerate([LARGE[:6_000_000], "rest"], 1):
+        vhost.put(body)
+        flow.has_sent(count)
+    flow.until(lambda _: not any(it["messages"] for it in flow.api("GET", "/status")["connections"]))
+    node.kill()
+    uploads = server.client.list_multipart_uploads(Bucket=server.bucket)["Uploads"]
+    [upload] = [it for it in uploads if it["Key"].startswith(f"{place}/")]
+    server.client.abort_multipart_upload(Bucket=server.bucket, Key=upload["Key"], UploadId=upload["UploadId"])
+    server.write(upload["Key"], b"other")
+    node.start()
+    flow.reports("has dropped the unfinished")
+    until(lambda: len(published(server, place)) > 1, vhost.troubles)
+    assert [server.read(f"{place}/{path}") for path in published(server, place)[:2]] == [b"other", b"rest\n"]

@@ -35,6 +35,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Its identity, but for the id.
+    pub fn topic(&self) -> &str {
+        self.identity.rsplit_once('/').map_or("", |(topic, _id)| topic)
+    }
+
     pub fn by_leader(&self) -> BTreeMap<&Address, Vec<i32>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for (leader, partition) in self.leaders.iter().zip(0..) {

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Cluster;
+use super::records::Unreadable;
 use super::{OFFSET, PARTITION, RECORDS, TIMESTAMP, TOPIC, check_topic, fetching, records};
 
 const JOINED_BYTES: usize = 1 << 20;
@@ -109,6 +110,11 @@ impl KafkaIn {
             messages.push((message, together[together.len() - 1].offset.saturating_add(1)));
         }
         messages
+    }
+
+    pub(super) fn unreadable(&self, Unreadable { record, cause }: &Unreadable, source: &Source) -> (Message, i64) {
+        let reason = format!("a batch of records cannot be read, and is the body: {cause:#}");
+        (self.single(record, source).failed(&reason), record.offset.saturating_add(1))
     }
 
     fn single(&self, record: &Record, source: &Source) -> Message {

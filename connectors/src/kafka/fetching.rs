@@ -31,6 +31,7 @@ const PARTITION_BYTES: i32 = 1 << 20;
 const READ_COMMITTED: i8 = 1;
 const EARLIEST: i64 = -2;
 const LATEST: i64 = -1;
+const NO_ID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// By partition.
 type Offsets = BTreeMap<i32, i64>;
@@ -91,11 +92,11 @@ impl Reader {
 
     /// Those that are stored. With `next`, all are stored before the first message, or a fault would move the start.
     async fn starting_offsets(&self, layout: &Layout) -> Result<Offsets> {
-        let (stored, partitions) = (self.state.load().await?, 0..layout.leaders.len() as i32);
+        let (stored, partitions) = (self.load(layout).await?, 0..layout.leaders.len() as i32);
         let known =
             partitions.filter_map(|it| Some((it, stored.get(name_of(layout, it).as_bytes())?[..].try_into().ok()?)));
         let mut offsets = Offsets::from_iter(known.map(|(partition, bytes)| (partition, i64::from_be_bytes(bytes))));
-        let topic = layout.identity.rsplit_once('/').map_or("", |(topic, _id)| topic).to_owned() + "/";
+        let topic = format!("{}/", layout.topic());
         // A topic that was deleted and made again has only new records.
         if self.settings.start == Start::Next && !stored.keys().any(|key| key.starts_with(topic.as_bytes())) {
             anyhow::ensure!(layout.leaders.iter().all(Option::is_some), "a partition has no leader");
@@ -105,6 +106,23 @@ impl Reader {
             self.save(layout, &offsets).await?;
         }
         Ok(offsets)
+    }
+
+    /// A topic gets its id when the brokers are upgraded to have ids, and is still the same.
+    async fn load(&self, layout: &Layout) -> Result<BTreeMap<Bytes, Bytes>> {
+        let (stored, mut changes) = (self.state.load().await?, Vec::new());
+        let without_id = format!("{}/{NO_ID}/", layout.topic());
+        for (key, offset) in stored.iter().filter(|_| !layout.identity.ends_with(NO_ID)) {
+            if let Some(partition) = key.strip_prefix(without_id.as_bytes()) {
+                let new_key = [layout.identity.as_bytes(), b"/", partition].concat();
+                changes.extend([(new_key.into(), Some(offset.clone())), (key.clone(), None)]);
+            }
+        }
+        if changes.is_empty() {
+            return Ok(stored);
+        }
+        self.state.save(changes).await?;
+        self.state.load().await
     }
 
     async fn save(&self, layout: &Layout, offsets: &Offsets) -> Result<()> {
@@ -192,7 +210,7 @@ impl Reader {
         if fetched.is_empty() {
             return Ok(());
         }
-        let (messages, steps) = tokio::task::spawn_blocking(move || unpack(&settings, fetched, &address)).await??;
+        let (messages, steps) = tokio::task::spawn_blocking(move || unpack(&settings, fetched, &address)).await?;
         let confirmed = self.feed.send(messages).await;
         let reached = steps.into_iter().take_while(|step| step.messages <= confirmed);
         let mut reached = Offsets::from_iter(reached.map(|step| (step.partition, step.offset)));
@@ -228,19 +246,20 @@ fn unpack(
     settings: &KafkaIn,
     fetched: Vec<(String, i64, PartitionData)>,
     address: &Arc<str>,
-) -> Result<(Vec<Message>, Vec<Step>)> {
+) -> (Vec<Message>, Vec<Step>) {
     let (mut messages, mut steps, mut room) = (Vec::new(), Vec::new(), records::room());
     for (name, offset, data) in fetched {
         let aborted =
             data.aborted_transactions.iter().flatten().map(|it| (it.first_offset, it.producer_id.0)).collect();
         let (partition, decoded) =
             (data.partition_index, records::decode(data.records.unwrap_or_default(), offset, aborted, &mut room));
-        let decoded = decoded.with_context(|| format!("cannot read partition {partition} from offset {offset}"))?;
-        for (message, offset) in settings.messages(&decoded.records, &Source { name: &name, partition, address }) {
+        let source = Source { name: &name, partition, address };
+        let unreadable = decoded.unreadable.iter().map(|batch| settings.unreadable(batch, &source));
+        for (message, offset) in unreadable.chain(settings.messages(&decoded.records, &source)) {
             messages.push(message);
             steps.push(Step { messages: messages.len(), partition, offset });
         }
         steps.push(Step { messages: messages.len(), partition, offset: decoded.next_offset });
     }
-    Ok((messages, steps))
+    (messages, steps)
 }

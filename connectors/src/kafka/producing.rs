@@ -148,7 +148,7 @@ type Refusal = (ResponseError, Option<StrBytes>);
 
 fn is_about_records(error: ResponseError) -> bool {
     use ResponseError::*;
-    matches!(error, MessageTooLarge | RecordListTooLarge | InvalidRecord | InvalidTimestamp)
+    matches!(error, MessageTooLarge | RecordListTooLarge | InvalidRecord | InvalidTimestamp | CorruptMessage)
 }
 
 fn describe((error, text): &Refusal) -> String {

@@ -13,15 +13,24 @@ use leveret_flow::compression::Compression;
 const LARGEST_BATCH: usize = 128 << 20;
 /// No further batch of an answer is expanded once this much has been. The next fetch asks for it again.
 const ENOUGH_BYTES: usize = 4 << 20;
+const MOST_RECORDS: u32 = 1_000_000;
+/// A batch's offset and length.
+const FRAMING: usize = 12;
 /// About what a record takes in memory beside its bytes.
 const RECORD_BYTES: usize = 400;
 /// The Java client's snappy begins with it, and has blocks. librdkafka's is one bare block.
 const SNAPPY_MARK: &[u8] = b"\x82SNAPPY\0";
 const SNAPPY_HEAD: usize = 16;
 
+/// The next batch and its first offset, unless it is cut short, as the last of an answer may be.
+fn take_batch(batches: &mut Bytes) -> Option<(i64, Bytes)> {
+    let mut head = &batches[..];
+    let (first, length) = (head.try_get_i64().ok()?, head.try_get_u32().ok()? as usize);
+    (length <= head.len()).then_some(FRAMING + length).map(|whole| (first, batches.split_to(whole)))
+}
+
 /// What the library's records do not tell of their batch.
 struct Head {
-    length: usize,
     /// Compaction may have removed the last records, or all.
     next_offset: i64,
     /// Of all its records, if the broker sets their time.
@@ -29,43 +38,67 @@ struct Head {
 }
 
 impl Head {
-    /// `None` for a batch that is cut short, as the last of an answer may be.
-    fn read(batches: &[u8]) -> Result<Option<Self>> {
-        let mut head = batches;
-        let (Ok(first), Ok(length)) = (head.try_get_i64(), head.try_get_u32()) else { return Ok(None) };
-        let Some(mut head) = head.get(..length as usize) else { return Ok(None) };
+    fn read(first: i64, batch: &[u8]) -> Result<Self> {
+        let mut head = &batch[FRAMING..];
         let (_epoch, format) = (head.try_get_i32()?, head.try_get_i8()?);
         ensure!(format == 2, "its records have the format of Kafka before 0.11");
         let (_checksum, attributes, last) = (head.try_get_u32()?, head.try_get_i16()?, head.try_get_i32()?);
         let (_first_time, latest_time) = (head.try_get_i64()?, head.try_get_i64()?);
         let next_offset = first.checked_add(i64::from(last) + 1).context("an offset is too large")?;
-        Ok(Some(Self {
-            length: length as usize + 12,
-            next_offset,
-            append_time: (attributes & 8 != 0).then_some(latest_time),
-        }))
+        let _producer = (head.try_get_i64()?, head.try_get_i16()?, head.try_get_i32()?);
+        ensure!(head.try_get_u32()? <= MOST_RECORDS, "it has more than {MOST_RECORDS} records");
+        Ok(Self { next_offset, append_time: (attributes & 8 != 0).then_some(latest_time) })
     }
+}
+
+fn read_batch(first: i64, mut batch: Bytes) -> Result<(Head, Vec<Record>)> {
+    Ok((
+        Head::read(first, &batch)?,
+        RecordBatchDecoder::decode_with_custom_compression(&mut batch, Some(expand))?.records,
+    ))
+}
+
+/// A batch as it came, with its first offset.
+#[derive(Debug)]
+pub struct Unreadable {
+    pub record: Record,
+    pub cause: anyhow::Error,
 }
 
 #[derive(Debug, Default)]
 pub struct Decoded {
+    /// They all come before the records.
+    pub unreadable: Vec<Unreadable>,
     pub records: Vec<Record>,
     /// Where to go on.
     pub next_offset: i64,
 }
 
 /// Those from `offset` on that are committed. `aborted` has the first offset and the producer of such transactions.
-pub fn decode(mut batches: Bytes, offset: i64, mut aborted: Vec<(i64, i64)>, room: &mut usize) -> Result<Decoded> {
-    let (mut decoded, mut aborting) = (Decoded { records: Vec::new(), next_offset: offset }, HashSet::new());
+pub fn decode(mut batches: Bytes, offset: i64, mut aborted: Vec<(i64, i64)>, room: &mut usize) -> Decoded {
+    let (mut decoded, mut aborting) = (Decoded { next_offset: offset, ..Decoded::default() }, HashSet::new());
     aborted.sort_unstable_by(|one, other| other.cmp(one));
     while *room > 0
-        && let Some(head) = Head::read(&batches)?
+        && let Some((first, batch)) = take_batch(&mut batches)
     {
-        let set = RecordBatchDecoder::decode_with_custom_compression(&mut batches.split_to(head.length), Some(expand))?;
+        let (head, records) = match read_batch(first, batch.clone()) {
+            Ok(read) => read,
+            Err(_) if !decoded.records.is_empty() => break,
+            Err(cause) => {
+                if first >= offset {
+                    *room = room.saturating_sub(RECORD_BYTES + batch.len());
+                    let record = Record { offset: first, value: Some(batch), ..blank(-1) };
+                    decoded.unreadable.push(Unreadable { record, cause });
+                }
+                // What it says of its last offset may be damaged too, so it is passed one offset at a time.
+                decoded.next_offset = decoded.next_offset.max(first.max(offset).saturating_add(1));
+                continue;
+            }
+        };
         while let Some((_, producer)) = aborted.pop_if(|(first, _)| *first < head.next_offset) {
             aborting.insert(producer);
         }
-        for mut record in set.records {
+        for mut record in records {
             if record.control {
                 // Its key is a version and a type, and type 0 ends an aborted transaction.
                 if record.key.as_ref().and_then(|key| key.get(2..4)) == Some(&[0, 0]) {
@@ -79,7 +112,7 @@ pub fn decode(mut batches: Bytes, offset: i64, mut aborted: Vec<(i64, i64)>, roo
         }
         decoded.next_offset = decoded.next_offset.max(head.next_offset);
     }
-    Ok(decoded)
+    decoded
 }
 
 /// For the `room` of all the partitions of one answer.
@@ -200,11 +233,27 @@ mod tests {
             [of(7, "aborted"), of(8, "other"), end_of(7, false), of(7, "again"), end_of(8, true), end_of(7, true)];
         let batches =
             Vec::from_iter(log.into_iter().zip(10..).map(|(it, offset)| stored(offset, vec![it], Compression::None)));
-        let decoded = decode(batches.concat().into(), 10, vec![(10, 7)], &mut room()).unwrap();
+        let decoded = decode(batches.concat().into(), 10, vec![(10, 7)], &mut room());
         let values = Vec::from_iter(decoded.records.iter().map(|record| record.value.clone().unwrap()));
         assert_eq!((values, decoded.next_offset), (vec![Bytes::from("other"), "again".into()], 16));
-        let only_an_end = decode(batches[5].clone().into(), 15, Vec::new(), &mut room()).unwrap();
+        let only_an_end = decode(batches[5].clone().into(), 15, Vec::new(), &mut room());
         assert_eq!((only_an_end.records.len(), only_an_end.next_offset), (0, 16));
+    }
+
+    #[test]
+    fn an_unreadable_batch_is_given_once_in_its_place_and_passed() {
+        let batch = |first| stored(first, vec![blank(0), blank(0)], Compression::None);
+        let mut damaged = batch(2);
+        *damaged.last_mut().unwrap() ^= 1;
+        let read = |batches: &[&[u8]], offset| {
+            let Decoded { unreadable, records, next_offset } =
+                decode(batches.concat().into(), offset, Vec::new(), &mut room());
+            (Vec::from_iter(unreadable.into_iter().map(|it| it.record.value.unwrap())), records.len(), next_offset)
+        };
+        assert_eq!(read(&[&batch(0), &damaged, &batch(4)], 0), (vec![], 2, 2));
+        assert_eq!(read(&[&damaged, &batch(4)], 2), (vec![damaged.clone().into()], 2, 6));
+        assert_eq!(read(&[&damaged], 2), (vec![damaged.clone().into()], 0, 3));
+        assert_eq!(read(&[&damaged], 3), (vec![], 0, 4));
     }
 
     #[test]
@@ -233,16 +282,16 @@ mod tests {
             let (whole, next) = (stored(100, records.clone(), CODECS[codec]), stored(200, records, CODECS[codec]));
             let answer = [&whole[..], &next[..cut.index(next.len())]].concat();
             let skipped = skipped.min(values.len());
-            let decoded = decode(answer.into(), 100 + skipped as i64, Vec::new(), &mut room()).unwrap();
+            let decoded = decode(answer.into(), 100 + skipped as i64, Vec::new(), &mut room());
             let found = Vec::from_iter(decoded.records.iter().map(|it| it.value.as_deref().map(<[u8]>::to_vec)));
             prop_assert_eq!((&found[..], decoded.next_offset), (&values[skipped..], 100 + values.len() as i64));
         }
 
         #[test]
-        fn damage_is_refused_or_waited_out(place in 8..80_usize, bits in 1..=255_u8) {
+        fn damage_is_set_aside_or_waited_out(place in 8..80_usize, bits in 1..=255_u8) {
             let mut batch = stored(0, vec![of(1, "a value that is long enough")], Compression::None);
             batch[place] ^= bits;
-            let records = decode(batch.into(), 0, Vec::new(), &mut room()).map(|it| it.records).unwrap_or_default();
+            let records = decode(batch.into(), 0, Vec::new(), &mut room()).records;
             prop_assert!(records.iter().all(|it| it.value.as_deref() == Some(&b"a value that is long enough"[..])));
         }
     }

@@ -30,6 +30,11 @@ pub trait Database: Send {
 
     /// All or none. It gives the number of rows that each step has found.
     async fn transact(&mut self, steps: &[Step<'_>]) -> Result<Vec<u64>>;
+
+    /// False once a refused transaction has left some of its rows behind.
+    fn can_undo(&self) -> bool {
+        true
+    }
 }
 
 pub struct Step<'a> {
@@ -47,6 +52,8 @@ pub struct Column {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Plain,
+    /// MySQL's, which would be compared with a number as a number, so that `7` finds `007`.
+    Text,
     Binary,
     Json,
     /// PostgreSQL's.

@@ -21,8 +21,9 @@ use crate::server::{self, Trust, exposed};
 const BINARY_CHARACTER_SET: u16 = 63;
 /// The starts of the states that blame values: a cut value, cardinality, data, integrity, a view's check, and `SIGNAL`.
 const ABOUT_VALUES: [&str; 6] = ["01", "21", "22", "23", "44", "45"];
-/// The same among those with a general state: no default, a wrong value, a generated column, a check, no partition.
-const CODES_ABOUT_VALUES: [u16; 7] = [1364, 1366, 1525, 1526, 1906, 3105, 3819];
+/// The same among those with a general state: no default, a wrong value, a generated column, a check, no partition,
+/// and text that does not fit the character set.
+const CODES_ABOUT_VALUES: [u16; 10] = [1364, 1366, 1525, 1526, 1906, 3105, 3819, 1267, 3854, 3988];
 /// Without the strict mode it would cut values to fit. Back pressure may keep a query's rows waiting for long.
 const SESSION: &str = "SET time_zone = '+00:00', net_write_timeout = 86400, \
     sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')";
@@ -81,7 +82,7 @@ impl Mysql {
             let largest: Option<mysql_async::Row> =
                 connection.query_first("SELECT @@max_allowed_packet").await.map_err(explain)?;
             let largest_packet = largest.and_then(|row| row.get_opt(0)?.ok()).unwrap_or(usize::MAX);
-            Ok(Connection { connection, largest_packet, address: address.as_str().into() })
+            Ok(Connection { connection, largest_packet, can_undo: true, address: address.as_str().into() })
         };
         within(self.timeout, connecting).await.context(address)
     }
@@ -112,6 +113,7 @@ impl Service for Mysql {
 pub struct Connection {
     connection: Conn,
     largest_packet: usize,
+    can_undo: bool,
     address: Arc<str>,
 }
 
@@ -162,11 +164,10 @@ fn kind_of(column: &mysql_async::Column) -> Kind {
         | MYSQL_TYPE_MEDIUM_BLOB
         | MYSQL_TYPE_LONG_BLOB
         | MYSQL_TYPE_GEOMETRY
-        | MYSQL_TYPE_VECTOR
-            if column.character_set() == BINARY_CHARACTER_SET =>
-        {
-            Kind::Binary
-        }
+        | MYSQL_TYPE_VECTOR => match column.character_set() {
+            BINARY_CHARACTER_SET => Kind::Binary,
+            _ => Kind::Text,
+        },
         _ => Kind::Plain,
     }
 }
@@ -270,13 +271,16 @@ impl Database for Connection {
             match self.execute(step).await {
                 Err(error) if error.is::<Refused>() => {
                     self.connection.query_drop("ROLLBACK").await.map_err(explain)?;
-                    // To try the others again would write them twice.
-                    ensure!(self.connection.get_warnings() == 0, "a row is refused by a table without transactions");
+                    self.can_undo &= self.connection.get_warnings() == 0;
                     return Err(error);
                 }
                 count => found.push(count?),
             }
         }
         self.connection.query_drop("COMMIT").await.map_err(explain).map(|()| found)
+    }
+
+    fn can_undo(&self) -> bool {
+        self.can_undo
     }
 }

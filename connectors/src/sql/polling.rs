@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use leveret_flow::component::{Feed, Id, Message, Receipt, State, UnderWay};
+use leveret_flow::component::{Feed, Id, Level, Message, Receipt, State, UnderWay};
 use leveret_flow::document::names;
 use leveret_flow::expression::Template;
 
 use super::Link;
 use super::answer::{Answer, columns_of};
-use super::database::{Column, Dialect, subquery};
+use super::database::{Column, Dialect, Refused, subquery};
 use super::increment::{Mark, Run};
 use super::packing::Packer;
 use super::value::Parameter;
@@ -18,11 +18,18 @@ use super::value::Parameter;
 const USUAL_INTERVAL: Duration = Duration::from_secs(60);
 
 pub async fn poll(link: Link, query: Template, feed: Feed) -> Result<()> {
-    let (mut ticker, mut memory) = (link.context.ticker(USUAL_INTERVAL), Memory::load(&link).await?);
+    let mut ticker = link.context.ticker(USUAL_INTERVAL);
+    let Some(mut memory) = feed.unless_stopped(Memory::load(&link)).await.transpose()? else { return Ok(()) };
     while feed.unless_stopped(ticker.tick()).await.is_some() {
         let ran = feed.unless_stopped(run(&link, query.prefix(), &feed, &mut memory)).await;
         memory.settle().await?;
-        ran.transpose()?;
+        if let Some(Err(error)) = ran {
+            if error.is::<Refused>() {
+                link.context.bulletin_with_content(Level::Warning, &format!("{error:#}"));
+                bail!("the database refuses a value in the query");
+            }
+            return Err(error);
+        }
     }
     Ok(())
 }
@@ -32,7 +39,7 @@ type Marks = Vec<(usize, Mark)>;
 
 #[derive(Default)]
 struct Memory {
-    /// With the key, which is the column's name, so that another column starts anew.
+    /// With the key, which names the database and the column, since a mark of another would skip rows.
     state: Option<(State, Bytes)>,
     mark: Mark,
     /// The batch that is being confirmed while the next is made.
@@ -41,10 +48,15 @@ struct Memory {
 }
 
 impl Memory {
-    async fn load(Link { settings, context, .. }: &Link) -> Result<Self> {
+    async fn load(link @ Link { settings, context, .. }: &Link) -> Result<Self> {
         let Some(column) = &settings.increment_by else { return Ok(Self::default()) };
-        let (state, key) = (context.state().await?, Bytes::from(column.clone()));
-        let stored = state.load().await?.remove(&key).map(|it| postcard::from_bytes(&it)).transpose()?;
+        let (state, database) = (context.state().await?, link.database().await?);
+        let (key, marks) = (Bytes::from(format!("{column} in {}", database.address())), state.load().await?);
+        link.idle.put(database);
+        let stored = marks.get(&key).map(|it| postcard::from_bytes(it)).transpose()?;
+        if stored.is_none() && !marks.is_empty() {
+            context.bulletin(Level::Warning, "with another database or column, the query starts anew");
+        }
         let as_json = |text: &String| match text.parse::<serde_json::Number>() {
             Ok(_) => text.clone(),
             Err(_) => serde_json::json!(text).to_string(),

@@ -7,6 +7,7 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use async_trait::async_trait;
 use bytes::BytesMut;
 use futures_util::TryStreamExt;
+use futures_util::future::join;
 use futures_util::stream::FuturesOrdered;
 use leveret_flow::allow::Allowed;
 use leveret_flow::component::{Secret, Span};
@@ -19,11 +20,11 @@ use tokio::task::JoinSet;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, Statement};
+use tokio_postgres::{Client, Config, RowStream, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::database::{Column, Database, Dialect, Kind, Refused, RowSender, STRAY_MARK, Step, subquery};
-use super::value::Parameter;
+use super::value::{Parameter, in_utc};
 use crate::server::{self, Trust, exposed};
 
 const MOST_PREPARED: usize = 256;
@@ -77,13 +78,10 @@ impl Postgres {
             let mut task = JoinSet::new();
             task.spawn(async { drop(connection.await) });
             // A statement that has been given up would otherwise keep its locks.
-            let limit = format!("statement_timeout = {}", limit.0.as_millis().min(i32::MAX as u128));
-            let purpose = if only_reads { "default_transaction_read_only = on" } else { &limit };
-            client
-                .batch_execute(&format!("SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET {purpose}"))
-                .await
-                .map_err(explain)?;
-            Ok(Connection { client, prepared: HashMap::new(), address: address.as_str().into(), _task: task })
+            let limit = format!("; SET LOCAL statement_timeout = {}", limit.0.as_millis().min(i32::MAX as u128));
+            let start = if only_reads { " READ ONLY" } else { &limit };
+            let begin = format!("BEGIN{start}; SET LOCAL TimeZone = 'UTC'; SET LOCAL extra_float_digits = 3");
+            Ok(Connection { client, begin, prepared: HashMap::new(), address: address.as_str().into(), _task: task })
         };
         within(self.timeout, connecting).await.context(address)
     }
@@ -114,6 +112,8 @@ impl Service for Postgres {
 
 pub struct Connection {
     client: Client,
+    /// Settings last for a transaction, since behind a pooler the session is shared with other programs.
+    begin: String,
     prepared: HashMap<Arc<str>, Statement>,
     address: Arc<str>,
     /// Dropping it closes the connection.
@@ -133,6 +133,23 @@ fn blame(error: tokio_postgres::Error) -> Error {
         Some(cause) => Refused(Vec::from_iter([cause.message()].into_iter().chain(cause.detail())).join(": ")).into(),
         None => explain(error),
     }
+}
+
+async fn pass_on(rows: RowStream, columns: &[Column], out: &mut RowSender) -> Result<()> {
+    let mut rows = std::pin::pin!(rows);
+    while let Some(row) = rows.try_next().await.map_err(blame)? {
+        for (place, column) in columns.iter().enumerate() {
+            match column.kind {
+                Kind::Binary if let Some(bytes) = row.try_get(place)? => out.binary(bytes)?,
+                Kind::Binary => out.json(b"null"),
+                _ => out.json(row.try_get::<_, Option<&str>>(place)?.unwrap_or("null").as_bytes()),
+            }
+        }
+        if out.is_full() {
+            out.flush().await?;
+        }
+    }
+    Ok(())
 }
 
 impl Connection {
@@ -185,19 +202,14 @@ impl Database for Connection {
         let sql =
             format!("SELECT {} FROM {} AS r", Vec::from_iter(columns.iter().map(select)).join(", "), subquery(query));
         let statement = self.prepare(&sql, values.len()).await?;
-        let mut rows = std::pin::pin!(self.client.query_raw(&statement, &values).await.map_err(blame)?);
-        while let Some(row) = rows.try_next().await.map_err(blame)? {
-            for (place, column) in columns.iter().enumerate() {
-                match column.kind {
-                    Kind::Binary if let Some(bytes) = row.try_get(place)? => out.binary(bytes)?,
-                    Kind::Binary => out.json(b"null"),
-                    _ => out.json(row.try_get::<_, Option<&str>>(place)?.unwrap_or("null").as_bytes()),
-                }
-            }
-            if out.is_full() {
-                out.flush().await?;
-            }
+        let (begun, rows) =
+            join(self.client.batch_execute(&self.begin), self.client.query_raw(&statement, &values)).await;
+        begun.map_err(explain)?;
+        let passed = async { pass_on(rows.map_err(blame)?, columns, &mut out).await }.await;
+        if passed.as_ref().err().is_none_or(Error::is::<Refused>) {
+            self.client.batch_execute("ROLLBACK").await.map_err(explain)?;
         }
+        passed?;
         out.flush().await
     }
 
@@ -207,7 +219,7 @@ impl Database for Connection {
             statements.push(self.prepare(&step.sql, step.values.len()).await?);
         }
         let client = &self.client;
-        client.batch_execute("BEGIN").await.map_err(explain)?;
+        client.batch_execute(&self.begin).await.map_err(explain)?;
         // All are sent at once, each when it is first polled, and so in order.
         let mut running = FuturesOrdered::new();
         for (step, statement) in steps.iter().zip(&statements) {
@@ -219,15 +231,16 @@ impl Database for Connection {
 }
 
 impl ToSql for Parameter {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
+        let time;
         out.extend_from_slice(match self {
             Self::Null => return Ok(IsNull::Yes),
-            Self::Bool(flag) => {
-                if *flag {
-                    b"true"
-                } else {
-                    b"false"
-                }
+            Self::Bool(true) => b"true",
+            Self::Bool(false) => b"false",
+            // It would drop the offset.
+            Self::Text(text) if *wanted == Type::TIMESTAMP => {
+                time = in_utc(text);
+                time.as_ref().unwrap_or(text).as_bytes()
             }
             Self::Number(text) | Self::Text(text) => text.as_bytes(),
             Self::Binary(bytes) => bytes,

@@ -37,6 +37,7 @@ impl Parameter {
             (b'[', Kind::Array) => Self::Text(array_literal(json, MOST_DIMENSIONS)?),
             (b'"' | b'[' | b'{', _) => Self::Text(plain(json)?.into_owned()),
             (b't' | b'f', _) => Self::Bool(first == b't'),
+            (_, Kind::Text) => Self::Text(json.to_owned()),
             _ => Self::Number(json.to_owned()),
         })
     }
@@ -64,7 +65,7 @@ impl Parameter {
 }
 
 /// `None` if it names no offset.
-fn in_utc(time: &str) -> Option<String> {
+pub fn in_utc(time: &str) -> Option<String> {
     Some(time.parse::<Timestamp>().ok()?.strftime("%Y-%m-%d %H:%M:%S%.f").to_string())
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use leveret_flow::component::{Batch, Message, Outcome, Processor};
 use leveret_flow::json::elements;
@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use super::database::{Database, Refused, Step};
 use super::table::{Row, Table, quoted};
 use super::value::Parameter;
-use super::{Link, Write};
+use super::{Link, MOST_ROWS_PER_MESSAGE, Write};
 
 pub struct Writer {
     link: Link,
@@ -56,13 +56,15 @@ impl<'a> Load<'a> {
 /// One value, the elements of an array, or the values on its lines.
 fn objects(body: &[u8]) -> Result<Vec<&str>> {
     let values = serde_json::Deserializer::from_str(utf8(body)?).into_iter::<&RawValue>();
-    let values =
-        values.map(|value| value.map(RawValue::get)).collect::<Result<Vec<_>, _>>().context("the body is not JSON")?;
-    match values[..] {
+    let values = values.take(MOST_ROWS_PER_MESSAGE + 1).map(|value| value.map(RawValue::get));
+    let values = values.collect::<Result<Vec<_>, _>>().context("the body is not JSON")?;
+    let rows = match values[..] {
         [] => anyhow::bail!("the body is empty"),
-        [array] if array.starts_with('[') => Ok(elements(array).collect()),
-        _ => Ok(values),
-    }
+        [array] if array.starts_with('[') => elements(array).take(MOST_ROWS_PER_MESSAGE + 1).collect(),
+        _ => values,
+    };
+    ensure!(rows.len() <= MOST_ROWS_PER_MESSAGE, "it has more than {MOST_ROWS_PER_MESSAGE} rows");
+    Ok(rows)
 }
 
 /// Of several rows, only those that were refused go to `failure`, as an array.
@@ -140,7 +142,8 @@ impl Writer {
     ) -> Result<()> {
         let (mut count, mut suspects) = (entries.len(), 0);
         while *done < entries.len() {
-            count = count.min(entries.len() - *done);
+            // Without transactions, each further half would write its first rows once more.
+            count = if database.can_undo() { count.min(entries.len() - *done) } else { 1 };
             match self.write(database, &mut entries[*done..*done + count]).await {
                 Err(error) if error.is::<Refused>() && count > 1 => {
                     (suspects, count) = (count, count / 2);

@@ -21,6 +21,8 @@ use crate::server::time_for;
 pub const MOST_TEXT: usize = 16 << 20;
 /// Less than servers keep a connection open.
 const IDLE_TIME: Duration = Duration::from_secs(4);
+/// Than sending, by at least this factor.
+const COPYING_IS_FASTER: u64 = 64;
 
 pub struct Web {
     allowed: &'static Allowed,
@@ -36,6 +38,8 @@ pub struct Request {
     pub url: Url,
     pub headers: Vec<(&'static str, String)>,
     pub body: Bytes,
+    /// So many bytes the server has to copy before it answers.
+    pub copies: u64,
 }
 
 pub struct Answer {
@@ -65,9 +69,11 @@ impl Web {
         self.exchange(request, expected).await.context(Unreachable(server))
     }
 
-    async fn exchange(&self, Request { method, url, headers, body }: Request, expected: usize) -> Result<Answer> {
+    async fn exchange(&self, request: Request, expected: usize) -> Result<Answer> {
+        let Request { method, url, headers, body, copies } = request;
         check_host(self.allowed, &url)?;
-        let (limit, has_body) = (time_for(body.len(), self.timeout), matches!(method, Method::PUT | Method::POST));
+        let limit = time_for(body.len() + (copies / COPYING_IS_FASTER) as usize, self.timeout);
+        let has_body = matches!(method, Method::PUT | Method::POST);
         let mut request = self.client(port_of(&url))?.request(method, url);
         request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         if has_body {

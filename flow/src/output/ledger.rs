@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::Naming;
 use super::joining::Progress;
 use crate::component::{Context, Id, Level, State, UnderWay};
-use crate::store::{Conflict, Draft, Store, begins_with, place, temporary_beside};
+use crate::store::{BadPath, Conflict, Draft, Store, Version, begins_with, place, split, temporary_beside};
 
 /// An unfinished file that is missing is looked for this long, since its disk may only not be mounted.
 const SEARCH_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -166,7 +166,9 @@ impl<K: Keeper> Ledger<K> {
         }
         let (temporary, address) = (self.store.address(&temporary), self.store.address(&path));
         let found = if stored == 0 { Some(0) } else { self.store.find(&file.draft).await? };
-        let mut is_gone = false;
+        let (mut is_gone, is_whole) = (false, self.store.habits().shows_whole_files);
+        // Where an upload goes straight to its name, a file of another length there is not this one.
+        let is_it = |other: Version| !is_whole || other.size == stored + file.spooled as u64;
         match found {
             // Most likely it was never made, and whatever prevented that must not hold up the component.
             _ if stored == 0 => drop(self.store.discard(&file.draft).await),
@@ -175,7 +177,10 @@ impl<K: Keeper> Ledger<K> {
             Some(size) => {
                 self.keeper.warn(&format!("{address:?} has lost {} bytes that had been synced", stored - size))
             }
-            None if self.store.version(&path).await?.is_some() => is_gone = true,
+            None if self.store.version(&path).await?.is_some_and(is_it) => is_gone = true,
+            None if is_whole => {
+                self.keeper.warn(&format!("the server has dropped the unfinished {address:?}, with {stored} bytes"))
+            }
             None => {
                 self.keeper.warn(&format!("{temporary:?} is missing, and so is {address:?}, which it was to become"));
                 if file.opened.elapsed().unwrap_or_default() < SEARCH_TIME {
@@ -233,15 +238,32 @@ impl<K: Keeper> Ledger<K> {
 
     /// For a file that is noted as it is. Returns the path that it got.
     pub async fn publish(&self, file: &mut Unfinished) -> Result<String> {
-        let (store, rest, is_empty) = (&*self.store, file.spool_and(Bytes::new()), file.is_empty());
-        let (conflict, may_grow) = match file.role {
+        if file.is_empty() {
+            return Ok(file.draft.path.clone());
+        }
+        let (rest, is_all_spooled) = (file.spool_and(Bytes::new()), file.draft.stored == 0);
+        match self.give_name(&mut file.draft, rest.clone(), file.role).await {
+            // Its messages were acknowledged before the store had a say in the path.
+            Err(error) if error.is::<BadPath>() && is_all_spooled && matches!(file.role, Role::Rolled(_)) => {
+                let mut at_top = Draft::new(split(&file.draft.temporary).1.into(), split(&file.draft.path).1.into());
+                let path = self.give_name(&mut at_top, rest, file.role).await?;
+                self.keeper.warn(&format!("{error:#}; it is now {:?}", self.store.address(&path)));
+                Ok(path)
+            }
+            named => named,
+        }
+    }
+
+    async fn give_name(&self, draft: &mut Draft, rest: Bytes, role: Role) -> Result<String> {
+        let store = &*self.store;
+        let (conflict, may_grow) = match role {
             Role::Rolled(naming) => (Conflict::Fail, naming == Naming::Offset),
             Role::Joined(progress) => (progress.conflict, false),
         };
-        if is_empty || store.finish(&mut file.draft, rest, conflict == Conflict::Replace).await? {
-            return Ok(file.draft.path.clone());
+        if store.finish(draft, rest, conflict == Conflict::Replace).await? {
+            return Ok(draft.path.clone());
         }
-        let Draft { temporary, path, .. } = &file.draft;
+        let Draft { temporary, path, .. } = &*draft;
         if conflict != Conflict::Fail {
             return place(store, temporary, path, conflict).await;
         }

@@ -251,6 +251,17 @@ async fn a_message_whose_path_is_bad_fails_alone_and_no_empty_file_appears() {
 }
 
 #[tokio::test]
+async fn a_spooled_file_whose_path_turns_out_bad_is_published_at_the_top() {
+    let rig = Rig { least_append: 100, ..Rig::new() };
+    fs::write(rig.top.path().join("f"), "plain").unwrap();
+    let mut roller = rig.open("${key}/x", |_| ()).await;
+    write(&mut roller, messages(&["file"])).await;
+    roller.close().await.unwrap();
+    assert_eq!(rig.texts(), ["plain", "file\n"]);
+    assert!(rig.warnings.lock().unwrap()[0].contains("it is now") && rig.state.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn whichever_step_fails_just_what_was_acknowledged_is_published_in_whole_records() {
     for (compression, least_append) in [(Compression::None, 0), (Compression::Gzip, 0), (Compression::None, 6)] {
         for failing in 1.. {

@@ -200,12 +200,18 @@ impl Session {
         let (limit, renaming) = (self.timeout, async {
             let mut renamed = self.stream.rename(&from, &to).await;
             if is_refused(&renamed) && self.stream.size(&from).await.is_ok() {
-                if is_taken {
-                    self.stream.rm(&to).await.map_err(explain)?
-                } else {
-                    self.make_parents(&to).await?
+                // The refusal may have another cause, so what is there is kept until the new file has its place.
+                let aside = format!("{from}.old");
+                match is_taken {
+                    true => self.stream.rename(&to, &aside).await.map_err(explain)?,
+                    false => self.make_parents(&to).await?,
                 }
                 renamed = self.stream.rename(&from, &to).await;
+                match (is_taken, renamed.is_ok()) {
+                    (true, true) => self.stream.rm(&aside).await.map_err(explain)?,
+                    (true, false) => self.stream.rename(&aside, &to).await.map_err(explain)?,
+                    (false, _) => {}
+                }
             }
             renamed.map(|()| true).map_err(explain)
         });

@@ -52,7 +52,7 @@ pub fn status_of<T>(result: &Result<T>) -> Option<StatusCode> {
 impl Bucket {
     pub fn sign<'a, A: S3Action<'a>>(mut action: A, headers: Headers, body: Bytes) -> Result<Request> {
         headers.iter().for_each(|(name, value)| action.headers_mut().insert(*name, value.clone()));
-        Ok(Request { method: A::METHOD.to_str().parse()?, url: action.sign(SIGNED_FOR), headers, body })
+        Ok(Request { method: A::METHOD.to_str().parse()?, url: action.sign(SIGNED_FOR), headers, body, copies: 0 })
     }
 
     /// A copy and the end of an upload may fail after their answer has begun with 200.

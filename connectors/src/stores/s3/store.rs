@@ -1,5 +1,8 @@
 //! A prefix in a bucket as a store. A draft is an upload in parts, mostly straight to its own key.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,6 +17,8 @@ const LONGEST_KEY: usize = 1024;
 pub struct S3Store {
     bucket: Bucket,
     root: Root,
+    /// Objects that have been copied and not yet deleted. If that is refused, no further copy is made.
+    copied: Mutex<HashMap<String, Version>>,
 }
 
 fn upload_of(draft: &Draft) -> Result<Option<Upload>> {
@@ -22,7 +27,8 @@ fn upload_of(draft: &Draft) -> Result<Option<Upload>> {
 
 impl S3Store {
     pub fn new(bucket: Bucket, directory: &str) -> Self {
-        Self { root: Root::new(format!("s3://{}", bucket.location.name()), &format!("/{directory}")), bucket }
+        let root = Root::new(format!("s3://{}", bucket.location.name()), &format!("/{directory}"));
+        Self { root, bucket, copied: Mutex::default() }
     }
 
     fn key(&self, path: &str) -> String {
@@ -38,7 +44,7 @@ impl S3Store {
             }
             None => Upload::begin(&self.bucket, self.key(&draft.path)).await?,
         };
-        let added = upload.add(&self.bucket, Vec::new(), bytes).await;
+        let added = upload.add(&self.bucket, bytes).await;
         if added.is_err() && draft.memo.is_empty() {
             upload.abort(&self.bucket).await.ok();
         }
@@ -58,7 +64,7 @@ impl S3Store {
             return Ok(false);
         }
         if !rest.is_empty() {
-            upload.add(&self.bucket, Vec::new(), rest).await?;
+            upload.add(&self.bucket, rest).await?;
         }
         let may_replace = may_replace || !has_name;
         let is_free = may_replace || !self.bucket.is_taken(&key).await?;
@@ -68,15 +74,21 @@ impl S3Store {
     }
 
     async fn copy_and_delete(&self, from: &str, to: &str, may_replace: bool) -> Result<bool> {
-        if !may_replace && self.bucket.head(to).await?.is_some() {
-            return Ok(false);
-        }
+        let copied = || self.copied.lock().unwrap_or_else(PoisonError::into_inner);
         let version = self.bucket.head(from).await?.context("there is nothing to move")?;
-        upload::copy(&self.bucket, from, to, version.size).await?;
+        let is_there = self.bucket.head(to).await?.is_some();
+        if !(is_there && copied().get(from) == Some(&version)) {
+            if is_there && !may_replace {
+                return Ok(false);
+            }
+            upload::copy(&self.bucket, from, to, version.size).await?;
+            copied().insert(from.to_owned(), version);
+        }
         // A copy can take long, and a version that came meanwhile is not in it.
         if self.bucket.head(from).await? == Some(version) {
             self.bucket.delete(from).await?;
         }
+        copied().remove(from);
         Ok(true)
     }
 }

@@ -85,7 +85,8 @@ impl Cluster {
         ensure!(url.scheme() == "https" || url.scheme() == name_node.scheme(), "the redirect leads away from https");
         let mut headers = self.login().filter(|_| url.origin() == name_node.origin()).into_iter().collect::<Vec<_>>();
         headers.push(("content-type", "application/octet-stream".to_owned()));
-        let request = Request { method: operation.method.clone(), url, headers, body: bytes.unwrap_or_default() };
+        let request =
+            Request { method: operation.method.clone(), url, headers, body: bytes.unwrap_or_default(), copies: 0 };
         let answer = self.web.ask(request, length).await?;
         if answer.status.is_success() { Ok(answer.body) } else { Err(self.exception(&answer)) }
     }
@@ -94,7 +95,7 @@ impl Cluster {
         let (first, mut trouble) = (self.active.load(Ordering::Relaxed), anyhow!("there is no name node"));
         for place in (0..self.name_nodes.len()).map(|step| (first + step) % self.name_nodes.len()) {
             let (url, method) = (self.url(&self.name_nodes[place], operation), operation.method.clone());
-            let request = Request { method, url, headers: Vec::from_iter(self.login()), body: Bytes::new() };
+            let request = Request { method, url, headers: Vec::from_iter(self.login()), body: Bytes::new(), copies: 0 };
             let answered = self.web.ask(request, length).await.and_then(|answer| {
                 let is_good = answer.status.is_success() || answer.status == StatusCode::TEMPORARY_REDIRECT;
                 if is_good { Ok(answer) } else { Err(self.exception(&answer)) }

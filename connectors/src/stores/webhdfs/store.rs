@@ -114,12 +114,17 @@ impl HdfsStore {
         if may_replace {
             let parameters = [("destination", &*destination), ("renameoptions", "OVERWRITE")];
             let answer = self.cluster.ask(&self.operation(Method::PUT, "RENAME", from, &parameters)).await?;
-            ensure!(!answer.text().contains("false"), "the server does not replace files");
-            return Ok(true);
+            if !answer.text().contains("false") {
+                return Ok(true);
+            }
+            // HttpFS ignores the option.
+            ensure!(self.status(from).await?.is_some(), "there is nothing to rename");
+            self.remove(to).await?;
         }
         let answer = self.json(self.operation(Method::PUT, "RENAME", from, &[("destination", &destination)])).await?;
         let is_renamed = part(&answer, "/boolean")?;
-        ensure!(is_renamed || self.status(to).await?.is_some(), "the server refuses to rename it, and gives no reason");
+        let is_explained = is_renamed || (!may_replace && self.status(to).await?.is_some());
+        ensure!(is_explained, "the server refuses to rename it, and gives no reason");
         Ok(is_renamed)
     }
 }
