@@ -57,7 +57,7 @@ impl Backup {
             archive.append_data(&mut header, name, content)
         };
         add(&format!("{FIRST}{FORMAT_VERSION}"), &[])?;
-        let queues = self.bases.into_iter().map(|(queue, base)| (LogId(queue.0), base));
+        let queues = self.bases.into_iter().map(|(queue, base)| (queue.log(), base));
         for (log, base) in [(METADATA_LOG, first_base(NodeId::FOUNDER, self.topology))].into_iter().chain(queues) {
             add(&format!("{LOG}{}", log.0), &seal(&base))?;
         }

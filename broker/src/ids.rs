@@ -1,11 +1,19 @@
 //! Identifiers that must not be mixed up.
 
 pub use leveret_cluster::{NodeId, ReplicaId};
+use leveret_storage::journal::LogId;
 use serde::{Deserialize, Serialize};
 
 /// Given out by the metadata from 1 upwards and never reused: a redeclared name is another queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct QueueId(pub u64);
+
+impl QueueId {
+    /// What the journal and Raft know the queue by.
+    pub fn log(self) -> LogId {
+        LogId(self.0)
+    }
+}
 
 /// A connection, or any other user of queues, within one run of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

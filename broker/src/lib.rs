@@ -17,6 +17,7 @@ pub mod routing;
 pub mod runtime;
 pub mod salvage;
 pub mod stream;
+mod time;
 pub mod transport;
 
 pub use error::Error;

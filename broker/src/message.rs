@@ -109,6 +109,23 @@ impl<'a> Message<'a> {
         let (properties, body) = rest.split_at_checked(length_at(message, 8)?)?;
         Some((Self { head: Head { route, envelope, properties }, body }, following))
     }
+
+    #[inline]
+    pub fn stored_len(&self) -> usize {
+        self.head.stored_len(self.body.len())
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.head.write(self.body.len(), out);
+        out.extend_from_slice(self.body);
+    }
+
+    pub fn to_stored(&self) -> Bytes {
+        let mut stored = Vec::with_capacity(self.stored_len());
+        self.write(&mut stored);
+        stored.into()
+    }
 }
 
 pub fn messages(mut bytes: &[u8]) -> impl Iterator<Item = Message<'_>> {

@@ -99,7 +99,7 @@ impl Salvage {
     }
 
     fn bases(self) -> impl Iterator<Item = (LogId, Parcel)> {
-        self.queues.into_iter().map(|(id, queue)| (LogId(id.0), queue.into_base()))
+        self.queues.into_iter().map(|(id, queue)| (id.log(), queue.into_base()))
     }
 }
 

@@ -4,6 +4,8 @@ pub mod home;
 mod ids;
 pub mod link;
 pub mod raft;
+mod recent;
 
 pub use ids::{NodeId, ReplicaId};
 pub use link::{ConnectError, connect_control};
+pub use recent::RecentLines;

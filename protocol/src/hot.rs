@@ -2,13 +2,22 @@
 
 use crate::Method;
 use crate::frame::{END, FrameHead, FrameKind, HEAD_LEN};
-use crate::wire::short_string;
+use crate::wire::{put_short_string, short_string};
 
 /// An exchange and a routing key as two short strings, the form in which methods carry them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Route<'a>(pub &'a [u8]);
 
 impl<'a> Route<'a> {
+    /// Overwrites `buffer`. Each name is cut at 255 bytes.
+    #[inline]
+    pub fn encode(exchange: &[u8], key: &[u8], buffer: &'a mut Vec<u8>) -> Self {
+        buffer.clear();
+        put_short_string(exchange, buffer);
+        put_short_string(key, buffer);
+        Self(buffer)
+    }
+
     /// The exchange and the routing key. What is missing from a malformed route reads as empty.
     #[inline]
     pub fn parts(self) -> (&'a [u8], &'a [u8]) {

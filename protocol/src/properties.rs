@@ -71,6 +71,12 @@ impl<'a> Properties<'a> {
         Ok(properties)
     }
 
+    /// Empty if there are none, or if the properties are malformed.
+    #[inline]
+    pub fn headers_in(bytes: &'a [u8]) -> RawTable<'a> {
+        Self::decode(bytes).ok().and_then(|properties| properties.headers).unwrap_or_default()
+    }
+
     #[inline]
     pub fn is_persistent(&self) -> bool {
         self.delivery_mode == Some(Self::PERSISTENT)

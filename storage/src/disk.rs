@@ -2,11 +2,12 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IoSlice, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-pub(crate) const EIO: i32 = 5;
+/// `ERROR_CRC` on Windows, where `EIO`'s number stands for a denied access.
+pub(crate) const BAD_SECTOR: i32 = if cfg!(windows) { 23 } else { 5 };
 
 pub trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
@@ -58,7 +59,13 @@ pub(crate) fn read_around_bad_sectors(file: &mut dyn DiskFile, offset: u64, leng
 }
 
 pub(crate) fn is_bad_sector(error: &io::Error) -> bool {
-    error.raw_os_error() == Some(EIO)
+    error.raw_os_error() == Some(BAD_SECTOR)
+}
+
+/// Makes a folder's list of names durable.
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    // Windows cannot open a folder as a file, and logs changes of names by itself.
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 pub struct Folder {
@@ -72,7 +79,7 @@ impl Folder {
         fs::create_dir_all(&path)?;
         let path = path.canonicalize()?;
         if let Some(parent) = path.parent() {
-            Self::read_only(parent.into()).sync_names()?;
+            sync_folder(parent)?;
         }
         Ok(Self { path, is_writable: true })
     }
@@ -108,8 +115,7 @@ impl Disk for Folder {
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        // Windows cannot open a folder as a file, and logs changes of names by itself.
-        if cfg!(unix) { File::open(&self.path)?.sync_all() } else { Ok(()) }
+        sync_folder(&self.path)
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
@@ -148,6 +154,7 @@ impl DiskFile for File {
     }
 
     fn sync(&mut self) -> io::Result<()> {
+        // On macOS this is `F_FULLFSYNC`. A plain `fsync` would leave the data in the drive's cache.
         self.sync_data()
     }
 }

@@ -15,7 +15,7 @@ mod simulated;
 
 pub use block::Block;
 pub use codec::Codec;
-pub use disk::{Disk, DiskFile, Folder};
+pub use disk::{Disk, DiskFile, Folder, sync_folder};
 pub use error::Error;
 pub use parcel::{Malformed, Packed, Parcel, decode, encode};
 #[cfg(feature = "simulation")]

@@ -170,7 +170,7 @@ impl DiskFile for SimulatedFile {
     fn read(&mut self, offset: u64, length: usize) -> io::Result<Bytes> {
         let state = self.disk.powered()?;
         if state.files[self.index].bad_spot.is_some_and(|spot| (offset..offset + length as u64).contains(&spot)) {
-            return Err(io::Error::from_raw_os_error(crate::disk::EIO));
+            return Err(io::Error::from_raw_os_error(crate::disk::BAD_SECTOR));
         }
         let rest = state.files[self.index].bytes.get(offset as usize..).unwrap_or_default();
         Ok(Bytes::copy_from_slice(&rest[..length.min(rest.len())]))

@@ -35,6 +35,8 @@ async fn a_drained_node_leads_and_serves_nothing_until_it_is_revived_and_rebalan
             all.sort();
             all == ["node1", "node1", "node2", "node2", "node3", "node3"]
         });
+        let shares = second.ctl(&["rebalance", "-s"]).success();
+        assert_eq!(shares.lines().map(|line| line.rsplit('\t').next()).collect::<Vec<_>>(), [Some("2"); 3]);
     })
     .await;
     assert!(client.count("q0").await.is_err());

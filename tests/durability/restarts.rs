@@ -6,7 +6,7 @@ use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::{BasicProperties, ExchangeKind};
 
 use crate::support::client::{Client, Received, assert_numbers, body, next_delivery};
-use crate::support::load::{Publisher, Reader, assert_sound};
+use crate::support::load::{Publisher, Reader, assert_kills_lose_no_confirm, assert_sound};
 use crate::support::{Node, in_time, wait_for, wait_until};
 
 const ENDINGS: [fn(&mut Node); 2] = [Node::terminate, Node::kill];
@@ -89,29 +89,7 @@ async fn transient_things_do_not_survive() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_confirmed_message_survives_kill_after_kill() {
-    let mut node = Node::start();
-    let client = node.client().await;
-    client.declare("classic").await;
-    client.declare_quorum("quorum").await;
-    let mut queues = [("classic", 0), ("quorum", 0)];
-    for size in [16, 20_000, 700] {
-        let mut publishers = Vec::new();
-        for (queue, stored) in queues {
-            publishers.push(Publisher::start(&node, queue, stored, size).await);
-        }
-        for publisher in &mut publishers {
-            publisher.advance(1000).await;
-        }
-        node.kill();
-        node.up();
-        for (publisher, (queue, stored)) in publishers.into_iter().zip(&mut queues) {
-            *stored = node.client().await.count(queue).await.unwrap();
-            assert!(*stored >= publisher.cut_off().await, "{queue} lost confirmed messages");
-        }
-    }
-    for (queue, stored) in queues {
-        node.client().await.expect(queue, 0..stored).await;
-    }
+    assert_kills_lose_no_confirm(&mut Node::start(), &[16, 20_000, 700], || {}).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

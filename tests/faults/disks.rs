@@ -1,7 +1,7 @@
 //! A node on a small ext4 file system of its own.
 
 use crate::rig::disk::Disk;
-use crate::support::load::{Publisher, Reader, assert_sound};
+use crate::support::load::{Publisher, Reader, assert_kills_lose_no_confirm, assert_sound};
 use crate::support::{Home, Node, wait_until};
 use crate::wire::{Wire, message};
 
@@ -97,29 +97,6 @@ async fn every_confirmed_message_survives_a_power_cut() {
     let home = Home::new();
     let disk = Disk::new(&home, 1000);
     let mut node = Node::start_in(&home, "leveret");
-    let client = node.client().await;
-    client.declare("classic").await;
-    client.declare_quorum("quorum").await;
-
-    let mut queues = [("classic", 0), ("quorum", 0)];
-    for size in [16, 9000, 300, 9000] {
-        let mut publishers = Vec::new();
-        for (queue, stored) in queues {
-            publishers.push(Publisher::start(&node, queue, stored, size).await);
-        }
-        for publisher in &mut publishers {
-            publisher.advance(1000).await;
-        }
-        node.kill();
-        disk.lose_power();
-        node.up();
-        for (publisher, (queue, stored)) in publishers.into_iter().zip(&mut queues) {
-            *stored = node.client().await.count(queue).await.unwrap();
-            assert!(*stored >= publisher.cut_off().await, "{queue} lost confirmed messages");
-        }
-    }
-    for (queue, stored) in queues {
-        node.client().await.expect(queue, 0..stored).await;
-    }
+    assert_kills_lose_no_confirm(&mut node, &[16, 9000, 300, 9000], || disk.lose_power()).await;
     node.terminate();
 }

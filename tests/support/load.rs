@@ -128,3 +128,31 @@ pub fn assert_sound(received: &[Received]) -> u64 {
     }
     end
 }
+
+/// Kills the node under load, once for each size of message, on a local and on a quorum queue.
+pub async fn assert_kills_lose_no_confirm(node: &mut Node, sizes: &[usize], while_down: impl Fn()) {
+    let client = node.client().await;
+    client.declare("classic").await;
+    client.declare_quorum("quorum").await;
+
+    let mut queues = [("classic", 0), ("quorum", 0)];
+    for &size in sizes {
+        let mut publishers = Vec::new();
+        for (queue, stored) in queues {
+            publishers.push(Publisher::start(node, queue, stored, size).await);
+        }
+        for publisher in &mut publishers {
+            publisher.advance(1000).await;
+        }
+        node.kill();
+        while_down();
+        node.up();
+        for (publisher, (queue, stored)) in publishers.into_iter().zip(&mut queues) {
+            *stored = node.client().await.count(queue).await.unwrap();
+            assert!(*stored >= publisher.cut_off().await, "{queue} lost confirmed messages");
+        }
+    }
+    for (queue, stored) in queues {
+        node.client().await.expect(queue, 0..stored).await;
+    }
+}

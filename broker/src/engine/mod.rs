@@ -1,9 +1,10 @@
 //! The node's queues, handles and metadata as one synchronous machine without I/O.
 //!
 //! Its driver sets the time, feeds it whatever has piled up as [`Input`], calls [`Engine::turn`] and carries out the
-//! [`Output`]. It works on batches and ranges, and never on single messages. The real driver is `runtime`; the simulation
-//! is another.
+//! [`Output`]. It works on batches and ranges, and looks into single messages only for a feature that needs it. The real
+//! driver is `runtime`; the simulation is another.
 
+mod absence;
 pub mod api;
 mod balance;
 mod budget;
@@ -13,11 +14,13 @@ mod envelope;
 mod fitness;
 mod liveness;
 mod metadata;
+mod post;
 mod queues;
 mod reconcile;
 mod recovery;
 mod room;
 mod scrub;
+mod sorting;
 mod start;
 mod stop;
 mod succession;
@@ -51,7 +54,7 @@ use self::succession::Survey;
 use crate::backup::Backup;
 use crate::ids::{ClientId, NodeId, QueueId};
 use crate::meta::{Change, Topology};
-use crate::queue::{Answer, Handle, Note};
+use crate::queue::Handle;
 pub use crate::queue::{Done, Job};
 
 /// Queues use their ids, which start at 1.
@@ -242,6 +245,15 @@ impl Engine {
         self.context.finish_turn(&self.metadata);
     }
 
+    /// Once a second.
+    fn do_chores(&mut self) {
+        self.release_lost_nodes();
+        self.note_absent_nodes();
+        self.seek_heirs();
+        self.keep_balance();
+        self.scrub();
+    }
+
     fn has_work(&self) -> bool {
         self.queues.has_work() || self.metadata.is_due(self.context.host.now) || self.context.has_work()
     }
@@ -253,93 +265,6 @@ impl Engine {
         let mut gone = Handle::new(queue);
         act(&mut gone, &mut self.context);
         gone.fail(QueueError::Gone, &mut self.context);
-    }
-
-    fn loop_back(&mut self) {
-        while let Some((queue, note)) = self.context.loopback.pop_front() {
-            self.on_note(self.context.origin.node, queue, note);
-        }
-    }
-
-    /// It may be this node.
-    fn tell_node(&mut self, node: NodeId, envelope: Envelope) {
-        if node == self.context.origin.node {
-            self.on_envelope(node, envelope)
-        } else {
-            self.context.send(node, envelope)
-        }
-    }
-
-    fn on_envelope(&mut self, from: NodeId, envelope: Envelope) {
-        const MOST_EARLY: usize = 4096;
-        let topology = self.metadata.topology();
-        if let Some(queue) = envelope.awaited_queue()
-            && topology.queue_by_id(queue).is_none()
-            && !topology.was_deleted(queue)
-        {
-            // Dropping it is safe too, as it will be repeated. Keeping it saves the wait.
-            if self.early.len() < MOST_EARLY {
-                self.early.push_back((from, envelope));
-            }
-            return;
-        }
-        match envelope {
-            Envelope::Raft(METADATA_LOG, message) => self.metadata.step(message, &self.context),
-            // The leader will send it again.
-            Envelope::Raft(_, message) if message.message_bytes() > 0 && self.is_overloaded() => {}
-            Envelope::Raft(LogId(queue), message) => {
-                self.give_up_dormant(QueueId(queue));
-                if let Some(replica) = self.queues.replica(QueueId(queue)) {
-                    replica.step(message, &self.context);
-                }
-            }
-            Envelope::Propose(proposal) => self.metadata.on_proposal(proposal),
-            Envelope::Report(report) => {
-                self.context.liveness.on_report(from, report);
-                self.metadata.wake();
-            }
-            Envelope::Queue(queue, note) => self.on_note(from, queue, note),
-            // The sender is of a majority that was given up as lost.
-            Envelope::Dismissal(generation) if generation < self.metadata.generation() => {}
-            Envelope::Dismissal(_) => self.context.liveness.on_dismissal(),
-            Envelope::Succession(message) => self.on_succession(from, message),
-            Envelope::Recovery(message) => self.on_recovery(from, message),
-        }
-    }
-
-    fn on_note(&mut self, from: NodeId, queue: QueueId, note: Note) {
-        let context = &mut self.context;
-        match note {
-            Note::Answer { session, answer } => {
-                if let Some(handle) = self.queues.handle(queue) {
-                    handle.on_answer(session, answer, context);
-                }
-            }
-            Note::Records(records) => {
-                if let Some(handle) = self.queues.handle(queue) {
-                    handle.on_records((records.reader, records.serial), Some(*records), context);
-                }
-            }
-            Note::Elsewhere { reader, serial } => {
-                if let Some(handle) = self.queues.handle(queue) {
-                    handle.on_records((reader, serial), None, context);
-                }
-            }
-            Note::Read(read) if self.queues.look_at(queue).is_none() => context.post(from, queue, read.refusal()),
-            Note::Leading { term } => match self.queues.handle(queue) {
-                Some(handle) => handle.on_leading(from, term, context),
-                None => context.post(from, queue, Note::NoHandle),
-            },
-            // The leader has resigned since it called, and its successor may not have reached that node.
-            Note::Attach(attach) if !self.queues.look_at(queue).is_some_and(|it| it.leads_in(attach.term)) => {
-                context.post(from, queue, Note::Answer { session: attach.session, answer: Answer::Resigned });
-            }
-            note => {
-                if let Some(replica) = self.queues.replica(queue) {
-                    replica.on_note(from, note, context);
-                }
-            }
-        }
     }
 
     fn on_liveness(&mut self, node: NodeId, is_up: bool) {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 use leveret_cluster::raft::Millis;
-use leveret_storage::journal::LogId;
 
 use super::Context;
 use super::api::QueueError;
@@ -221,7 +220,7 @@ impl Queues {
                 self.held_up.insert(queue);
             }
             let all = replica.resident_bytes();
-            let is_journaled = context.host.ledger.has_base(LogId(queue.0));
+            let is_journaled = context.host.ledger.has_base(queue.log());
             let now = Resident { all, journaled: if is_journaled { replica.base_bytes() } else { 0 } };
             match (slot.counted.all > 0, all > 0) {
                 (false, true) => drop(self.holders.insert(queue)),

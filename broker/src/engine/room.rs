@@ -121,11 +121,7 @@ impl Engine {
         if are_chores_due {
             self.room.chores_at = now + CHORES_EVERY;
             self.room.was_crowded = is_crowded;
-            self.release_lost_nodes();
-            self.note_absent_nodes();
-            self.seek_heirs();
-            self.keep_balance();
-            self.scrub();
+            self.do_chores();
             if is_crowded && !self.room.has_disk_alarm {
                 self.context.host.ledger.ask_for_room();
             }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use leveret_protocol::{FieldTable, FieldValue};
 
-use super::{ALTERNATE_EXCHANGE, ExchangeDef, NewQueue, Plain, QueueDef, Resource};
+use super::{ALTERNATE_EXCHANGE, ExchangeDef, NewQueue, Plain, QUEUE_TYPE, QueueDef, Resource};
 use crate::Error;
 
 /// As in RabbitMQ, but for the stream settings that it lacks, no other argument counts.
@@ -43,7 +43,7 @@ pub fn check_queue(received: &NewQueue, current: &QueueDef) -> Result<(), Error>
     let queue = current.resource();
     same(queue, "durable", received.durable, current.durable)?;
     same(queue, "auto_delete", received.auto_delete, current.auto_delete)?;
-    same(queue, "x-queue-type", received.kind.name(), current.kind.name())?;
+    same(queue, QUEUE_TYPE, received.kind.name(), current.kind.name())?;
     QUEUE_ARGUMENTS.iter().try_for_each(|name| same_argument(queue, name, &received.arguments, &current.arguments))
 }
 

@@ -4,6 +4,7 @@
 //! clock, draws a random number while applying, or lets the order of a hash map reach the state. The maps are
 //! persistent, so a snapshot is a cheap clone and a change costs only what it touches.
 
+mod apply;
 mod bindings;
 mod change;
 mod encoding;
@@ -49,7 +50,7 @@ pub use self::pattern::Pattern;
 pub use self::permissions::{Grant, Permission, Right, TopicPermission};
 pub use self::placement::{Mirroring, Placement, Replicas};
 pub use self::policies::{ApplyTo, OWN_POLICY_PREFIX, Policy, Tier};
-pub use self::queues::{NewQueue, Owner, QueueDef, QueueKind};
+pub use self::queues::{NewQueue, Owner, QUEUE_TYPE, QueueDef, QueueKind};
 pub(crate) use self::text::{Plain, Resource};
 pub use self::users::{User, UserUpdate};
 pub use self::vhost::{Vhost, VhostDetails, VhostId, VhostUpdate};

@@ -82,10 +82,6 @@ impl Topology {
         self.parameters.values()
     }
 
-    pub fn global_parameter(&self, name: &str) -> Option<&Arc<Parameter>> {
-        self.parameters.get(&(Name::default(), name.into()))
-    }
-
     pub(super) fn judge_parameter(&self, vhost: Option<&str>, key: (Name, Name), new: Option<&Parameter>) -> Verdict {
         let parameters = match vhost {
             Some(vhost) => &self.existing_vhost(vhost)?.parameters,

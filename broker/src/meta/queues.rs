@@ -13,6 +13,9 @@ use super::{
 use crate::Error;
 use crate::ids::{ClientId, NodeId, Origin, QueueId, ReplicaId};
 
+/// The argument that names a [`QueueKind`].
+pub const QUEUE_TYPE: &str = "x-queue-type";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueDef {
     pub id: QueueId,

@@ -13,6 +13,10 @@ impl QueueDef {
         self.lowest(name)?.as_integer()
     }
 
+    pub(crate) fn unsigned_setting(&self, name: &str) -> Option<u64> {
+        self.integer_setting(name)?.try_into().ok()
+    }
+
     /// The argument, or else the operator policy, or else the policy. As in RabbitMQ, a quorum queue's `overflow`
     /// and a stream's settings have the argument last.
     pub fn text_setting(&self, name: &str) -> Option<&str> {

@@ -1,11 +1,11 @@
 //! A node's data folder: a lock, the identity, and a store. Every function here blocks.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use leveret_storage::sync_folder;
 use tracing::warn;
 
 use super::identity::{Identity, Unreadable};
@@ -65,7 +65,7 @@ impl DataFolder {
     }
 
     pub fn adopt_draft(&self, store: u64) -> Result<(), Error> {
-        let moved = fs::rename(self.draft_store(), self.store(store)).and_then(|()| sync_dir(&self.path));
+        let moved = fs::rename(self.draft_store(), self.store(store)).and_then(|()| sync_folder(&self.path));
         moved.map_err(|error| unwritable(&self.path, &error))
     }
 
@@ -99,7 +99,7 @@ impl DataFolder {
             warn!("{path} holds RabbitMQ's data, which is neither read nor touched; `leveretctl migrate` moves it");
         }
         let identity = Identity::new(settings.full_name(None).map_err(failure)?);
-        let created = identity.create(&self.identity_path()).and_then(|()| sync_dir(&self.path));
+        let created = identity.create(&self.identity_path()).and_then(|()| sync_folder(&self.path));
         created.map(|()| identity).map_err(|error| unwritable(&self.path, &error))
     }
 
@@ -121,7 +121,8 @@ fn lock(folder: &Path) -> Result<File, Error> {
         if !folder.is_dir() {
             create_dir(folder)?;
         }
-        File::options().create(true).append(true).open(folder.join(LOCK))
+        // Windows cannot lock a file that is open only for appending.
+        File::options().create(true).read(true).append(true).open(folder.join(LOCK))
     };
     let file = open().map_err(|error| unwritable(folder, &error))?;
     let since = Instant::now();
@@ -142,12 +143,11 @@ fn lock(folder: &Path) -> Result<File, Error> {
 fn create_dir(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing = path.ancestors().take_while(|dir| !dir.exists()).count();
-    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(sync_dir)
-}
-
-fn sync_dir(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(sync_folder)
 }
 
 fn unwritable(folder: &Path, error: &io::Error) -> Error {

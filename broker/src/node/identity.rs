@@ -4,9 +4,8 @@
 //! write needs a new block, so a node can start on a full disk.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use bytes::Buf;
@@ -171,8 +170,9 @@ impl Identity {
 }
 
 fn write_copy(path: &Path, index: usize, copy: &[u8]) -> io::Result<()> {
-    let file = File::options().write(true).open(path)?;
-    file.write_all_at(copy, (index * COPY_SIZE) as u64)?;
+    let mut file = File::options().write(true).open(path)?;
+    file.seek(SeekFrom::Start((index * COPY_SIZE) as u64))?;
+    file.write_all(copy)?;
     file.sync_data()
 }
 

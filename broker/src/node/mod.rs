@@ -31,7 +31,6 @@ use std::time::{Duration, Instant, SystemTime};
 use leveret_cluster::home::Registration;
 use leveret_cluster::link::{self, Caller, ClusterId, Credentials, Dialer, Links, Purpose, Stream, Summons};
 use leveret_protocol::ReplyCode;
-use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Notify, mpsc, watch};
 use tracing::warn;
@@ -140,7 +139,7 @@ impl Node {
         for tls in settings.ports.iter().filter_map(|port| port.tls.clone()) {
             tokio::spawn(tls.follow_files());
         }
-        let descriptor_limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        let descriptor_limit = usage::descriptor_limit().unwrap_or(u64::MAX);
         let node = Self(Arc::new(Shared {
             name: name.clone(),
             dialer: Dialer { home: settings.home.clone(), credentials: credentials.clone() },

@@ -64,7 +64,8 @@ impl Port {
     pub(super) fn reserve(&self) -> Result<Reserved, Error> {
         let bind = || {
             let socket = if self.address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
+            // On Windows it would let this node take a port that another is using.
+            socket.set_reuseaddr(cfg!(unix))?;
             if self.is_v6_only {
                 SockRef::from(&socket).set_only_v6(true)?;
             }

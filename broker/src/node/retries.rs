@@ -2,31 +2,29 @@
 
 use std::time::{Duration, Instant};
 
+use leveret_cluster::RecentLines;
 use tracing::warn;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LAST_PAUSE: Duration = Duration::from_millis(500);
 /// Nodes that start together miss each other for a moment, which is not worth a line in the log.
 const REPORT_AFTER: Duration = Duration::from_secs(1);
-const REPEAT_A_REPORT_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Retries {
     purpose: &'static str,
     since: Instant,
     pause: Duration,
-    reported: Vec<(String, Instant)>,
+    reported: RecentLines,
 }
 
 impl Retries {
     pub fn new(purpose: &'static str) -> Self {
-        Self { purpose, since: Instant::now(), pause: FIRST_PAUSE, reported: Vec::new() }
+        Self { purpose, since: Instant::now(), pause: FIRST_PAUSE, reported: RecentLines::default() }
     }
 
-    pub fn report(&mut self, reason: String) {
-        self.reported.retain(|(_, at)| at.elapsed() < REPEAT_A_REPORT_AFTER);
-        if self.since.elapsed() > REPORT_AFTER && self.reported.iter().all(|(said, _)| *said != reason) {
+    pub fn report(&self, reason: String) {
+        if self.since.elapsed() > REPORT_AFTER && self.reported.admit(&reason) {
             warn!("{}: {reason}", self.purpose);
-            self.reported.push((reason, Instant::now()));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::inlet::{MAX_FETCHED_BYTES, MAX_FETCHED_MESSAGES};
-use super::{Inlet, Session, failure};
+use super::{Inlet, Session, stopping};
 use crate::Error;
 use crate::engine::api::{Browse, Browsed, Delivery, Event, Place, Request};
 use crate::id_set::{IdList, IdSet};
@@ -133,7 +133,7 @@ impl Session {
                 // In a task of its own, so that a caller who hangs up leaves no message in both queues.
                 let step = tokio::spawn(async move { (session.carry(&mut inlet, &runs, &transfer).await, inlet) });
                 let (count, result);
-                ((count, result), inlet) = step.await.map_err(|_| failure("the node is stopping"))?;
+                ((count, result), inlet) = step.await.map_err(|_| stopping())?;
                 done += count;
                 result?;
             }

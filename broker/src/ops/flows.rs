@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use leveret_protocol::{FieldTable, put_short_string};
+use leveret_protocol::FieldTable;
+use leveret_protocol::hot::Route;
 
 use super::{Load, Login, Publication, QueueDeclaration, Role, Session, queues};
 use crate::Error;
 use crate::ids::QueueId;
-use crate::message::{Batch, Envelope, Head};
+use crate::message::{Batch, Envelope, Head, Message};
 use crate::meta::{Change, FLOW_QUEUE_PREFIX, QueueDef, Resource, Right};
 
 /// Messages for one queue of a flow, in their stored form. Their maker has checked them.
@@ -30,11 +31,8 @@ impl Consignment {
     }
 
     pub fn push(&mut self, Publication { exchange, key, properties, body }: Publication) {
-        self.route.clear();
-        put_short_string(exchange, &mut self.route);
-        put_short_string(key, &mut self.route);
-        Head { route: &self.route, envelope: &self.envelope, properties }.write(body.len(), &mut self.bytes);
-        self.bytes.extend_from_slice(body);
+        let Route(route) = Route::encode(exchange, key, &mut self.route);
+        Message { head: Head { route, envelope: &self.envelope, properties }, body }.write(&mut self.bytes);
         self.batch.count += 1;
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Session, failure};
+use super::{Session, stopping};
 use crate::Error;
 use crate::engine::api::{ConsumerOptions, Credit, Delivery, Event, QueueError, Request, Settlement};
 use crate::id_set::{IdList, IdSet};
@@ -102,7 +102,7 @@ impl Inlet {
     }
 
     pub(super) async fn next_event(&mut self) -> Result<Event, Error> {
-        let error = match self.client.recv().await.ok_or_else(|| failure("the node is stopping"))? {
+        let error = match self.client.recv().await.ok_or_else(stopping)? {
             Event::ConsumerEnded { cause: Some(cause), .. } => cause,
             Event::Got { result: Err(error), .. } | Event::Browsed { result: Err(error), .. } => error,
             event => return Ok(event),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::{Login, Role, failure};
+use super::{Login, Role, failure, stopping};
 use crate::engine::api::QueueStatus;
 use crate::engine::{Conditions, Input};
 use crate::ids::{NodeId, QueueId};
@@ -22,7 +22,7 @@ impl Broker {
             }
             loop {
                 self.judge_and_change(&Login::cookie_holder(), Change::RemoveMember { node, lost: None }).await?;
-                changes.changed().await.map_err(|_| failure("the node is stopping"))?;
+                changes.changed().await.map_err(|_| stopping())?;
             }
         };
         tokio::select! {

@@ -9,9 +9,11 @@ mod access;
 mod administration;
 mod browse;
 mod carry;
+mod definition;
 mod exchanges;
 mod flows;
 mod inlet;
+mod load;
 mod membership;
 mod outlet;
 mod partitions;
@@ -21,37 +23,40 @@ mod rehearsal;
 mod replies;
 mod rights;
 mod settings;
+mod shovels;
 mod sources;
 mod streams;
-mod transfer;
+mod whole_stream;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use leveret_protocol::{FieldTable, ReplyCode};
 
 pub use self::access::{Login, Role};
-pub use self::administration::{Definition, Removal};
 pub use self::browse::{Selection, Tally, Target, Transfer};
+pub use self::definition::{Definition, Removal};
 pub use self::exchanges::ExchangeDeclaration;
 pub use self::flows::Consignment;
 pub use self::inlet::Inlet;
-pub use self::outlet::{Load, Outlet, Publication, Published};
-pub use self::partitions::{Partition, Partitioning, Stream};
+pub use self::load::{Load, Publication};
+pub use self::outlet::{Outlet, Published};
+pub use self::partitions::Partitioning;
 pub(crate) use self::publishing::{Admitted, Handling, Routes, malformed_header};
 pub use self::queues::QueueDeclaration;
 pub use self::rehearsal::Rehearsal;
 pub(crate) use self::replies::DIRECT_REPLY_TO;
 pub use self::settings::is_policy_key;
+pub use self::shovels::Room;
 pub use self::sources::{GivenSetting, Standing};
-pub use self::transfer::Room;
+pub use self::whole_stream::{Partition, Stream};
 use crate::engine::api::{Query, QueryKind};
 use crate::ids::ClientId;
 pub use crate::meta::{Binding, Destination};
 use crate::meta::{Change, Mirroring, Name, Outcome, Owner, QueueDef, Signature, VhostId};
 use crate::registry::Meter;
+use crate::time::unix_millis;
 use crate::{Broker, Error};
 
 /// What AMQP's short strings can carry, so that whatever is made over HTTP can be named over AMQP.
@@ -104,8 +109,7 @@ impl Broker {
     }
 
     fn signed(&self, login: &Login, change: Change) -> Change {
-        let at = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        self.topology().sign(change, || Signature { by: login.name().into(), at: at() })
+        self.topology().sign(change, || Signature { by: login.name().into(), at: unix_millis() })
     }
 
     /// Returns once this node's topology has every change that has been answered anywhere.
@@ -174,6 +178,10 @@ impl Session {
 
 fn unavailable(reason: &str) -> Error {
     failure(format!("cannot change definitions: {reason}"))
+}
+
+fn stopping() -> Error {
+    failure("the node is stopping")
 }
 
 /// It may work later.

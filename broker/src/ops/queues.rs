@@ -11,14 +11,13 @@ use super::{Session, check_name, check_table, generated_name, settings};
 use crate::engine::api::{Query, QueryKind, QueueError, QueueStatus};
 use crate::ids::Origin;
 use crate::meta::{
-    Applied, Change, Mirroring, Name, NewQueue, Owner, QueueDef, QueueKind, REPLY_QUEUE_PREFIX, RESERVED_PREFIX,
-    Resource, Right, Topology,
+    Applied, Change, Mirroring, Name, NewQueue, Owner, QUEUE_TYPE, QueueDef, QueueKind, REPLY_QUEUE_PREFIX,
+    RESERVED_PREFIX, Resource, Right, Topology,
 };
 use crate::registry::Counter;
 use crate::stream::MOST_POSITIONS;
 use crate::{Broker, Error};
 
-const TYPE: &str = "x-queue-type";
 /// Longer than the cluster takes to delete the exclusive queues of a node that is down.
 const RELEASE_TIME: Duration = Duration::from_secs(8);
 
@@ -43,7 +42,7 @@ impl Session {
         self.0.broker.registry().count_churn(Counter::QueueDeclared, (!declaration.passive).into());
         let Some(name) = passive_name else { return self.create_queue(self.authorize_queue(declaration)?).await };
         let queue = self.accessible_queue(&name)?;
-        let status = self.ask(&queue, QueryKind::Status).await.map_err(|error| self.queue_error(&queue, error))?;
+        let status = self.ask(&queue, QueryKind::Status).await?;
         Ok((queue, status))
     }
 
@@ -75,7 +74,7 @@ impl Session {
         };
         // As in RabbitMQ. Reading never empties a stream.
         let (if_unused, if_empty) = (if_unused && !queue.is_stream(), if_empty && !queue.is_stream());
-        let status = match self.ask(&queue, QueryKind::Delete { if_empty, if_unused }).await {
+        let status = match self.query(&queue, QueryKind::Delete { if_empty, if_unused }).await {
             Ok(status) => Some(status),
             Err(QueueError::Gone) => return Ok(0),
             // As in RabbitMQ, this frees the name. The node drops the messages when it is back.
@@ -97,7 +96,7 @@ impl Session {
     pub async fn purge_queue(&self, name: &str) -> Result<u64, Error> {
         let queue = self.queue_to_read(name)?;
         queue.refuse_if_stream("queue.purge")?;
-        let status = self.ask(&queue, QueryKind::Purge).await.map_err(|error| self.queue_error(&queue, error))?;
+        let status = self.ask(&queue, QueryKind::Purge).await?;
         Ok(status.ready)
     }
 
@@ -165,7 +164,7 @@ impl Session {
                 let mirroring = Mirroring::from_arguments(&queue.arguments);
                 self.0.broker.warn_of_strangers(mirroring, "queue", &queue.vhost, &queue.name);
             }
-            match self.ask(&queue, QueryKind::Status).await {
+            match self.query(&queue, QueryKind::Status).await {
                 Ok(status) => return Ok((queue, status)),
                 // Deleted meanwhile. The client is promised a queue, so it is made again.
                 Err(QueueError::Gone) => {}
@@ -186,7 +185,11 @@ impl Session {
         }
     }
 
-    pub(super) async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
+    pub(super) async fn ask(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, Error> {
+        self.query(queue, kind).await.map_err(|error| self.queue_error(queue, error))
+    }
+
+    async fn query(&self, queue: &QueueDef, kind: QueryKind) -> Result<QueueStatus, QueueError> {
         self.0.broker.query(Query { queue: queue.id, client: self.0.client, kind }).await
     }
 }
@@ -219,11 +222,15 @@ pub(super) fn validate(
     // A change of the default must not lock applications out of the classic queues that they declared before it.
     let is_classic = topology.queue(vhost, &name).is_some_and(|queue| queue.kind == QueueKind::Classic);
     let default = topology.existing_vhost(vhost)?.details.default_queue_type;
-    if default != QueueKind::Classic && unfit_for(default).is_none() && !is_classic && arguments.get(TYPE).is_none() {
-        arguments.insert(TYPE, default.name());
+    if default != QueueKind::Classic
+        && unfit_for(default).is_none()
+        && !is_classic
+        && arguments.get(QUEUE_TYPE).is_none()
+    {
+        arguments.insert(QUEUE_TYPE, default.name());
     }
-    let kind = arguments.get(TYPE).and_then(FieldValue::as_str).map_or(Ok(QueueKind::Classic), QueueKind::named);
-    let kind = kind.map_err(|reason| settings::invalid_argument(resource, TYPE, &format!("\"{reason}\"")))?;
+    let kind = arguments.get(QUEUE_TYPE).and_then(FieldValue::as_str).map_or(Ok(QueueKind::Classic), QueueKind::named);
+    let kind = kind.map_err(|reason| settings::invalid_argument(resource, QUEUE_TYPE, &format!("\"{reason}\"")))?;
     if let Some(reason) = unfit_for(kind) {
         return Err(Error::precondition_failed(reason));
     }

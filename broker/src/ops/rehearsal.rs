@@ -1,6 +1,6 @@
 //! Definitions tried out on a copy of the topology, each against what those before it have made.
 
-use super::administration::check_patterns;
+use super::definition::check_patterns;
 use super::{Definition, exchanges, queues};
 use crate::meta::{Change, Name, Policy, Tier, Topology, Touched};
 use crate::{Broker, Error};

@@ -8,6 +8,7 @@ use super::MAX_NAME_BYTES;
 use crate::Error;
 use crate::meta::{ALTERNATE_EXCHANGE, ApplyTo, Mirroring, Plain, Policy, QueueDef, Resource, Tier};
 use crate::stream::{Codec, age_in_millis, is_only_for_streams, ratio_of, suits_streams};
+use crate::time::MAX_MILLIS;
 
 /// All that an operator policy may set.
 const OPERATOR_KEYS: &[&str] = &[
@@ -26,8 +27,6 @@ const OPERATOR_KEYS: &[&str] = &[
     "target-group-size",
 ];
 
-/// RabbitMQ's limit: ten years.
-const MAX_MILLIS: i64 = 315_360_000_000;
 const COUNT: Shape = Integer { min: 0, max: i64::MAX };
 const POSITIVE: Shape = Integer { min: 1, max: i64::MAX };
 const MILLIS: Shape = Integer { min: 0, max: MAX_MILLIS };

@@ -23,7 +23,7 @@ impl QueueDef {
 impl Session {
     pub async fn stream_status(&self, stream: &str) -> Result<StreamStatus, Error> {
         let queue = self.accessible_queue(stream)?;
-        let status = self.ask(&queue, QueryKind::Status).await.map_err(|error| self.queue_error(&queue, error))?;
+        let status = self.ask(&queue, QueryKind::Status).await?;
         status.stream.map(|status| *status).ok_or_else(|| queue.no_stream())
     }
 
@@ -36,7 +36,6 @@ impl Session {
         if !Reading::is_name(name) {
             return Err(Error::precondition_failed("a consumer's name must have 1 to 255 bytes"));
         }
-        let answer = self.ask(&queue, QueryKind::SetPosition { name: name.into(), offset }).await;
-        answer.map(drop).map_err(|error| self.queue_error(&queue, error))
+        self.ask(&queue, QueryKind::SetPosition { name: name.into(), offset }).await.map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! The headers that a queue adds to a message: its delivery count, and the history of a dead letter.
 
 use leveret_protocol::hot::Route;
-use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable, put_short_string};
+use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
 
 use crate::engine::api::Reason;
 use crate::ids::QueueId;
@@ -13,11 +13,7 @@ pub fn with_delivery_count(run: Run, count: u32) -> Run {
     let properties = Properties::decode(head.properties).unwrap_or_default();
     let headers = decoded(&properties).with("x-delivery-count", i64::from(count)).to_raw();
     let properties = Properties { headers: Some(RawTable(&headers)), ..properties }.to_bytes();
-    let head = Head { properties: &properties, ..head };
-    let mut bytes = Vec::with_capacity(head.stored_len(body.len()));
-    head.write(body.len(), &mut bytes);
-    bytes.extend_from_slice(body);
-    Run { bytes: bytes.into(), ..run }
+    Run { bytes: Message { head: Head { properties: &properties, ..head }, body }.to_stored(), ..run }
 }
 
 fn decoded(properties: &Properties) -> FieldTable {
@@ -84,9 +80,8 @@ impl<'a> Undertaker<'a> {
         Properties { headers: Some(RawTable(&self.headers)), expiration: None, ..properties }
             .encode(&mut self.properties);
 
-        self.route.clear();
-        put_short_string(self.death.exchange.as_bytes(), &mut self.route);
-        put_short_string(self.death.routing_key.map_or(Route(head.route).parts().1, str::as_bytes), &mut self.route);
+        let key = self.death.routing_key.map_or(Route(head.route).parts().1, str::as_bytes);
+        Route::encode(self.death.exchange.as_bytes(), key, &mut self.route);
 
         // The envelope and not `x-death` finds cycles, since a client may publish that header again as its own data.
         self.envelope = Envelope { delay: None, ..Envelope::decode(head.envelope) };

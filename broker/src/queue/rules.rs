@@ -53,7 +53,7 @@ pub struct Window {
 
 impl Rules {
     pub fn of(def: &QueueDef) -> Self {
-        let number = |name| def.integer_setting(name).and_then(|value| u64::try_from(value).ok());
+        let number = |name| def.unsigned_setting(name);
         let dead_letters = def.text_setting("dead-letter-exchange").is_some();
         let retry = def.text_setting("delayed-retry-type").filter(|&kind| kind != "disabled").and_then(|kind| {
             let (step, most) = (number("delayed-retry-min")?, number("delayed-retry-max").unwrap_or(Millis::MAX));

@@ -133,11 +133,6 @@ impl Registry {
         lock(&self.0).connections.values().find(|entry| (entry.info.peer, entry.info.local) == ends).cloned()
     }
 
-    /// Returns whether there is such a connection.
-    pub fn close(&self, name: &str, reason: &str) -> bool {
-        self.connection(name).inspect(|entry| entry.close(reason)).is_some()
-    }
-
     pub fn of_user(&self, user: &str) -> Counts {
         lock(&self.0).users.get(user).copied().unwrap_or_default()
     }
@@ -233,8 +228,8 @@ mod tests {
     fn only_the_named_connection_is_asked_to_close() {
         let registry = Registry::default();
         let (ann, bob) = (registry.enter(info(1, "ann")), registry.enter(info(2, "bob")));
-        assert!(registry.close("127.0.0.1:1 -> 127.0.0.1:5672", "maintenance"));
-        assert!(!registry.close("nobody", "maintenance"));
+        registry.connection("127.0.0.1:1 -> 127.0.0.1:5672").unwrap().close("maintenance");
+        assert!(registry.connection("nobody").is_none());
         assert_eq!(ann.close_requested().now_or_never().as_deref(), Some("maintenance"));
         assert_eq!(bob.close_requested().now_or_never(), None);
     }

@@ -2,9 +2,9 @@
 
 use leveret_protocol::{FieldTable, FieldValue, RawTable};
 
+use crate::time::MAX_MILLIS;
+
 const HEADER: &str = "x-delay";
-/// Ten years, as for the other times.
-const MAX_MILLIS: i64 = 315_360_000_000;
 
 /// What a message asks for in its header, and which of its destinations it reached through such an exchange.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use leveret_protocol::{FieldTable, FieldValue, RawTable};
+use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
 
 use super::bag::Bag;
 use crate::Error;
@@ -46,7 +46,7 @@ impl Headers {
     }
 
     pub fn find<'t>(&'t self, properties: &[u8], found: &mut impl FnMut(&'t Target)) {
-        let headers = super::headers_of(properties);
+        let headers = Properties::headers_in(properties);
         let mut headers = Lookup { headers, searches: 0, index: None };
         self.0.for_each(|rule| {
             if rule.matches(&mut headers) {

@@ -17,7 +17,7 @@ mod topic;
 
 use std::collections::BTreeSet;
 
-use leveret_protocol::{Properties, RawTable};
+use leveret_protocol::Properties;
 use smallvec::SmallVec;
 
 pub use self::delayed::Delay;
@@ -62,13 +62,13 @@ impl<'t> Router<'t> {
     /// Appends each destination of the key, and of those in `CC` and `BCC`, once. They are in ascending order, on each
     /// side of [`Delay::from`].
     pub fn route(&self, key: &[u8], properties: &[u8], out: &mut Vec<QueueId>) -> Option<Delay> {
-        let more_keys: Vec<_> = copies::keys(headers_of(properties)).collect();
+        let more_keys: Vec<_> = copies::keys(Properties::headers_in(properties)).collect();
         self.route_address(Address { key, more_keys: &more_keys, properties }, out)
     }
 
     /// Each step that [`Self::route`] takes, once: the name of an exchange, and where the message goes from there.
     pub fn steps(&self, key: &[u8], properties: &[u8]) -> Vec<(&'t str, Target)> {
-        let more_keys: Vec<_> = copies::keys(headers_of(properties)).collect();
+        let more_keys: Vec<_> = copies::keys(Properties::headers_in(properties)).collect();
         let address = Address { key, more_keys: &more_keys, properties };
         let (mut steps, mut seen, mut waiting) = (BTreeSet::new(), BTreeSet::new(), vec![*self]);
         while let Some(Self { exchange, .. }) = waiting.pop() {
@@ -141,13 +141,13 @@ impl<'t> Router<'t> {
 /// The names of the exchanges that a message has yet to pass.
 type Onward<'t> = SmallVec<[&'t str; 8]>;
 
-fn headers_of(properties: &[u8]) -> RawTable<'_> {
-    Properties::decode(properties).ok().and_then(|all| all.headers).unwrap_or_default()
-}
-
 #[inline]
 fn delay_at(exchange: &Exchange, address: Address) -> Option<u64> {
-    if exchange.def.kind == ExchangeKind::Delayed { delayed::millis(headers_of(address.properties)) } else { None }
+    if exchange.def.kind == ExchangeKind::Delayed {
+        delayed::millis(Properties::headers_in(address.properties))
+    } else {
+        None
+    }
 }
 
 fn visit<'t>(exchange: &'t Exchange, address: Address, onward: &mut Onward<'t>, out: &mut Vec<QueueId>) {

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use leveret_cluster::link::{LinkEvent, LinkSender};
@@ -26,6 +26,7 @@ use crate::engine::{Done, Engine, Input, Job, NoMajority, Reply, Token};
 use crate::ids::{ClientId, NodeId};
 use crate::meta::{Change, Outcome};
 use crate::registry::Counter;
+use crate::time::unix_millis;
 
 /// How many messages of each source one turn takes, so that sockets get their turn too.
 const MOST_PER_TURN: usize = 256;
@@ -64,10 +65,7 @@ pub struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        Self {
-            started: Instant::now(),
-            unix_start: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Millis,
-        }
+        Self { started: Instant::now(), unix_start: unix_millis() }
     }
 
     pub fn now(self) -> Millis {

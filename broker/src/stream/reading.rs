@@ -1,15 +1,14 @@
 //! How a reader wants a stream: from where, which records, and under which name.
 
-use std::time::SystemTime;
-
-use leveret_protocol::{FieldTable, FieldValue};
+use leveret_protocol::{FieldTable, FieldValue, Properties};
 use serde::{Deserialize, Serialize};
 
-use super::record::{headers_of, is_true};
+use super::record::is_true;
 use super::{FILTER_VALUE, KeySource, OFFSET, age_in_millis};
 use crate::Error;
 use crate::message::Head;
 use crate::meta::{Name, QueueDef};
+use crate::time::unix_millis;
 
 const FILTER: &str = "x-stream-filter";
 const MATCH_UNFILTERED: &str = "x-stream-match-unfiltered";
@@ -42,11 +41,10 @@ impl Start {
     }
 
     fn of(value: &FieldValue) -> Option<Self> {
-        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         match (value, value.as_integer()) {
             (FieldValue::Timestamp(seconds), _) => Some(Self::Time(seconds.saturating_mul(1000))),
             (_, Some(offset)) => Some(u64::try_from(offset).map_or(Self::First, Self::Offset)),
-            _ => Self::parse(value.as_str()?, now()),
+            _ => Self::parse(value.as_str()?, unix_millis()),
         }
     }
 }
@@ -63,7 +61,8 @@ impl Filter {
         match self {
             Self::Key(key) => keys.key_of(head).is_some_and(|own| *own == **key),
             Self::Values { values, match_unfiltered } => {
-                let own = headers_of(head).get(FILTER_VALUE.as_bytes()).and_then(|value| value.as_string());
+                let headers = Properties::headers_in(head.properties);
+                let own = headers.get(FILTER_VALUE.as_bytes()).and_then(|value| value.as_string());
                 own.map_or(*match_unfiltered, |own| values.iter().any(|value| value == own))
             }
         }

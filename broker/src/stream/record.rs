@@ -25,7 +25,7 @@ impl KeySource {
     #[inline]
     pub fn key_of<'m>(self, head: &Head<'m>) -> Option<Cow<'m, [u8]>> {
         match self {
-            Self::Header => key_among(headers_of(head)),
+            Self::Header => key_among(Properties::headers_in(head.properties)),
             Self::RoutingKey => Some(Route(head.route).parts().1.into()),
         }
     }
@@ -36,11 +36,6 @@ impl KeySource {
             Self::RoutingKey => "routing-key",
         }
     }
-}
-
-#[inline]
-pub(super) fn headers_of<'m>(head: &Head<'m>) -> RawTable<'m> {
-    Properties::decode(head.properties).ok().and_then(|properties| properties.headers).unwrap_or_default()
 }
 
 /// A string, bytes or an integer. An integer is the same key as its digits, since clients differ in its width.
@@ -54,7 +49,7 @@ pub fn key_among(headers: RawTable<'_>) -> Option<Cow<'_, [u8]>> {
 }
 
 pub fn is_tombstone(head: &Head) -> bool {
-    let value = headers_of(head).get(TOMBSTONE.as_bytes());
+    let value = Properties::headers_in(head.properties).get(TOMBSTONE.as_bytes());
     value.and_then(|value| value.decode().ok()).is_some_and(|value| is_true(&value))
 }
 

@@ -37,7 +37,7 @@ impl QueueDef {
 
 impl StreamRules {
     fn of(def: &QueueDef) -> Self {
-        let number = |name| def.integer_setting(name).and_then(|value| u64::try_from(value).ok());
+        let number = |name| def.unsigned_setting(name);
         let cleanup = def.text_setting("stream-cleanup-policy").unwrap_or("delete");
         let has_routing_keys = def.text_setting("stream-key-source") == Some(KeySource::RoutingKey.name());
         Self {

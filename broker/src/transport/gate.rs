@@ -1,15 +1,13 @@
 //! Shares out the process's file descriptors, so that clients cannot take those that the node itself needs.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use leveret_cluster::link;
+use leveret_cluster::{RecentLines, link};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::warn;
 
-const REPEAT_A_WARNING_AFTER: Duration = Duration::from_secs(60);
 const OPEN_FILES: &str = "the limit on open files (ulimit -n)";
 
 /// HTTP has a share of its own, so that a node which is full of AMQP clients can still be watched.
@@ -26,7 +24,7 @@ pub struct Gate {
     /// What sets the capacity.
     bound: &'static str,
     places: Arc<Semaphore>,
-    warned_at: Arc<Mutex<Option<Instant>>>,
+    warnings: Arc<RecentLines>,
 }
 
 impl Gates {
@@ -45,7 +43,7 @@ impl Gates {
 
 impl Gate {
     fn new(protocol: &'static str, capacity: usize, bound: &'static str) -> Self {
-        Self { protocol, capacity, bound, places: Arc::new(Semaphore::new(capacity)), warned_at: Arc::default() }
+        Self { protocol, capacity, bound, places: Arc::new(Semaphore::new(capacity)), warnings: Arc::default() }
     }
 
     pub fn has_room(&self) -> bool {
@@ -65,9 +63,7 @@ impl Gate {
     }
 
     fn warn(&self) {
-        let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned_at.is_none_or(|at| at.elapsed() > REPEAT_A_WARNING_AFTER) {
-            *warned_at = Some(Instant::now());
+        if self.warnings.admit(self.protocol) {
             let Self { protocol, capacity, bound, .. } = self;
             warn!("refusing {protocol} connections: {bound} leaves room for {capacity}");
         }

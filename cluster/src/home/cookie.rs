@@ -60,7 +60,7 @@ impl Home {
         file.as_file().sync_all()?;
         match file.persist_noclobber(self.cookie_path()) {
             Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => Err(refused.error),
-            _ => fs::File::open(&self.path)?.sync_all(),
+            _ => leveret_storage::sync_folder(&self.path),
         }
     }
 
@@ -74,7 +74,7 @@ fn read(path: &Path) -> Result<Cookie, CookieError> {
     Cookie::new(&text, &path.display().to_string())
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::os::unix::fs::PermissionsExt;
     use std::sync::Barrier;

@@ -43,13 +43,10 @@ impl NodeName {
     pub(crate) fn is_on_this_machine(&self) -> bool {
         self.host().is_none_or(|host| {
             let own_names = ["localhost".to_owned(), host_name(), short_host_name()];
-            own_names.iter().any(|own| own.eq_ignore_ascii_case(host)) || host.parse().is_ok_and(is_loopback)
+            own_names.iter().any(|own| own.eq_ignore_ascii_case(host))
+                || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
         })
     }
-}
-
-fn is_loopback(ip: IpAddr) -> bool {
-    ip.is_loopback()
 }
 
 impl FromStr for NodeName {

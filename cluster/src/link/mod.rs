@@ -6,6 +6,7 @@
 mod dial;
 mod framing;
 mod handshake;
+mod keeper;
 mod mesh;
 mod note;
 mod port;

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
@@ -12,12 +12,11 @@ use tracing::warn;
 
 use super::note::{in_handshake_time, write_note};
 use super::tls::{Credentials, Purpose, Stream, is_wrong_cookie};
+use crate::RecentLines;
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const HANDSHAKES_AT_ONCE: usize = 32;
 const CROWDED_HANDSHAKE: Duration = Duration::from_secs(1);
-const REPEAT_A_REFUSAL_AFTER: Duration = Duration::from_secs(60);
-const REFUSALS_REMEMBERED: usize = 32;
 
 /// Someone who has proved the cookie.
 pub struct Caller {
@@ -51,7 +50,7 @@ pub async fn serve_port<F>(
 ) where
     F: Future<Output = ()> + Send,
 {
-    let shared = Arc::new((credentials, name, serve, Refusals::default()));
+    let shared = Arc::new((credentials, name, serve, RecentLines::default()));
     let (places, eviction) = (Arc::new(Semaphore::new(HANDSHAKES_AT_ONCE)), Arc::new(Notify::new()));
     loop {
         let (socket, from) = accept(&listener).await;
@@ -72,7 +71,7 @@ pub async fn serve_port<F>(
             drop(place);
             match greeted {
                 Ok(caller) => serve(caller).await,
-                Err(error) => refusals.report(from.ip(), &error),
+                Err(error) => report(refusals, from.ip(), &error),
             }
         });
     }
@@ -84,25 +83,17 @@ async fn greet(socket: TcpStream, credentials: &Credentials, name: &str) -> io::
     Ok(Caller { purpose, stream })
 }
 
-/// What was logged lately, since a node with the wrong cookie keeps calling.
-#[derive(Default)]
-struct Refusals(Mutex<Vec<(String, Instant)>>);
-
-impl Refusals {
-    fn report(&self, from: IpAddr, error: &io::Error) {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-        let reason = match error.kind() {
-            _ if is_wrong_cookie(error) => "its cookie differs from this node's".to_owned(),
-            // A health check, or a node that found a better connection meanwhile.
-            BrokenPipe | ConnectionReset | UnexpectedEof => return,
-            _ => error.to_string(),
-        };
-        let line = format!("refused a connection to the cluster port from {from}: {reason}");
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        recent.retain(|(_, at)| at.elapsed() < REPEAT_A_REFUSAL_AFTER);
-        if recent.len() < REFUSALS_REMEMBERED && recent.iter().all(|(logged, _)| *logged != line) {
-            warn!("{line}");
-            recent.push((line, Instant::now()));
-        }
+/// Not each time, since a node with the wrong cookie keeps calling.
+fn report(refusals: &RecentLines, from: IpAddr, error: &io::Error) {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    let reason = match error.kind() {
+        _ if is_wrong_cookie(error) => "its cookie differs from this node's".to_owned(),
+        // A health check, or a node that found a better connection meanwhile.
+        BrokenPipe | ConnectionReset | UnexpectedEof => return,
+        _ => error.to_string(),
+    };
+    let line = format!("refused a connection to the cluster port from {from}: {reason}");
+    if refusals.admit(&line) {
+        warn!("{line}");
     }
 }

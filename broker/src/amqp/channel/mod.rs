@@ -1,6 +1,7 @@
 //! One open channel: which method means what, and what the channel is waiting for.
 
 mod consuming;
+mod delivering;
 mod publishing;
 mod replies;
 mod timeouts;

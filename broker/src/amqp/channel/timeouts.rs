@@ -12,7 +12,7 @@ use crate::meta::{QueueDef, Topology};
 
 /// The queue's own, or else the node's.
 pub fn queue_timeout(queue: &QueueDef, shared: &Shared) -> Option<Duration> {
-    let own = queue.integer_setting("consumer-timeout").and_then(|millis| millis.try_into().ok());
+    let own = queue.unsigned_setting("consumer-timeout");
     own.map(Duration::from_millis).or(shared.session.broker().house_rules().consumer_timeout)
 }
 

@@ -44,13 +44,7 @@ impl Transaction {
         incoming: &Incoming,
         handling: Handling,
     ) -> Result<(), Fault> {
-        let stored = incoming.stored.cloned().unwrap_or_else(|| {
-            let Message { head, body } = incoming.message;
-            let mut stored = Vec::with_capacity(head.stored_len(body.len()));
-            head.write(body.len(), &mut stored);
-            stored.extend_from_slice(body);
-            stored.into()
-        });
+        let stored = incoming.stored.cloned().unwrap_or_else(|| incoming.message.to_stored());
         let staged = Staged { stored, queues: queues.into(), mandatory: incoming.mandatory, handling };
         if shared.uncommitted + staged.cost() > UNCOMMITTED {
             let text = format!("the uncommitted messages on this connection exceed {UNCOMMITTED} bytes");
@@ -127,7 +121,7 @@ impl Channel {
             );
         }
         for (held, how) in std::mem::take(&mut self.open_transaction()?.settlements) {
-            super::consuming::apply(&mut self.consumers, &mut self.counts, shared, held, how);
+            super::delivering::apply(&mut self.consumers, &mut self.counts, shared, held, how);
         }
         self.reply(shared, Method::TxCommitOk);
         Ok(())

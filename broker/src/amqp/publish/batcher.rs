@@ -101,7 +101,7 @@ impl Batcher {
         if queues.is_empty() {
             return 0;
         }
-        let len = incoming.message.head.stored_len(incoming.message.body.len());
+        let len = incoming.message.stored_len();
         let entry = Entry { sender, incoming, handling, tag, len };
         if let Some(draft) = self.current.map(|index| &mut self.drafts[index])
             && draft.accepts(queues, &entry)
@@ -222,10 +222,8 @@ impl Draft {
     #[inline]
     fn append(&mut self, entry: &Entry) {
         if self.assembled.is_none() {
-            let Message { head, body } = entry.incoming.message;
             self.bytes.reserve(entry.len);
-            head.write(body.len(), &mut self.bytes);
-            self.bytes.extend_from_slice(body);
+            entry.incoming.message.write(&mut self.bytes);
         }
         self.count += 1;
         self.has_deadlines |= entry.handling.has_deadline;

@@ -138,8 +138,8 @@ impl Requests {
             Waiter::Barrier(doubt) => self.doubts_ended = self.doubts_ended.max(doubt),
             Waiter::Change(token) => context.out.replies.push((token, Reply::Change(outcome))),
             Waiter::Deletion(token, status) => {
-                let result = outcome.map(|_| *status).map_err(|NoMajority| QueueError::NoLeader);
-                context.out.replies.push((token, Reply::Query(result.map(Box::new))));
+                let result = outcome.map(|_| status).map_err(|NoMajority| QueueError::NoLeader);
+                context.out.replies.push((token, Reply::Query(result)));
             }
         }
     }

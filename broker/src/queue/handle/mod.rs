@@ -15,13 +15,13 @@ use self::publishes::Publishes;
 use self::questions::{Asker, Questions};
 use self::readers::Readers;
 use super::note::{Answer, Ask, Attach, LOCAL_TERM, Note, Records, Subscription};
-use super::stream::earliest;
 use crate::engine::api::{Event, Query, QueueError, Request, Settlement};
 use crate::engine::{Context, Token};
 use crate::id_set::{IdList, IdSet};
 use crate::ids::{ClientId, ConsumerId, NodeId, QueueId};
 use crate::message::Batch;
 use crate::meta::Placement;
+use crate::time::earliest;
 
 /// How long a request that is not a publish waits for a leader.
 const PATIENCE: Millis = 10_000;

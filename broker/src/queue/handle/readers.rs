@@ -14,8 +14,8 @@ use crate::engine::api::{Credit, Delivery, Event, QueueError, Settlement};
 use crate::id_set::{IdList, IdSet};
 use crate::ids::{ConsumerId, NodeId, QueueId};
 use crate::queue::note::{Ask, Join, Note, Read, ReaderAnswer, ReaderAsk, Records};
-use crate::queue::stream::earliest;
 use crate::stream::{Filter, Reading};
+use crate::time::earliest;
 
 /// How often a position is stored while it moves.
 const REPORT_EVERY: Millis = 100;

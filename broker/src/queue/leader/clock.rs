@@ -10,6 +10,7 @@ use crate::ids::QueueId;
 use crate::queue::contents::Contents;
 use crate::queue::dispatcher::Dispatcher;
 use crate::queue::machine::{Machine, Span};
+use crate::time::earliest;
 
 /// Delayed messages are read from the disk between one and two of these before they are due.
 const READ_AHEAD: Millis = 700;
@@ -84,7 +85,7 @@ impl Clock {
                 stores.gather(queue, &IdSet::from(soon.collect::<IdList>()), context);
             }
         }
-        let next = [machine.dues.next_after(self.through), machine.expiries.next_after(self.through)];
-        next.into_iter().chain([read_at(self.read_ahead_through)]).flatten().min()
+        let (due, expiry) = (machine.dues.next_after(self.through), machine.expiries.next_after(self.through));
+        earliest([due, expiry, read_at(self.read_ahead_through)])
     }
 }

@@ -5,10 +5,12 @@ mod asks;
 mod browse;
 mod clock;
 mod deliver;
+mod ending;
 mod intake;
 mod limits;
 mod outbox;
 mod propose;
+mod queries;
 mod readers;
 mod retention;
 
@@ -17,9 +19,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use leveret_cluster::raft::Millis;
 
 use self::agenda::Agenda;
-use self::asks::Deletion;
 use self::browse::Browser;
 use self::clock::Clock;
+use self::ending::Deletion;
 use self::intake::Intake;
 use self::outbox::Outbox;
 pub use self::outbox::{Arrived, DeadLetters};
@@ -35,6 +37,7 @@ use super::rules::Rules;
 use crate::engine::Context;
 use crate::ids::{NodeId, Origin, QueueId};
 use crate::meta::Change;
+use crate::time::earliest;
 
 /// The rest of the leader's replica, and its node.
 pub struct Queue<'a> {
@@ -263,7 +266,7 @@ impl Leader {
         let agenda = self.agenda.due.filter(|_| queue.log.takes_commands());
         let waits = [self.deletions.front().map(|deletion| deletion.latest), self.dispatcher.next_election()];
         let wait = waits.into_iter().flatten().filter(|&end| end > now).min();
-        [self.delete_at.filter(|_| is_sealed), agenda, unused_at, judge_at, timer, wait].into_iter().flatten().min()
+        earliest([self.delete_at.filter(|_| is_sealed), agenda, unused_at, judge_at, timer, wait])
     }
 
     fn take_in(&mut self, Queue { log, contents, .. }: &mut Queue) {

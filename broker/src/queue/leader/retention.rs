@@ -5,8 +5,8 @@ use leveret_cluster::raft::Millis;
 use super::agenda::Agenda;
 use crate::queue::contents::Contents;
 use crate::queue::machine::{Command, Machine, Segmenting, StreamCommand};
-use crate::queue::stream::earliest;
 use crate::stream::StreamRules;
+use crate::time::earliest;
 
 /// While records arrive.
 const JUDGE_EVERY: Millis = 100;

@@ -4,7 +4,7 @@ use leveret_cluster::raft::{Group, Standing};
 use leveret_storage::Parcel;
 use serde::{Deserialize, Serialize};
 
-use super::{Replica, log_id};
+use super::Replica;
 use crate::engine::Context;
 use crate::id_set::IdSet;
 use crate::ids::ReplicaId;
@@ -31,7 +31,7 @@ pub(super) fn begin_era(def: &QueueDef, me: ReplicaId, contents: &mut Contents, 
     contents.machine.count_marked_as_repeats();
     contents.machine.skip_ids(def.placement.era);
     contents.stores.collect_all(&contents.machine);
-    Group::refound(log_id(def.id), me, (1, u64::from(def.placement.era) * TERMS_PER_ERA), &context.host)
+    Group::refound(def.id.log(), me, (1, u64::from(def.placement.era) * TERMS_PER_ERA), &context.host)
 }
 
 impl Replica {

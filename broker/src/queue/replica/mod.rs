@@ -8,7 +8,7 @@ mod streaming;
 use std::sync::Arc;
 
 use leveret_cluster::raft::{self, Group, Millis};
-use leveret_storage::journal::{LogId, StoredLog};
+use leveret_storage::journal::StoredLog;
 use leveret_storage::{Malformed, Packed};
 
 pub use self::inheritance::Holding;
@@ -25,8 +25,9 @@ use super::rules::Rules;
 use super::store::Done;
 use crate::engine::Context;
 use crate::engine::api::QueueStatus;
-use crate::ids::{NodeId, QueueId, ReplicaId};
+use crate::ids::{NodeId, ReplicaId};
 use crate::meta::{QueueDef, Replicas};
+use crate::time::earliest;
 
 const PRUNE_EVERY: Millis = 2000;
 
@@ -50,10 +51,6 @@ pub struct Replica {
     stream: Option<Box<Streaming>>,
 }
 
-fn log_id(queue: QueueId) -> LogId {
-    LogId(queue.0)
-}
-
 impl Replica {
     pub fn local(def: Arc<QueueDef>, context: &Context) -> Self {
         Self::open_local(def, Contents::default(), Vec::new(), context).expect("there are no entries to decode")
@@ -64,14 +61,14 @@ impl Replica {
         let group = match replicas.founders.contains(&me) {
             true if replicas.is_refounded() => begin_era(&def, me, &mut contents, context),
             true => {
-                let mut group = Group::found(log_id(def.id), me, &replicas.founders, &context.host);
+                let mut group = Group::found(def.id.log(), me, &replicas.founders, &context.host);
                 // In a later boot it may have led before, on a disk that has been rolled back since.
                 if def.placement.home == context.origin {
                     group.take_first_term(&context.host);
                 }
                 group
             }
-            false => Group::join(log_id(def.id), me, &context.host),
+            false => Group::join(def.id.log(), me, &context.host),
         };
         Self::new(def, contents, Log::Raft(Box::new(group)))
     }
@@ -80,7 +77,7 @@ impl Replica {
         match Base::unpack(stored.base)?.split() {
             (None, contents) => Self::open_local(def, contents, stored.entries, context),
             (Some(saved), contents) => {
-                let group = Group::recover(log_id(def.id), saved, stored.entries, &context.host)?;
+                let group = Group::recover(def.id.log(), saved, stored.entries, &context.host)?;
                 Ok(Self::new(def, contents, Log::Raft(Box::new(group))))
             }
         }
@@ -93,13 +90,8 @@ impl Replica {
         context: &Context,
     ) -> Result<Self, Malformed> {
         let is_durable = def.durable && def.owner.is_none();
-        let log = LocalLog::open(
-            log_id(def.id),
-            is_durable,
-            (context.origin.boot, def.placement.era),
-            &mut contents,
-            entries,
-        )?;
+        let log =
+            LocalLog::open(def.id.log(), is_durable, (context.origin.boot, def.placement.era), &mut contents, entries)?;
         let leader = Some((
             LOCAL_TERM,
             Box::new(Leader::new(def.id, LOCAL_TERM, Rules::of(&def), &mut contents, context.host.now)),
@@ -168,7 +160,7 @@ impl Replica {
     }
 
     pub fn destroy(mut self, context: &mut Context) {
-        context.host.ledger.forget(log_id(self.def.id));
+        context.host.ledger.forget(self.def.id.log());
         context.delete_when_synced(self.files().collect());
         context.cleaner.take_if(|holder| *holder == self.def.id);
         self.stream.iter_mut().for_each(|stream| stream.reads.turn_away(self.def.id, context));
@@ -242,9 +234,9 @@ impl Replica {
         let stream_at = self.run_stream(context);
         let base_bytes = self.base_bytes();
         let ledger = &context.host.ledger;
-        let has_base = ledger.has_base(log_id(queue));
+        let has_base = ledger.has_base(queue.log());
         let wants_base =
-            ledger.wants_base(log_id(queue), base_bytes as u64) || self.contents.stores.wants_base(base_bytes);
+            ledger.wants_base(queue.log(), base_bytes as u64) || self.contents.stores.wants_base(base_bytes);
         if has_base && wants_base && context.can_spare_base() {
             self.rebase(context);
         }
@@ -271,7 +263,7 @@ impl Replica {
         let retry_at = (is_full && self.is_consumed(context.host.now)).then_some(context.host.now + 1);
         let raft_at = self.log.group().and_then(|group| group.deadline());
         let tidy_at = tidy_at.or_else(|| self.contents.stores.tidy(queue, &self.contents.machine, context));
-        [tidy_at, lead_at, retry_at, raft_at, repair_at, stream_at, self.prune_at].into_iter().flatten().min()
+        earliest([tidy_at, lead_at, retry_at, raft_at, repair_at, stream_at, self.prune_at])
     }
 
     /// Whether something waits for the node to have room again.

@@ -2,7 +2,7 @@
 
 use leveret_cluster::raft::Group;
 
-use super::{Replica, log_id};
+use super::Replica;
 use crate::engine::Context;
 use crate::ids::{NodeId, ReplicaId};
 use crate::meta::Change;
@@ -13,7 +13,7 @@ use crate::queue::rules::Rules;
 impl Replica {
     /// Makes a local queue the only voter of a new group, in place: its clients notice nothing.
     pub fn replicate(&mut self, me: ReplicaId, context: &mut Context) {
-        let mut group = Group::found(log_id(self.def.id), me, &[me], &context.host);
+        let mut group = Group::found(self.def.id.log(), me, &[me], &context.host);
         if let Some((term, leader)) = &mut self.leader {
             leader.on_replicated(group.last_index() + 1, &mut self.contents.machine);
             group.advance(&mut self.contents, &mut context.host);

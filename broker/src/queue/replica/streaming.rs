@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use leveret_cluster::raft::Millis;
 
-use super::{Replica, log_id};
+use super::Replica;
 use crate::engine::Context;
 use crate::ids::{NodeId, ReplicaId};
 use crate::queue::note::Note;
-use crate::queue::stream::{Reads, Upkeep, earliest};
+use crate::queue::stream::{Reads, Upkeep};
 use crate::stream::StreamRules;
+use crate::time::earliest;
 
 /// While the journal has no room for a base.
 const SAVE_EVERY: Millis = 200;
@@ -74,7 +75,7 @@ impl Replica {
             match stream.upkeep.unsaved(&self.contents) {
                 Some(cleaned) if context.can_spare_base() => {
                     self.rebase(context);
-                    stream.upkeep.on_saved(cleaned, context.host.ledger.sync_for(log_id(queue)));
+                    stream.upkeep.on_saved(cleaned, context.host.ledger.sync_for(queue.log()));
                 }
                 unsaved => save_at = unsaved.map(|_| context.host.now + SAVE_EVERY),
             }

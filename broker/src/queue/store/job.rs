@@ -4,7 +4,6 @@ use std::ops::{ControlFlow, Range};
 
 use bytes::Bytes;
 use leveret_cluster::raft::Millis;
-use leveret_storage::journal::LogId;
 use leveret_storage::segment::{self, Found, Mark, Wanted};
 use leveret_storage::{Codec, Disk, Error};
 use serde::{Deserialize, Serialize};
@@ -196,7 +195,7 @@ pub(super) fn append(
     runs: &[Run],
     codec: Option<Codec>,
 ) -> Result<Written, Error> {
-    let (size, marks) = segment::append(disk, LogId(queue.0), number, size, runs, codec)?;
+    let (size, marks) = segment::append(disk, queue.log(), number, size, runs, codec)?;
     Ok(Written { size, weight: Weight::of(runs), marks: codec.map(|_| marks).unwrap_or_default() })
 }
 

@@ -3,8 +3,6 @@
 mod reads;
 mod upkeep;
 
-use leveret_cluster::raft::Millis;
-
 pub use self::reads::Reads;
 pub use self::upkeep::Upkeep;
 use super::contents::Contents;
@@ -24,10 +22,6 @@ impl Machine {
 
 fn bytes_of<'s>(stretches: impl IntoIterator<Item = &'s Stretch>) -> u64 {
     stretches.into_iter().map(|stretch| stretch.bytes).sum()
-}
-
-pub fn earliest(times: impl IntoIterator<Item = Option<Millis>>) -> Option<Millis> {
-    times.into_iter().flatten().min()
 }
 
 /// `readers` counts those that have a name.

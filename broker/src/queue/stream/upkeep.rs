@@ -3,7 +3,7 @@
 use leveret_cluster::raft::{Group, Millis};
 use leveret_storage::journal::Position;
 
-use super::{bytes_of, earliest};
+use super::bytes_of;
 use crate::engine::Context;
 use crate::ids::{NodeId, QueueId};
 use crate::queue::contents::Contents;
@@ -11,6 +11,7 @@ use crate::queue::machine::{Machine, Outline, Stretch};
 use crate::queue::note::Note;
 use crate::queue::store::{Cleaned, Store};
 use crate::stream::{Codec, StreamRules};
+use crate::time::earliest;
 
 /// Records are compressed in segments, so they go there this soon even if memory has room, once they are worth a write.
 const COMPRESS_AFTER: Millis = 5000;

@@ -1,6 +1,7 @@
 //! What shovels and migrations need beyond a client's operations.
 
-use leveret_protocol::{Properties, put_short_string};
+use leveret_protocol::Properties;
+use leveret_protocol::hot::Route;
 
 use super::{Handling, Load, MAX_NAME_BYTES, Publication, Role, Session, check_size, malformed_header};
 use crate::Error;
@@ -54,15 +55,13 @@ impl Session {
         let mut route = Vec::new();
         for (place, &Publication { exchange, key, properties, body }) in publications.iter().enumerate() {
             check_size("a message's body", body.len(), self.0.broker.house_rules().max_message_size)?;
-            route.clear();
             for name in [exchange, key] {
                 check_size("an exchange's name or a routing key", name.len(), MAX_NAME_BYTES)?;
-                put_short_string(name, &mut route);
             }
             let decoded = Properties::validate(properties).map_err(malformed_header)?;
             // Transient ones go to disk too, or a crash of this node would lose what the source could have kept.
             let (persistent, has_deadline) = (true, decoded.expiration.is_some());
-            let head = Head { route: &route, envelope: &[], properties };
+            let head = Head { route: Route::encode(exchange, key, &mut route).0, envelope: &[], properties };
             load.add(
                 place,
                 &[queue.id],
