@@ -1,33 +1,30 @@
 //! The management API of one node, reached through its cluster port.
 
+mod call;
+mod refusal;
+
 use std::fmt::Display;
-use std::io;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::{Frame, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{self, HeaderMap};
-use hyper::http::request;
+use hyper::header::HeaderMap;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::io::AsyncRead;
-use tokio_util::io::ReaderStream;
 
+use self::call::Body;
+pub use self::call::Call;
+pub use self::refusal::Refusal;
 use crate::failure::{Exit, Failure};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Well short of the time after which a node hangs up, so that no request meets a closing connection.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub struct Client {
     /// `NAME@host`, as the node calls itself.
@@ -41,78 +38,10 @@ pub struct Client {
     last_headers: HeaderMap,
 }
 
-pub struct Call {
-    head: request::Builder,
-    path: String,
-    query: Vec<String>,
-    body: Body,
-}
-
-/// Why a request had no success. A command may put it in its own words; any other becomes a [`Failure`] as it is.
-pub enum Refusal {
-    NotFound,
-    NoVhost,
-    AppNotRunning(String),
-    /// The request itself is at fault, for this reason.
-    Rejected(String),
-    /// The report of a health check that failed.
-    Unwell(Value),
-    Other(Failure),
-}
-
 #[derive(Deserialize)]
 struct ErrorBody {
     error: String,
     reason: String,
-}
-
-impl Call {
-    /// `path` holds the segments after `/api`, not yet encoded.
-    pub fn new(method: Method, path: &[&str]) -> Self {
-        let segments: Vec<_> = path.iter().map(|segment| encode(segment)).collect();
-        let head = Request::builder().method(method).header(header::HOST, "localhost");
-        Self { head, path: segments.join("/"), query: Vec::new(), body: Body::default() }
-    }
-
-    #[must_use]
-    pub fn query(mut self, name: &str, value: impl Display) -> Self {
-        self.query.push(format!("{name}={}", encode(&value.to_string())));
-        self
-    }
-
-    #[must_use]
-    pub fn query_if_given(self, (name, value): (&str, Option<impl Display>)) -> Self {
-        value.into_iter().fold(self, |call, value| call.query(name, value))
-    }
-
-    #[must_use]
-    pub fn header(self, name: &str, value: &str) -> Self {
-        Self { head: self.head.header(name, value.as_bytes()), ..self }
-    }
-
-    #[must_use]
-    pub fn json(self, body: &Value) -> Self {
-        self.body(body.to_string())
-    }
-
-    #[must_use]
-    pub fn body(self, body: impl Into<Bytes>) -> Self {
-        Self { body: Full::new(body.into()).map_err(io::Error::other).boxed_unsync(), ..self }
-    }
-
-    #[must_use]
-    pub fn upload(self, from: impl AsyncRead + Send + 'static) -> Self {
-        Self {
-            body: StreamBody::new(ReaderStream::with_capacity(from, 256 << 10).map_ok(Frame::data)).boxed_unsync(),
-            ..self
-        }
-    }
-
-    fn into_request(self) -> Result<Request<Body>, Failure> {
-        let uri = format!("/api/{}?{}", self.path, self.query.join("&"));
-        let request = self.head.uri(uri.trim_end_matches('?')).body(self.body);
-        request.map_err(|error| Failure::new(Exit::Usage, format!("an argument cannot be sent to the node: {error}")))
-    }
 }
 
 impl Client {
@@ -254,30 +183,6 @@ fn with_advice(reason: String, node: &str) -> String {
     format!("{reason}\n`leveretctl -n {node} cluster_status` shows who runs. Start more than half of the nodes.")
 }
 
-fn encode(segment: &str) -> String {
-    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-    utf8_percent_encode(segment, RESERVED).to_string()
-}
-
 fn lost(node: &str, error: hyper::Error) -> Failure {
     Failure::new(Exit::Unavailable, format!("lost the connection to {node} ({error}); its log says if it has stopped"))
-}
-
-impl Refusal {
-    /// Says `failure` of an object that is not found.
-    pub fn missing(failure: Failure) -> impl FnOnce(Self) -> Failure {
-        |refusal| if matches!(refusal, Self::NotFound | Self::NoVhost) { failure } else { refusal.into() }
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::NotFound | Refusal::NoVhost => Self::new(Exit::Unavailable, "the node has no such object"),
-            Refusal::AppNotRunning(reason) => Self::new(Exit::Usage, reason),
-            Refusal::Rejected(reason) => Self::new(Exit::Unavailable, reason),
-            Refusal::Unwell(report) => Self::new(Exit::Unavailable, report["reason"].as_str().unwrap_or_default()),
-            Refusal::Other(failure) => failure,
-        }
-    }
 }

@@ -3,17 +3,20 @@
 mod client;
 mod commands;
 mod failure;
+mod json;
+pub mod manual;
 mod migrate;
 mod output;
 pub mod perf;
 mod text_input;
+mod tls;
 mod top;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 
 use crate::commands::Command;
 use crate::failure::{Exit, Failure};
@@ -59,14 +62,18 @@ impl Target {
     }
 }
 
+/// Put load on any AMQP 0-9-1 broker and measure it
 #[derive(Parser)]
-#[command(name = "perf", bin_name = "leveretctl perf")]
+#[command(name = "perf", bin_name = "leveretctl perf", display_name = "leveretctl-perf")]
 struct Perf {
     #[command(flatten)]
     args: perf::Args,
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = manual::write_if_asked(Cli::command, &[Perf::command]) {
+        return code;
+    }
     // `perf` talks to no node and gives some of the common flags another meaning, so it has a parser of its own.
     let outcome = match std::env::args_os().nth(1) {
         Some(first) if first == "perf" => Perf::try_parse_from(std::env::args_os().skip(1)).map(run_perf),
@@ -97,8 +104,6 @@ fn run(Cli { command, target, output }: Cli) -> Result<(), Failure> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -1,18 +1,14 @@
-//! Settings that are maps, in the order in which they were written, and the headers that they name.
+//! Settings that are maps, in the order in which they were written.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use crate::message::{Headers, ID};
-
-const MOST_HEADER_BYTES: usize = 16 << 20;
 
 pub struct Named<T>(Vec<(String, T)>);
 
@@ -20,19 +16,6 @@ impl<T> Named<T> {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(name, _)| name.as_str())
     }
-}
-
-/// For a header that a component is to set.
-pub fn check_header_name(name: &str) -> Result<()> {
-    ensure!((1..=255).contains(&name.len()), "{name:?}: a header's name has 1 to 255 bytes");
-    ensure!(name != ID, "the header {ID} cannot be set");
-    Ok(())
-}
-
-/// The engine has the exact limit, which is one frame. This one bounds what is built before that is applied.
-pub fn check_headers_size(headers: &Headers) -> Result<()> {
-    ensure!(headers.table().0.len() <= MOST_HEADER_BYTES, "the headers would be larger than a frame");
-    Ok(())
 }
 
 impl<T> Default for Named<T> {

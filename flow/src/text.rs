@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 use encoding_rs::{Encoding, UTF_8};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
+
+pub const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Without a byte order mark. UTF-16 is refused, since nothing would be found in it and lines would be cut wrongly.
 pub fn without_mark(body: &[u8]) -> Result<&[u8]> {

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::RABBITMQ_VERSION;
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::{Administrator, Caller};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
 use crate::tables::Object;
 

@@ -1,8 +1,8 @@
-//! An answer that is already text, so that a long one can be made off the runtime.
+//! What answers are made of.
 
 use std::marker::PhantomData;
 
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use schemars::JsonSchema;
@@ -14,7 +14,7 @@ use crate::openapi::{Operation, Output};
 /// For a user's text in a header or a path: all but what RFC 3986 leaves unreserved.
 pub const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
-/// The JSON of a `T`.
+/// The JSON of a `T`. It is already text, so that a long one can be made off the runtime.
 pub struct Serialized<T>(Vec<u8>, PhantomData<fn() -> T>);
 
 impl<T> Serialized<T> {
@@ -47,4 +47,9 @@ impl<T: JsonSchema> Output for Serialized<T> {
     fn describe(operation: &mut Operation) {
         operation.answer::<T>("200", "OK");
     }
+}
+
+/// Of a PUT.
+pub fn put_status(existed: bool) -> StatusCode {
+    if existed { StatusCode::NO_CONTENT } else { StatusCode::CREATED }
 }

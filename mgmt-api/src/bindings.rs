@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use self::key::{answers_to, properties_key};
 use crate::answer::{ESCAPED, Serialized};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::exchanges::real_name;
 use crate::input::Table;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::{Operation, Output, Routes};
 use crate::scope::Scope;
 use crate::tables::{self, Object};

@@ -10,8 +10,8 @@ use leveret_protocol::json_keys::{Harmless, may_be_harmful};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::blocking::off_the_runtime;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
 
 pub const MAX_BODY_BYTES: usize = 1024 * 1024;

@@ -10,12 +10,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::clients::{self, Client, Depth, Find, Selection};
 use crate::connections::ConnectionReference;
 use crate::consumers::{self, Consumer};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::scope::{Scope, Watched};
@@ -66,8 +67,8 @@ struct Found {
     info: ChannelInfo,
 }
 
-pub fn name(client: &Client, number: u16) -> String {
-    format!("{} ({number})", client.name)
+pub fn name(connection: &str, number: u16) -> String {
+    format!("{connection} ({number})")
 }
 
 /// The connection's name, and the channel's number.
@@ -129,7 +130,11 @@ impl Found {
     fn all_of(mut client: Client) -> impl Iterator<Item = Self> {
         let channels = std::mem::take(&mut client.channels);
         let client = Arc::new(client);
-        channels.into_iter().map(move |info| Self { name: name(&client, info.number), client: client.clone(), info })
+        channels.into_iter().map(move |info| Self {
+            name: name(&client.name, info.number),
+            client: client.clone(),
+            info,
+        })
     }
 
     fn subject(&self) -> (NodeId, Subject) {

@@ -37,6 +37,11 @@ pub fn folder_if_run_with(flag: &str) -> Option<PathBuf> {
     arguments.next().filter(|first| first == flag).and(arguments.next()).map(Into::into)
 }
 
+/// In the child. `segment_bytes` is sled's unit of disk space. It writes only when it is told to.
+pub fn open_store(path: &Path, cache_bytes: u64, segment_bytes: usize) -> sled::Result<sled::Db> {
+    sled::Config::new().path(path).cache_capacity(cache_bytes).segment_size(segment_bytes).flush_every_ms(None).open()
+}
+
 /// In the child: makes the folder, and waits for an earlier child that may still be writing there.
 pub fn lock(folder: &Path) -> io::Result<File> {
     if !folder.is_dir() {

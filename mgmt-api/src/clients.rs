@@ -12,9 +12,9 @@ use leveret_broker::ops::Role;
 use leveret_broker::registry::{ChannelInfo, ConnectionEntry, ConnectionInfo};
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::members::{Inquiry, Question};
 use crate::scope::Scope;
 

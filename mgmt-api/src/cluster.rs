@@ -83,6 +83,11 @@ pub fn member_named(topology: &Topology, name: &str) -> ApiResult<Option<NodeId>
     }
 }
 
+/// For a name in a body or a query, where a 404 would be taken to mean the object in the path.
+pub fn existing_member(topology: &Topology, name: &str) -> ApiResult<NodeId> {
+    member_named(topology, name)?.ok_or_else(|| ApiError::BadRequest(format!("{name} is not a member")))
+}
+
 /// Those of the nodes that are wanted.
 pub fn alarms(broker: &Broker, is_wanted: impl Fn(NodeId) -> bool) -> Vec<Alarm> {
     let (topology, conditions) = (broker.topology(), broker.conditions().borrow().clone());

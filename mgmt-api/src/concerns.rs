@@ -12,15 +12,15 @@ use leveret_broker::meta::{Name, QueueDef, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::cluster::{members_by_name, running_nodes};
 use crate::flows::{self, FlowConcern};
-use crate::listing::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
-use crate::replica_view::{ReplicaState, replicas};
+use crate::queues::replica_view::{ReplicaState, replicas};
 use crate::scope::Scope;
 use crate::stats::{Trend, TrendsWanted};
-use crate::survey::{Report, survey};
+use crate::survey::{Report, has_several_copies, survey};
 
 pub const MOST_NAMED: usize = 5;
 
@@ -121,8 +121,8 @@ impl Findings {
             (ConcernKind::Unread, Some(status)) if status.consumers == 0 && status.stream.is_none() => {
                 self.trend(report).map_or(0, |trend| trend.growth.min(status.ready))
             }
-            (ConcernKind::Degraded, Some(_)) if is_replicated(report) => copies(ReplicaState::Offline),
-            (ConcernKind::Syncing, Some(_)) if is_replicated(report) => copies(ReplicaState::Syncing),
+            (ConcernKind::Degraded, Some(_)) if has_several_copies(&report.queue) => copies(ReplicaState::Offline),
+            (ConcernKind::Syncing, Some(_)) if has_several_copies(&report.queue) => copies(ReplicaState::Syncing),
             _ => 0,
         }
     }
@@ -155,7 +155,7 @@ impl Findings {
             for replica in replicas(report, &self.running) {
                 let share = shares.entry(replica.node).or_default();
                 *match replica.state {
-                    _ if !is_replicated(report) => &mut share.local,
+                    _ if !has_several_copies(&report.queue) => &mut share.local,
                     ReplicaState::Leader => &mut share.leader,
                     ReplicaState::InSync => &mut share.in_sync,
                     ReplicaState::Syncing | ReplicaState::Leaving => &mut share.syncing,
@@ -168,10 +168,6 @@ impl Findings {
         let members = members_by_name(topology).into_iter();
         members.filter_map(|it| Some(NodeShare { node: it.name.clone(), ..shares.remove(&it.id)? })).collect()
     }
-}
-
-fn is_replicated(report: &Report) -> bool {
-    report.queue.placement.nodes().nth(1).is_some()
 }
 
 /// Whether messages that go for this reason are gone, although nobody asked for that.

@@ -12,10 +12,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::clients::{self, Client, Close, Depth, Find, Selection, require_unless_own};
 use crate::error::ApiResult;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::scope::{Scope, Watched};

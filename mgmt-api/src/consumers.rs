@@ -11,8 +11,9 @@ use leveret_protocol::FieldValue;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::blocking::off_the_runtime;
 use crate::clients::{self, Client, Depth, Find, Selection};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::scope::Watched;
@@ -153,7 +154,7 @@ impl Found<'_> {
             active: matches!(activity_status, ActivityStatus::Up | ActivityStatus::SingleActive),
             activity_status,
             channel_details: ChannelReference {
-                name: channels::name(client, channel),
+                name: channels::name(&client.name, channel),
                 number: channel,
                 node: client.node_name.clone(),
                 user: client.info.user.clone(),

@@ -112,7 +112,7 @@ fn done(outcome: Result<(), leveret_broker::Error>) -> ApiResult<StatusCode> {
 async fn stop(Operator(node): Operator) -> ApiResult<StatusCode> {
     // In a task, so that a caller who hangs up does not leave the process behind.
     let stopping = tokio::spawn(async move { node.stop_app().await.inspect(|()| node.process().exit()) });
-    done(stopping.await.map_err(|error| ApiError::Unavailable(error.to_string()))?)
+    done(stopping.await?)
 }
 
 async fn drain(_: Operator, caller: Caller) -> ApiResult<StatusCode> {

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::io::Write;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -14,8 +14,8 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use rust_embed::{Embed, EmbeddedFile};
 
+use crate::blocking::{lock, off_the_runtime};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 
 /// Only the node's own files load, and no string can become markup or code.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -58,7 +58,7 @@ fn accepts_gzip(codings: &str) -> bool {
 }
 
 fn compressed(file: EmbeddedFile) -> ApiResult<Bytes> {
-    let (mut known, hash) = (COMPRESSED.lock().unwrap_or_else(PoisonError::into_inner), file.metadata.sha256_hash());
+    let (mut known, hash) = (lock(&COMPRESSED), file.metadata.sha256_hash());
     if let Entry::Vacant(entry) = known.entry(hash) {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
         let zipped = encoder.write_all(&file.data).and_then(|()| encoder.finish());

@@ -1,11 +1,13 @@
 //! Failures, with RabbitMQ's status codes and bodies.
 
 use axum::Json;
+use axum::extract::rejection::PathRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use leveret_protocol::ReplyCode;
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::task::JoinError;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -47,6 +49,19 @@ impl From<leveret_broker::Error> for ApiError {
             ReplyCode::InternalError => Self::Unavailable(error.text),
             _ => Self::BadRequest(error.text),
         }
+    }
+}
+
+impl From<PathRejection> for ApiError {
+    fn from(rejection: PathRejection) -> Self {
+        Self::BadRequest(rejection.body_text())
+    }
+}
+
+/// The runtime is shutting down.
+impl From<JoinError> for ApiError {
+    fn from(error: JoinError) -> Self {
+        Self::Unavailable(error.to_string())
     }
 }
 

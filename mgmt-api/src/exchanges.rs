@@ -9,15 +9,16 @@ use leveret_broker::ops::ExchangeDeclaration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::answer::Serialized;
+use crate::answer::{Serialized, put_status};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters, Table};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
-use crate::scope::{Scope, put_status};
+use crate::scope::Scope;
 use crate::stats::{ExchangeStats, Figures, Ranges, Subject};
 use crate::tables::{self, Object};
 

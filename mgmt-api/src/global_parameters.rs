@@ -9,11 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
 use crate::parameters::{ValueBody, value_of};
 

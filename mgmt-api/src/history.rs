@@ -4,10 +4,11 @@ use leveret_broker::meta::{Action, Kind, Name, Record};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::caller::Administrator;
 use crate::error::ApiResult;
 use crate::input::Parameters;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
 use crate::tables::{self, Object};
 

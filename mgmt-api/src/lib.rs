@@ -7,12 +7,14 @@ mod access;
 mod answer;
 mod backup;
 mod bindings;
+mod blocking;
 mod body;
 mod browsers;
 mod caller;
 mod channels;
 mod child;
 mod clients;
+mod clock;
 mod cluster;
 mod concerns;
 mod connections;
@@ -41,11 +43,7 @@ mod openapi;
 mod overview;
 mod parameters;
 mod policies;
-mod policy_preview;
-mod queue_choice;
-mod queue_view;
 mod queues;
-mod replica_view;
 mod replicas;
 mod routing;
 mod scope;
@@ -72,6 +70,7 @@ pub use crate::metrics::{Exposure, serve_metrics};
 use crate::openapi::Routes;
 pub use crate::stats::{run_if_archivist, save_history, start_sampling};
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The RabbitMQ whose API and features this one follows. Tools choose what to ask for by it.
 const RABBITMQ_VERSION: &str = "3.13.7";
 

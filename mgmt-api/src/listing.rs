@@ -242,11 +242,6 @@ pub fn name_pattern(text: &str) -> ApiResult<Regex> {
     built.map_err(|error| ApiError::BadRequest(format!("the name's pattern is not a regular expression: {error}")))
 }
 
-/// For work that grows with the number of objects: the runtime's few threads carry the messages.
-pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> ApiResult<T> + Send + 'static) -> ApiResult<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| ApiError::Unavailable(error.to_string()))?
-}
-
 fn mentions(value: &Value, part: &str) -> bool {
     match value {
         Value::String(text) => text.to_lowercase().contains(part),

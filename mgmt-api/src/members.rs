@@ -1,34 +1,31 @@
 //! Asking the other nodes. Each serves this API on its cluster port, where a typed question gets a typed answer.
 
 mod calls;
+mod missing;
 mod orders;
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::http::HeaderValue;
-use axum::response::{IntoResponseParts, ResponseParts};
 use axum::routing::post;
 use futures_util::future::join_all;
 use leveret_broker::Broker;
 use leveret_broker::ids::NodeId;
 use leveret_broker::node::Node;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::missing::{Gathered, MissingNodes};
 pub use self::orders::order;
 use crate::Peer;
+use crate::blocking::{lock, off_the_runtime};
 use crate::caller::Caller;
 use crate::clients::{Close, Count, Find};
 use crate::cluster::running_nodes;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::nodes::{ListListeners, ReadGauges};
-use crate::openapi::{Operation, Output};
 use crate::stats::ShareWanted;
 use crate::survey::Census;
 
@@ -96,12 +93,8 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    pub fn new(node: &Node, broker: &Broker) -> Self {
-        Self { node: node.clone(), broker: broker.clone(), missing: Arc::default() }
-    }
-
     pub fn of(caller: &Caller) -> ApiResult<Self> {
-        Ok(Self::new(&caller.node, &caller.broker()?))
+        Ok(Self { node: caller.node.clone(), broker: caller.broker()?, missing: Arc::default() })
     }
 
     pub fn broker(&self) -> &Broker {
@@ -130,20 +123,19 @@ impl Inquiry {
         };
         let note = |error: &ApiError| {
             tracing::debug!(member = member.0, topic = Q::TOPIC, ?error, "a member did not answer");
-            self.with_missing(|missing| missing.insert(member));
+            lock(&self.missing).insert(member);
         };
         answer.inspect_err(note).ok()
     }
 
     /// The members that run, and have answered all that they were asked.
     pub fn present(&self) -> BTreeSet<NodeId> {
-        let running = running_nodes(&self.broker);
-        self.with_missing(|missing| &running - missing)
+        &running_nodes(&self.broker) - &lock(&self.missing)
     }
 
     /// The members that have left a question unanswered so far.
     pub fn missing(&self) -> MissingNodes {
-        let (topology, missing) = (self.broker.topology(), self.with_missing(|missing| missing.clone()));
+        let (topology, missing) = (self.broker.topology(), lock(&self.missing).clone());
         let mut names: Vec<_> = missing.iter().filter_map(|id| Some(topology.member(*id)?.name.clone())).collect();
         names.sort_unstable();
         MissingNodes(names)
@@ -153,49 +145,5 @@ impl Inquiry {
         let body = Bytes::from(postcard::to_stdvec(&question).map_err(unavailable)?);
         let answer = calls::post(&self.node, member, &path::<Q>(), body).await.map_err(unavailable)?;
         off_the_runtime(move || postcard::from_bytes(&answer).map_err(unavailable)).await
-    }
-
-    fn with_missing<T>(&self, work: impl FnOnce(&mut BTreeSet<NodeId>) -> T) -> T {
-        work(&mut self.missing.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-}
-
-/// An answer that may lack some nodes' parts.
-pub type Gathered<T> = ApiResult<(MissingNodes, T)>;
-
-/// The names of the nodes that did not answer.
-#[derive(Clone, Default, Serialize, JsonSchema)]
-pub struct MissingNodes(pub Vec<String>);
-
-impl MissingNodes {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// For what none of the others has: one of these may.
-    pub fn not_found(&self) -> ApiError {
-        if self.is_empty() { ApiError::NotFound } else { self.unavailable("it was not found on the others") }
-    }
-
-    pub fn unavailable(&self, consequence: &str) -> ApiError {
-        ApiError::Unavailable(format!("{} did not answer, and {consequence}", self.0.join(", ")))
-    }
-}
-
-/// As a header, since a list has no place for it.
-impl IntoResponseParts for MissingNodes {
-    type Error = Infallible;
-
-    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Infallible> {
-        if let Some(names) = HeaderValue::try_from(self.0.join(", ")).ok().filter(|names| !names.is_empty()) {
-            parts.headers_mut().insert("x-missing-nodes", names);
-        }
-        Ok(parts)
-    }
-}
-
-impl<T: Output> Output for (MissingNodes, T) {
-    fn describe(operation: &mut Operation) {
-        T::describe(operation);
     }
 }

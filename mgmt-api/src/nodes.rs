@@ -13,16 +13,17 @@ use leveret_broker::ops::Role;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::RABBITMQ_VERSION;
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::cluster::{members_by_name, running_nodes};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry, Question};
 use crate::openapi::Routes;
-use crate::overview::{RATES_MODE, VERSION};
+use crate::overview::RATES_MODE;
 use crate::stats::{Churn, FiguresByNode, Ranges, Subject, UsageDetails};
+use crate::{RABBITMQ_VERSION, VERSION};
 
 pub fn routes() -> Routes {
     Routes::new("Nodes").get("/nodes", list, "The members of the cluster").get("/nodes/{name}", show, "A member")

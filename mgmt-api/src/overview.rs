@@ -9,10 +9,10 @@ use leveret_broker::ops::Role;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::RABBITMQ_VERSION;
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::clients::{Count, Selection};
-use crate::listing::{Listing, off_the_runtime};
+use crate::listing::Listing;
 use crate::members::{Gathered, Inquiry, MissingNodes};
 use crate::nodes::ListListeners;
 use crate::openapi::Routes;
@@ -20,8 +20,8 @@ use crate::scope::Watched;
 use crate::stats::{Churn, Figure, Figures, LengthDetails, MessageStats, RETENTION, Ranges, Retention, Subject};
 use crate::survey::{Report, messages, survey};
 use crate::tables::Object;
+use crate::{RABBITMQ_VERSION, VERSION};
 
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// RabbitMQ's name for rates by object, but not by pair of objects.
 pub const RATES_MODE: &str = "basic";
 

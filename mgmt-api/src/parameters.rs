@@ -15,14 +15,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::access::limits;
+use crate::answer::put_status;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::flows::parameters::{ENDPOINT, FLOW, TEMPLATE};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
 use crate::policies::{PolicyBody, PolicyDefinition};
-use crate::scope::put_status;
 use crate::{flows, input};
 
 pub const OPERATOR_POLICY: &str = "operator_policy";

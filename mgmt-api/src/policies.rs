@@ -1,5 +1,7 @@
 //! `/api/policies` and `/api/operator-policies`.
 
+mod preview;
+
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -8,13 +10,13 @@ use leveret_broker::ops::{Definition, Removal, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::Table;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
-use crate::policy_preview;
 use crate::scope::Scope;
 use crate::tables::{self, Object};
 
@@ -27,8 +29,8 @@ pub fn routes() -> Routes {
             .get(&one, show, "A policy")
             .put(&one, set, "Sets a policy, which applies at once")
             .delete(&one, clear, "Clears a policy")
-            .post(&format!("{one}/preview"), policy_preview::of_setting, "What setting the policy would change")
-            .get(&format!("{one}/preview-clearing"), policy_preview::of_clearing, "What clearing it would change")
+            .post(&format!("{one}/preview"), preview::of_setting, "What setting the policy would change")
+            .get(&format!("{one}/preview-clearing"), preview::of_clearing, "What clearing it would change")
             .with(tier)
     };
     routes("Policies", "/policies", Tier::User).merge(routes("Operator policies", "/operator-policies", Tier::Operator))

@@ -1,5 +1,9 @@
 //! `/api/queues`
 
+mod choice;
+pub mod replica_view;
+pub mod view;
+
 use std::sync::Arc;
 
 use axum::extract::Path;
@@ -13,7 +17,10 @@ use leveret_protocol::ReplyCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::answer::Serialized;
+use self::choice::Choice;
+use self::view::{Describer, Queue, QueueSetting, Replication, sort_key};
+use crate::answer::{Serialized, put_status};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
 use crate::clients::{self, Depth, Find, Selection};
@@ -22,12 +29,10 @@ use crate::connections::ConnectionReference;
 use crate::consumers::{self, ActivityStatus, Consumer};
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Flag, Parameters, Table};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry, MissingNodes};
 use crate::openapi::{Operation, Output, Routes};
-use crate::queue_choice::Choice;
-use crate::queue_view::{Describer, Queue, QueueSetting, Replication, sort_key};
-use crate::scope::{Scope, put_status};
+use crate::scope::Scope;
 use crate::stats::{Figures, Ranges, Subject};
 use crate::survey::survey;
 

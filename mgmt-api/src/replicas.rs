@@ -4,17 +4,16 @@ use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use leveret_broker::Broker;
-use leveret_broker::ids::NodeId;
 use leveret_broker::meta::{Name, Pattern, QueueDef, QueueKind};
 use leveret_broker::node::Node;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
-use crate::cluster::member_named;
+use crate::cluster::existing_member;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::members::{Inquiry, Question};
 use crate::openapi::Routes;
 
@@ -86,14 +85,10 @@ async fn delete(
     set_one(caller, path, &body.0.node, false).await
 }
 
-fn node_named(broker: &Broker, name: &str) -> ApiResult<NodeId> {
-    member_named(&broker.topology(), name)?.ok_or_else(|| ApiError::BadRequest(format!("{name} is not a member")))
-}
-
 async fn set_one(caller: Caller, Path((vhost, name)): QueuePath, node: &str, is_wanted: bool) -> ApiResult<StatusCode> {
     let broker = caller.broker()?;
     let queue = broker.topology().queue(&vhost, &name).ok_or(ApiError::NotFound)?.id;
-    broker.set_replicas(&caller.login, vec![queue], node_named(&broker, node)?, is_wanted).await?;
+    broker.set_replicas(&caller.login, vec![queue], existing_member(&broker.topology(), node)?, is_wanted).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -122,7 +117,7 @@ async fn set_many(
     is_chosen: impl Fn(&QueueDef) -> bool + Send + 'static,
 ) -> ApiResult<Json<Vec<Resized>>> {
     let broker = caller.broker()?;
-    let (node, topology) = (node_named(&broker, node)?, broker.topology());
+    let (node, topology) = (existing_member(&broker.topology(), node)?, broker.topology());
     let choose = move || {
         let (mut ids, mut report) = (Vec::new(), Vec::new());
         for queue in topology.queues().filter(|queue| queue.kind != QueueKind::Classic) {

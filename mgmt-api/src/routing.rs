@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::DestinationType;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::exchanges::real_name;
-use crate::listing::off_the_runtime;
 use crate::messages::Encoded;
 use crate::openapi::Routes;
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path};
-use axum::http::StatusCode;
 use axum::http::request::Parts;
 use leveret_broker::Broker;
 use leveret_broker::meta::{Name, QueueDef, Topology, Vhost};
@@ -46,8 +45,7 @@ impl Input for Watched {}
 impl Scope {
     async fn of(parts: &mut Parts, is_open: fn(&Caller, &Vhost) -> bool) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, &()).await?;
-        let named = Option::<Path<String>>::from_request_parts(parts, &()).await;
-        let named = named.map_err(|rejection| ApiError::BadRequest(rejection.body_text()))?;
+        let named = Option::<Path<String>>::from_request_parts(parts, &()).await?;
         let broker = caller.broker()?;
         let topology = broker.topology();
         let name_if_open = |vhost: &Vhost| is_open(&caller, vhost).then(|| vhost.name.clone());
@@ -74,8 +72,4 @@ impl Scope {
         queues.sort_unstable_by(|a, b| (&a.vhost, &a.name).cmp(&(&b.vhost, &b.name)));
         queues
     }
-}
-
-pub fn put_status(existed: bool) -> StatusCode {
-    if existed { StatusCode::NO_CONTENT } else { StatusCode::CREATED }
 }

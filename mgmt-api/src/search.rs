@@ -8,12 +8,12 @@ use leveret_flow::shovel::COMPONENT;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::channels;
 use crate::clients::{self, Client, Depth, Find, Selection};
 use crate::error::ApiError;
 use crate::flows;
 use crate::input::Parameters;
-use crate::listing::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::scope::{Scope, Watched};
@@ -136,7 +136,7 @@ impl Search {
             self.offer(MatchKind::Connection, Some(&info.vhost), name, label);
             for channel in &client.channels {
                 for consumer in &channel.consumers {
-                    let name = channels::name(client, channel.number);
+                    let name = channels::name(name, channel.number);
                     self.offer(MatchKind::Consumer, Some(&info.vhost), &name, Some(consumer.tag.clone()));
                 }
             }

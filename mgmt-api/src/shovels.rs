@@ -159,8 +159,7 @@ async fn survey(caller: &Caller, is_wanted: impl Fn(&str, &Parameter) -> bool) -
     if !caller.login.has_role(Role::Policymaker) {
         caller.require(Role::Monitoring)?;
     }
-    let broker = caller.broker()?;
-    let (topology, inquiry) = (broker.topology(), Inquiry::new(&caller.node, &broker));
+    let (topology, inquiry) = (caller.broker()?.topology(), Inquiry::of(caller)?);
     let mut reports = BTreeMap::new();
     for (_, (node, statuses)) in inquiry.ask_all(StatusWanted).await {
         for status in statuses {
@@ -193,13 +192,12 @@ async fn delete(caller: Caller, Path((vhost, name)): Path<(Name, Name)>) -> ApiR
 
 async fn restart(caller: Caller, Path((vhost, name)): Path<(Name, Name)>) -> ApiResult<StatusCode> {
     caller.require(Role::Policymaker)?;
-    let broker = caller.broker()?;
-    let topology = broker.topology();
+    let topology = caller.broker()?.topology();
     if !caller.login.has_role(Role::Administrator) {
         caller.session(&vhost)?;
     }
     topology.existing_vhost(&vhost)?.parameter(COMPONENT, &name).ok_or(ApiError::NotFound)?;
-    let inquiry = Inquiry::new(&caller.node, &broker);
+    let inquiry = Inquiry::of(&caller)?;
     let answers = inquiry.ask_all(RestartWanted(vhost, name)).await;
     // One that no node has is about to start anyway.
     match inquiry.missing() {

@@ -7,12 +7,11 @@ use leveret_broker::ops::Role;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::RABBITMQ_VERSION;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::ApiResult;
-use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
-use crate::overview::VERSION;
+use crate::{RABBITMQ_VERSION, VERSION};
 
 pub fn routes() -> Routes {
     Routes::new("Nodes").get("/node-summary", summary, "This node's versions and listeners").get(

@@ -82,6 +82,10 @@ fn best_claims(claims: impl Iterator<Item = (QueueId, QueueStatus)>) -> HashMap<
     best
 }
 
+pub fn has_several_copies(queue: &QueueDef) -> bool {
+    queue.placement.nodes().nth(1).is_some()
+}
+
 pub fn is_majority(some: usize, all: usize) -> bool {
     2 * some > all
 }

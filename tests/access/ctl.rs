@@ -11,6 +11,13 @@ fn ctl(node: &Node, line: &str) -> Finished {
 }
 
 #[test]
+fn a_vhost_can_default_to_streams() {
+    let node = Node::start();
+    ctl(&node, "add_vhost events --default-queue-type stream");
+    assert_eq!(ctl(&node, "list_vhosts -s name default_queue_type").stdout, "/\tclassic\nevents\tstream\n");
+}
+
+#[test]
 fn a_tenant_is_provisioned_listed_and_removed() {
     let node = Node::start();
     for (line, expected) in [

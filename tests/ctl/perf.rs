@@ -34,3 +34,15 @@ fn a_straggler_keeps_its_message_from_the_consumers_and_finds_it_again() {
     let dropping = "one-unacked --count 5 --queue-type quorum --queue-arguments x-delivery-limit=0";
     run(&node, dropping).fails_with("the unacknowledged message is missing");
 }
+
+#[test]
+fn drills_and_a_headers_exchange_get_every_message_back() {
+    let node = Node::start();
+    for drill in ["empty-bodies", "many-channels", "transactions", "basic-get", "nack-storm", "rpc"] {
+        assert!(perf(&node, &format!("{drill} --count 2 --keep"))["operations"].as_u64() >= Some(2), "{drill}");
+    }
+    let queues = node.http("GET", "/api/queues", None).1;
+    assert!(queues.as_array().unwrap().iter().all(|queue| queue["messages"] == 0), "{queues}");
+    let report = perf(&node, "headers --bindings 50 --count 200");
+    assert_eq!(json!([report["totals"]["delivered"], report["failures"]]), json!([200, []]));
+}

@@ -206,4 +206,7 @@ fn the_history_is_the_same_on_every_node_and_keeps_no_secret() {
     assert_fields(&history[2], json!({ "user": "rmq-cli", "kind": "user", "name": "ann" }));
     assert_eq!(history[2]["details"]["password"], "set");
     assert_eq!(first.ctl(&["history", "--user", "guest", "-s"]).success().lines().count(), 2);
+    let newest = first.ctl(&["history", "--count", "1", "-s"]).success();
+    assert!(newest.lines().count() == 1 && newest.contains("deleted"), "{newest}");
+    assert_eq!(first.ctl(&["history", "--count", "501", "-s"]).success().lines().count(), 3);
 }

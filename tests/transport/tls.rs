@@ -33,6 +33,15 @@ fn messages_of_any_size_cross_either_version_and_the_close_is_clean() {
 }
 
 #[test]
+fn the_load_generator_speaks_tls_to_a_node_that_it_trusts() {
+    let (node, _) = start_with_tls("");
+    let uri = format!("amqps://127.0.0.1:{}", tls_port(&node));
+    let run = ["perf", "large", "--count", "30", "--check-every-byte", "--uri", &uri];
+    Finished::run(node.home.leveretctl().args(run)).fails_with("UnknownIssuer");
+    Finished::run(node.home.leveretctl().args(run).arg("--cacert").arg(node.home.path().join("ca.pem"))).success();
+}
+
+#[test]
 fn the_health_check_knows_when_the_certificate_ends() {
     let (node, _) = start_with_tls("");
     let check = |within| node.http("GET", &format!("/api/health/checks/certificate-expiration/{within}"), None);

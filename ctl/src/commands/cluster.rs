@@ -11,6 +11,7 @@ use super::waiting::wait_until;
 use super::{Context, Name};
 use crate::client::{Call, Client, Refusal};
 use crate::failure::{Exit, Failure};
+use crate::json::items;
 use crate::output::as_text;
 
 #[derive(Subcommand)]
@@ -89,7 +90,7 @@ async fn forget(Context { mut client, output, .. }: Context<'_>, member: &str) -
 
 pub fn queue_names(list: &Value) -> Vec<String> {
     let name = |queue: &Value| format!("queue '{}' in vhost '{}'", as_text(&queue["name"]), as_text(&queue["vhost"]));
-    list.as_array().into_iter().flatten().map(name).collect()
+    items(list).iter().map(name).collect()
 }
 
 async fn status(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {

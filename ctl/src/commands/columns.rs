@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::Context;
 use crate::client::{Call, Refusal};
 use crate::failure::Failure;
+use crate::json::within;
 use crate::output::as_text;
 
 pub struct Columns {
@@ -65,11 +66,6 @@ impl Columns {
     fn field<'c>(&self, column: &'c str) -> &'c str {
         self.renamed.iter().find(|(name, _)| *name == column).map_or(column, |(_, field)| field)
     }
-}
-
-/// A field with dots lies within others.
-pub fn within<'v>(object: &'v Value, field: &str) -> &'v Value {
-    field.split('.').fold(object, |outer, name| &outer[name])
 }
 
 /// What stands in for an Erlang process id: a name in brackets, which a shell does not split.

@@ -16,7 +16,7 @@ use super::Context;
 use super::cluster::queue_names;
 use crate::client::{Call, Refusal};
 use crate::failure::{Exit, Failure};
-use crate::output::as_text;
+use crate::output::as_list;
 
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
@@ -146,10 +146,9 @@ async fn recover(Context { mut client, output, .. }: Context<'_>, is_meant: bool
 }
 
 fn describe(plan: &Value) -> Vec<String> {
-    let nodes = |field: &str| Vec::from_iter(plan[field].as_array().into_iter().flatten().map(as_text)).join(", ");
     let mut lines = vec![
-        format!("The cluster goes on with: {}", nodes("surviving_nodes")),
-        format!("Removed for good: {}", nodes("lost_nodes")),
+        format!("The cluster goes on with: {}", as_list(&plan["surviving_nodes"])),
+        format!("Removed for good: {}", as_list(&plan["lost_nodes"])),
     ];
     if plan["may_lack_definitions"] == true {
         lines.push("The last changes of definitions may be lost, and with them the queues that they declared.".into());

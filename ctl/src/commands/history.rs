@@ -2,6 +2,7 @@
 
 use clap::Args;
 use hyper::Method;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::Context;
@@ -10,6 +11,7 @@ use crate::failure::Failure;
 use crate::output::as_time;
 
 const COLUMNS: [&str; 7] = ["time", "user", "action", "kind", "vhost", "name", "details"];
+const LARGEST_PAGE: usize = 500;
 
 #[derive(Args)]
 pub struct History {
@@ -30,17 +32,26 @@ pub struct History {
     count: usize,
 }
 
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<Value>,
+}
+
 impl History {
     pub async fn run(self, Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
         let filters = [("user", self.user), ("kind", self.kind), ("name", self.name), ("vhost", self.r#in)];
         let call = filters.into_iter().fold(Call::new(Method::GET, &["history"]), Call::query_if_given);
-        let mut entries: Vec<Value> = client.fetch(call).await?;
+        let mut entries: Vec<Value> = if (1..=LARGEST_PAGE).contains(&self.count) {
+            client.fetch::<Page>(call.query("page", 1).query("page_size", self.count)).await?.items
+        } else {
+            client.fetch(call).await?
+        };
         entries.truncate(self.count);
         entries.reverse();
         for entry in &mut entries {
             entry["time"] = as_time(&entry["timestamp"]);
             entry["vhost"] = entry["vhost"].as_str().unwrap_or_default().into();
         }
-        Ok(output.fields(&COLUMNS, &COLUMNS, entries)?)
+        Ok(output.fields(&COLUMNS, &entries)?)
     }
 }

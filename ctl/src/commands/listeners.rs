@@ -15,7 +15,7 @@ use super::report::verdict;
 use super::{Context, Name};
 use crate::client::{Client, Refusal};
 use crate::failure::Failure;
-use crate::output::as_text;
+use crate::output::as_list;
 
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 
@@ -121,8 +121,7 @@ async fn check(mut context: Context<'_>, kind: &str, wanted: &str, others_are: &
             verdict(&context, true, &format!("A listener for {kind} {wanted} is running on node {node}."), json!({}))
         }
         Err(Refusal::Unwell(report)) => {
-            let others = report[format!("{kind}s")].as_array().into_iter().flatten();
-            let others = joined(others.map(as_text));
+            let others = as_list(&report[format!("{kind}s")]);
             let text = format!(
                 "No listener for {kind} {wanted} is active on node {node}. Found listeners {others_are}: {others}"
             );

@@ -23,7 +23,6 @@ mod queues;
 mod replicas;
 mod report;
 mod routing;
-mod sections;
 mod shovels;
 mod status;
 mod streams;
@@ -35,7 +34,6 @@ mod waiting;
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;
 
-pub use self::columns::within;
 pub use self::context::Context;
 pub use self::name::Name;
 pub use self::password::ask_unseen;

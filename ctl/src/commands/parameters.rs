@@ -81,5 +81,5 @@ fn body(value: &str) -> Result<Value, Failure> {
 /// A value is text in JSON output too.
 fn list(context: &Context, columns: &[&str], mut parameters: Vec<Value>) -> Result<(), Failure> {
     parameters.iter_mut().for_each(|parameter| parameter["value"] = parameter["value"].to_string().into());
-    Ok(context.output.fields(columns, columns, parameters)?)
+    Ok(context.output.fields(columns, &parameters)?)
 }

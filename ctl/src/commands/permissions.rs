@@ -143,17 +143,13 @@ fn unavailable(failure: Failure) -> Failure {
 async fn list(Context { mut client, vhost, output, .. }: Context<'_>, kind: Kind) -> Result<(), Failure> {
     output.banner(&format!(r#"Listing {} for vhost "{vhost}" ..."#, kind.title))?;
     let found = client.get(&["vhosts", vhost, kind.collection]).await;
-    let columns = ["user", kind.column, "write", "read"];
-    Ok(output.fields(&columns, &columns, found.map_err(Refusal::missing(Failure::no_vhost(vhost)))?)?)
+    let granted: Vec<Value> = found.map_err(Refusal::missing(Failure::no_vhost(vhost)))?;
+    Ok(output.fields(&["user", kind.column, "write", "read"], &granted)?)
 }
 
 async fn list_of_user(mut context: Context<'_>, kind: Kind, Named { user }: Named) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Listing {} for user "{user}" ..."#, kind.title))?;
     let found = context.client.get(&["users", &user, kind.collection]).await;
-    let columns = ["vhost", kind.column, "write", "read"];
-    Ok(context.output.fields(
-        &columns,
-        &columns,
-        found.map_err(Refusal::missing(unavailable(Failure::no_user(&user))))?,
-    )?)
+    let granted: Vec<Value> = found.map_err(Refusal::missing(unavailable(Failure::no_user(&user))))?;
+    Ok(context.output.fields(&["vhost", kind.column, "write", "read"], &granted)?)
 }

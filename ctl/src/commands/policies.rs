@@ -90,10 +90,8 @@ async fn clear(mut context: Context<'_>, tier: Tier, Clear { name }: Clear) -> R
 
 async fn list(mut context: Context<'_>, tier: Tier) -> Result<(), Failure> {
     context.output.banner(&format!(r#"Listing {} for vhost "{}" ..."#, tier.titles[2], context.vhost))?;
-    let rows = context.list(tier.collection).await?.into_iter().map(|mut policy| {
-        // It is text in JSON output too.
-        policy["definition"] = policy["definition"].to_string().into();
-        COLUMNS.iter().map(|column| policy[column].take()).collect()
-    });
-    Ok(context.output.table(&COLUMNS, rows.collect())?)
+    let mut policies = context.list(tier.collection).await?;
+    // It is text in JSON output too.
+    policies.iter_mut().for_each(|policy| policy["definition"] = policy["definition"].to_string().into());
+    Ok(context.output.fields(&COLUMNS, &policies)?)
 }

@@ -9,7 +9,8 @@ use super::waiting::wait_until;
 use super::{Context, Name};
 use crate::client::{Client, Refusal};
 use crate::failure::{Exit, Failure};
-use crate::output::as_text;
+use crate::json::items;
+use crate::output::{as_text, or_empty};
 
 #[derive(Subcommand)]
 #[command(rename_all = "snake_case")]
@@ -38,7 +39,7 @@ async fn status(mut context: Context<'_>, name: &str) -> Result<(), Failure> {
     context.output.banner(&format!("Status of quorum queue {name} on node {} ...", context.client.node))?;
     let found = context.client.get(&["queues", context.vhost, name]).await;
     let queue: Value = found.map_err(Refusal::missing(Failure::no_queue(name, context.vhost)))?;
-    let members = queue["members"].as_array().map_or(&[][..], Vec::as_slice);
+    let members = items(&queue["members"]);
     if queue["type"] == "classic" && members.len() < 2 && queue["slave_nodes"].is_null() {
         return Err(Failure::new(
             Exit::Unavailable,
@@ -56,14 +57,14 @@ async fn status(mut context: Context<'_>, name: &str) -> Result<(), Failure> {
 
 /// What only a leader knows is empty without one.
 fn replica(queue: &Value, member: &Value) -> Vec<Value> {
-    let is_online = queue["online"].as_array().is_some_and(|online| online.contains(member));
-    let known = |value: &Value| if value.is_null() { json!("") } else { value.clone() };
+    let is_online = items(&queue["online"]).contains(member);
+
     let (state, lag) = match (is_online, &queue["leader"]) {
         (true, Value::Null) => ("unknown", json!("")),
         (_, leader) if leader == member => ("leader", json!(0)),
-        _ => (if is_online { "follower" } else { "noproc" }, known(&queue["replica_lag"][as_text(member)])),
+        _ => (if is_online { "follower" } else { "noproc" }, or_empty(&queue["replica_lag"][as_text(member)])),
     };
-    let term = if is_online { known(&queue["term"]) } else { json!("") };
+    let term = if is_online { or_empty(&queue["term"]) } else { json!("") };
     vec![member.clone(), state.into(), "voter".into(), term, lag]
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::report::{Alarm, sections};
 use super::{Context, cluster, listeners};
 use crate::failure::Failure;
+use crate::json::items;
 use crate::output::as_text;
 
 #[derive(Subcommand)]
@@ -82,8 +83,7 @@ fn describe(node: &str, report: &Value, alarms: Vec<String>, listeners: Vec<Stri
     let at = |pointer| report.pointer(pointer).unwrap_or(&Value::Null);
     let plain = |label, pointer| format!("{label}: {}", as_text(at(pointer)));
     let size = |label, pointer| format!("{label}: {}", in_unit(at(pointer).as_f64().unwrap_or(f64::NAN), unit));
-    let files =
-        |pointer| at(pointer).as_array().into_iter().flatten().map(|file| format!(" * {}", as_text(file))).collect();
+    let files = |pointer| items(at(pointer)).iter().map(|file| format!(" * {}", as_text(file))).collect();
     let runtime = vec![
         plain("OS PID", "/pid"),
         plain("Uptime (seconds)", "/uptime"),
@@ -129,14 +129,14 @@ async fn server_version(Context { mut client, output, .. }: Context<'_>) -> Resu
 
 async fn environment(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner(&format!("Application environment of node {} ...", client.node))?;
-    let columns = ["key", "value", "source"];
-    Ok(output.fields(&columns, &columns, client.get(&["control", "configuration"]).await?)?)
+    let settings: Vec<Value> = client.get(&["control", "configuration"]).await?;
+    Ok(output.fields(&["key", "value", "source"], &settings)?)
 }
 
 async fn log_location(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner(&format!("Log file location(s) on node {} ...", client.node))?;
     let process: Value = client.get(&["control", "process"]).await?;
-    let files: Vec<_> = process["log_files"].as_array().into_iter().flatten().map(as_text).collect();
+    let files: Vec<_> = items(&process["log_files"]).iter().map(as_text).collect();
     if files.is_empty() {
         output.warn("the node has no log file: it logs to its standard error");
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use hyper::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Context, Name};
@@ -81,8 +82,8 @@ impl Command {
         if matches!(self, Self::Drain | Self::Revive) {
             return Ok(context.client.call(call).await.map(drop)?);
         }
-        let columns = ["vhost", "name", "size", "result"];
-        Ok(context.output.fields(&columns, &columns, context.client.fetch(call).await?)?)
+        let resized: Vec<Value> = context.client.fetch(call).await?;
+        Ok(context.output.fields(&["vhost", "name", "size", "result"], &resized)?)
     }
 }
 
@@ -101,21 +102,42 @@ impl Member {
     }
 }
 
+#[derive(Deserialize)]
+struct Placement {
+    leader: Option<String>,
+    #[serde(default)]
+    members: Vec<String>,
+}
+
+impl Placement {
+    /// A node passes a queue on only to one that leads at least two fewer.
+    fn is_settled(&self, counts: &BTreeMap<String, u64>) -> bool {
+        let led_by = |node: &String| counts.get(node).copied().unwrap_or(0);
+        self.leader.as_ref().is_some_and(|leader| self.members.iter().all(|it| led_by(leader) <= led_by(it) + 1))
+    }
+}
+
 async fn rebalance(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner("Re-balancing leaders of all replicated queues...")?;
     client.send(Method::POST, &["rebalance", "queues"], None).await?;
     let (spinner, began) = (output.spinner("Moving leaders"), Instant::now());
     let (mut counts, mut changed) = (BTreeMap::new(), began);
-    while changed.elapsed() < SETTLED_AFTER && began.elapsed() < LONGEST_REBALANCE {
-        tokio::time::sleep(SETTLED_AFTER / 5).await;
+    loop {
         let call = Call::new(Method::GET, &["queues"]).query("columns", "leader,members").query("disable_stats", true);
+        let mut queues: Vec<Placement> = client.fetch(call).await?;
+        queues.retain(|queue| queue.members.len() > 1);
         let mut now = BTreeMap::<String, u64>::new();
-        for queue in client.fetch::<Vec<Value>>(call).await?.iter().filter(|queue| !queue["members"][1].is_null()) {
-            queue["leader"].as_str().into_iter().for_each(|leader| *now.entry(leader.into()).or_default() += 1);
+        for leader in queues.iter().filter_map(|queue| queue.leader.clone()) {
+            *now.entry(leader).or_default() += 1;
         }
         if now != counts {
             (counts, changed) = (now, Instant::now());
         }
+        let is_even = queues.iter().all(|queue| queue.is_settled(&counts));
+        if is_even || changed.elapsed() >= SETTLED_AFTER || began.elapsed() >= LONGEST_REBALANCE {
+            break;
+        }
+        tokio::time::sleep(SETTLED_AFTER / 5).await;
     }
     drop(spinner);
     let rows = counts.into_iter().map(|(node, count)| vec![node.into(), count.into()]).collect();

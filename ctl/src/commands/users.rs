@@ -137,5 +137,7 @@ async fn hash(Context { mut client, output, .. }: Context<'_>, password: Passwor
 
 async fn list(Context { mut client, output, .. }: Context<'_>) -> Result<(), Failure> {
     output.banner("Listing users ...")?;
-    Ok(output.fields(&["user", "tags"], &["name", "tags"], client.get(&["users"]).await?)?)
+    let users: Vec<Value> = client.get(&["users"]).await?;
+    let rows = users.iter().map(|user| vec![user["name"].clone(), user["tags"].clone()]);
+    Ok(output.table(&["user", "tags"], rows.collect())?)
 }

@@ -62,7 +62,7 @@ pub struct Described {
     #[arg(long)]
     tags: Option<String>,
     /// The type of a durable queue that is declared without one
-    #[arg(long, value_parser = ["classic", "quorum"])]
+    #[arg(long, value_parser = ["classic", "quorum", "stream"])]
     default_queue_type: Option<String>,
 }
 

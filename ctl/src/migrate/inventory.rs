@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::management::Management;
 use super::report::{Note, Remaining};
 use super::source::Source;
+use crate::output::shell_quoted;
 
 const QUEUES: &str = "queues?columns=vhost,name,type,exclusive,auto_delete,messages,message_bytes";
 
@@ -72,7 +73,7 @@ impl Inventory {
             let error = if left_out.contains(&(Some(vhost), name)) {
                 (*messages != Some(0)).then(|| "the queue is left out".to_owned())
             } else if !readable.get(&Some(vhost)).is_some_and(may_read) {
-                let (user, vhost) = (quoted(&self.user), quoted(vhost));
+                let (user, vhost) = (shell_quoted(&self.user), shell_quoted(vhost));
                 Some(format!(
                     "{user} may not read there; run: rabbitmqctl set_permissions -p {vhost} {user} '.*' '.*' '.*'"
                 ))
@@ -135,9 +136,4 @@ impl Inventory {
 /// `None` if only RabbitMQ can tell. An empty permission allows nothing.
 fn pattern(permission: &Value) -> Option<Regex> {
     Regex::new(permission.as_str().map(|text| if text.is_empty() { "^$" } else { text })?).ok()
-}
-
-/// For a shell.
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -1,6 +1,5 @@
 //! Reads from RabbitMQ's management API.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,9 +9,7 @@ use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1;
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -20,6 +17,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::source::Source;
+use crate::tls::client_config;
 
 pub struct Management<'a> {
     source: &'a Source,
@@ -65,15 +63,7 @@ impl<'a> Management<'a> {
     }
 
     fn tls(&self) -> Result<TlsConnector> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.source.authorities {
-            Some(path) => CertificateDer::pem_file_iter(path).and_then(Iterator::collect).context("--cacert")?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
-        Ok(Arc::new(config).into())
+        Ok(client_config(self.source.authorities.as_deref())?.into())
     }
 }
 

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::Migrate;
 use crate::commands::ask_unseen;
+use crate::json::items;
 use crate::output::Output;
 
 const PASSWORD_VARIABLE: &str = "LEVERET_MIGRATE_PASSWORD";
@@ -109,7 +110,7 @@ fn management_beside(amqp: &Url) -> Result<Url> {
 
 /// A password that came over TLS is not sent in the clear unless the user says so.
 fn amqp_beside(management: &Url, overview: &Value) -> Result<Url> {
-    let listeners = overview["listeners"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let listeners = items(&overview["listeners"]);
     let choices = [("amqp", "amqp"), ("amqp/ssl", "amqps")];
     let listener = choices[usize::from(management.scheme() == "https")..].iter().find_map(|(protocol, scheme)| {
         let found = listeners.iter().find(|it| it["node"] == overview["node"] && it["protocol"] == *protocol)?;

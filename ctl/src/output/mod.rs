@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::table::Table;
 pub use self::table::align;
-pub use self::text::{append_bytes, as_text, as_time, printable, printable_json};
+pub use self::text::{append_bytes, as_list, as_text, as_time, or_empty, printable, printable_json, shell_quoted};
 
 const SPINNER_TICK: Duration = Duration::from_millis(100);
 
@@ -75,10 +75,24 @@ impl Output {
         if self.is_json() { self.json(json) } else { self.lines(lines) }
     }
 
-    /// A table with one field of the objects in each column.
-    pub fn fields(&self, columns: &[&str], fields: &[&str], objects: Vec<Value>) -> io::Result<()> {
-        let row = |object: &Value| fields.iter().map(|field| object[field].clone()).collect();
-        self.table(columns, objects.iter().map(row).collect())
+    /// A table with the field of its name in each column.
+    pub fn fields(&self, columns: &[&str], objects: &[Value]) -> io::Result<()> {
+        self.table(columns, cells(columns, objects, Value::clone))
+    }
+
+    /// The same, in which what is unknown is empty.
+    pub fn known_fields(&self, columns: &[&str], objects: &[Value]) -> io::Result<()> {
+        self.table(columns, cells(columns, objects, or_empty))
+    }
+
+    /// One of a report's tables. It is left out if it has no rows.
+    pub fn section(&self, title: &str, columns: &[&str], objects: &[Value]) -> io::Result<()> {
+        if objects.is_empty() {
+            return Ok(());
+        }
+        self.banner("")?;
+        self.banner(title)?;
+        self.known_fields(columns, objects)
     }
 
     /// Each row has a value per column. An empty table has no headers, and other CSV always has, as in `rabbitmqctl`.
@@ -150,4 +164,8 @@ impl Output {
             written => written.map(|()| true),
         }
     }
+}
+
+fn cells(columns: &[&str], objects: &[Value], cell: fn(&Value) -> Value) -> Vec<Vec<Value>> {
+    objects.iter().map(|object| columns.iter().map(|column| cell(&object[column])).collect()).collect()
 }

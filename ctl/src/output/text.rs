@@ -6,12 +6,27 @@ use std::time::{Duration, UNIX_EPOCH};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use crate::json::items;
+
 pub fn as_text(value: &Value) -> String {
     match value {
         Value::String(text) => printable(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(as_text).collect::<Vec<_>>().join(", ")),
+        Value::Array(_) => format!("[{}]", as_list(value)),
         other => printable_json(other),
     }
+}
+
+/// Without brackets.
+pub fn as_list(list: &Value) -> String {
+    Vec::from_iter(items(list).iter().map(as_text)).join(", ")
+}
+
+pub fn or_empty(value: &Value) -> Value {
+    if value.is_null() { "".into() } else { value.clone() }
+}
+
+pub fn shell_quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// From milliseconds since 1970.

@@ -1,5 +1,6 @@
 //! The command line. A flag that a workload can set is optional, so that one given by the user wins.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ValueEnum, value_parser};
@@ -23,6 +24,9 @@ pub struct Args {
     /// The broker's nodes, in order [default: guest on 127.0.0.1, ports 5672, 5673 and 5674]
     #[arg(long = "uri", value_name = "URI,...", value_delimiter = ',')]
     pub(super) uris: Vec<String>,
+    /// For amqps:// URIs: the authorities to trust in place of the system's, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub(super) cacert: Option<PathBuf>,
     /// Print the result as JSON
     #[arg(long)]
     pub(super) json: bool,
@@ -63,7 +67,7 @@ macro_rules! load_flags {
 }
 
 load_flags! {
-    /// Do this instead of sending messages
+    /// Do this instead of keeping up a stream of messages
     #[arg(long)]
     chore: Chore,
 
@@ -117,10 +121,10 @@ load_flags! {
     /// What to publish through [default: default]
     #[arg(long, value_name = "TYPE")]
     exchange: Exchange,
-    /// Wildcard bindings for each queue on a topic exchange [default: 1]
+    /// Bindings for each queue on a topic or headers exchange [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_KEYS))]
     bindings: u32,
-    /// Different routing keys on a topic exchange, each matching one binding [default: one for each binding]
+    /// Different routing keys or headers on such an exchange, each matching one binding [default: one for each binding]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_KEYS))]
     keys: u32,
 
@@ -130,7 +134,7 @@ load_flags! {
     /// How many messages all publishers together may be ahead of the consumers; 0 for no limit [default: 20000]
     #[arg(long, value_name = "N")]
     ahead: u32,
-    /// Stop after N messages from all publishers together, or N connections of a chore
+    /// Stop after N messages from all publishers together, or N operations of a chore
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: u64,
     /// Publish all --count messages first, and measure reading them back
@@ -152,6 +156,18 @@ pub enum Chore {
     Churn,
     /// Declare the queues, one at a time
     Declare,
+    /// Publish and acknowledge messages without a body, in rounds of 1,000 on one connection
+    Empty,
+    /// The same with bodies, on 1,000 channels that each publish and consume
+    Channels,
+    /// Commit transactions of ten publishes and ten acknowledgements, one at a time
+    Transactions,
+    /// Fetch messages with basic.get, one at a time
+    Get,
+    /// Requeue the same 1,000 messages again and again, each with a basic.nack of its own
+    Nacks,
+    /// Send a request and its direct reply, one at a time
+    Rpc,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -176,6 +192,15 @@ pub enum Exchange {
     Fanout,
     /// Every queue gets every message, through wildcard bindings
     Topic,
+    /// Every queue gets every message, through bindings that each match two headers
+    Headers,
+}
+
+impl Exchange {
+    /// Whether --bindings and --keys apply.
+    pub fn has_keys(self) -> bool {
+        matches!(self, Self::Topic | Self::Headers)
+    }
 }
 
 /// A value is an integer, `true`, `false` or text.

@@ -3,10 +3,11 @@
 use leveret_protocol::frame::{self, OVERHEAD};
 use leveret_protocol::{FieldTable, Method, Properties, RawTable};
 
+use super::args::Exchange;
 use super::body::{CHECKSUM_LEN, Pattern, STAMP_LEN, Stamp};
 use super::connection::CHANNEL;
 use super::plan::Plan;
-use super::topology::{Route, TopicKey};
+use super::topology::{KEY_HEADER, Route, TopicKey};
 
 pub struct Batch<'a> {
     bytes: Vec<u8>,
@@ -23,14 +24,18 @@ impl<'a> Batch<'a> {
         Method::BasicPublish { exchange, routing_key, mandatory: false, immediate: false }
             .encode(CHANNEL, &mut message);
         // Only the flags and the end of the frame follow the key.
-        let key_at = message.len() - 2 - routing_key.len();
+        let mut key_at = message.len() - 2 - routing_key.len();
 
         let (body, mut payload_max) = (pattern.bytes(), frame_max - OVERHEAD);
         // The checksum is patched as a whole, so it must not straddle two frames.
         while (1..CHECKSUM_LEN).contains(&(body.len() % payload_max)) {
             payload_max -= 1;
         }
-        frame::encode_content(CHANNEL, &properties(plan), body, payload_max + OVERHEAD, &mut message);
+        let header = (plan.exchange == Exchange::Headers).then_some(routing_key);
+        frame::encode_content(CHANNEL, &properties(plan, header), body, payload_max + OVERHEAD, &mut message);
+        if let Some(key) = header {
+            key_at += 1 + memchr::memmem::find(&message[key_at + 1..], key).expect("the header has just been encoded");
+        }
         let body_frames_len = body.len() + body.len().div_ceil(payload_max) * OVERHEAD;
         Self {
             bytes: message.repeat((plan.write_size / message.len()).max(1)),
@@ -67,13 +72,18 @@ impl<'a> Batch<'a> {
     }
 }
 
-pub fn properties(plan: &Plan) -> Vec<u8> {
-    let headers = FieldTable::new().with("tenant", "example").with("kind", "order.created").with("attempt", 1).to_raw();
+/// With a `key`, it has the headers that a headers exchange routes by.
+pub fn properties(plan: &Plan, key: Option<&[u8]>) -> Vec<u8> {
+    let mut headers = FieldTable::new().with("tenant", "example").with("kind", "order.created").with("attempt", 1);
+    if let Some(key) = key {
+        headers.insert(KEY_HEADER, &*String::from_utf8_lossy(key));
+    }
+    let headers = headers.to_raw();
     let mut properties = Properties::default();
     if plan.persistent {
         properties.delivery_mode = Some(Properties::PERSISTENT);
     }
-    if plan.headers {
+    if plan.headers || key.is_some() {
         properties.content_type = Some(b"application/octet-stream");
         properties.message_id = Some(b"6f1c2a9e-4b7d-4e35-9a10-c8d2f3b5e764");
         properties.headers = Some(RawTable(&headers));

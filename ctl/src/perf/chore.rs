@@ -1,4 +1,4 @@
-//! Load without messages: connections that stay, connections that come and go, and declarations.
+//! Load that is counted in operations: connections that stay, connections that come and go, declarations, and drills.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::args::Chore;
 use super::connection::Connection;
 use super::consumer::subscription;
+use super::drill::Drill;
 use super::plan::Plan;
 use super::progress::{Phase, Progress};
 use super::topology::Topology;
@@ -21,7 +22,7 @@ const NAP: Duration = Duration::from_millis(50);
 
 #[derive(Serialize)]
 pub struct Tally {
-    /// Connections that were opened, or queues that were declared.
+    /// Connections that were opened, queues that were declared, and so on.
     operations: u64,
     seconds: f64,
     operations_per_second: f64,
@@ -35,7 +36,13 @@ impl Tally {
 
     pub fn describe(&self, chore: Chore) -> String {
         let Self { operations, seconds, operations_per_second: rate } = *self;
-        let noun = if chore == Chore::Declare { "queues" } else { "connections" };
+        let noun = match chore {
+            Chore::Declare => "queues",
+            Chore::Hold | Chore::Churn => "connections",
+            Chore::Transactions => "commits",
+            Chore::Rpc => "calls",
+            Chore::Empty | Chore::Channels | Chore::Get | Chore::Nacks => "messages",
+        };
         format!("{} {noun} in {seconds:.2} s: {rate:.0} a second", HumanCount(operations))
     }
 }
@@ -56,7 +63,15 @@ impl Chores<'_> {
             return Ok(Tally::since(start, self.plan.shape.queues as u64));
         }
         self.topology.declare(declarer)?;
-        if chore == Chore::Hold { self.hold() } else { self.churn() }
+        match chore {
+            Chore::Hold => self.hold(),
+            Chore::Churn => self.measure(|| self.subscriber()?.0.close().map(|()| 1)),
+            _ => {
+                let mut drill = Drill::prepare(chore, self.plan, self.topology.queue_of(0))?;
+                let tally = self.measure(|| drill.round())?;
+                drill.finish().map(|()| tally)
+            }
+        }
     }
 
     /// The tally is of the opening. The measured phase is the holding, in which others can read the broker's memory.
@@ -64,12 +79,12 @@ impl Chores<'_> {
         let mut held = Vec::new();
         let tally = self.repeat(self.plan.count, None, || {
             held.push(self.subscriber().with_context(|| format!("connection {}", held.len() + 1))?);
-            Ok(())
+            Ok(1)
         })?;
         self.progress.enter(Phase::Measuring);
         self.repeat(None, self.plan.duration, || {
             thread::sleep(NAP);
-            Ok(())
+            Ok(1)
         })?;
         self.progress.enter(Phase::Finishing);
         for (mut connection, queue) in held {
@@ -83,30 +98,28 @@ impl Chores<'_> {
         Ok(tally)
     }
 
-    fn churn(&self) -> Result<Tally> {
-        let visit = || self.subscriber()?.0.close();
+    fn measure(&self, mut step: impl FnMut() -> Result<u64>) -> Result<Tally> {
         self.progress.enter(Phase::WarmingUp);
-        self.repeat(None, Some(self.plan.warm_up), visit)?;
+        self.repeat(None, Some(self.plan.warm_up), &mut step)?;
         self.progress.enter(Phase::Measuring);
-        let tally = self.repeat(self.plan.count, self.plan.duration, visit);
+        let tally = self.repeat(self.plan.count, self.plan.duration, step);
         self.progress.enter(Phase::Finishing);
         tally
     }
 
-    /// Until the first of the two limits, or an interrupt.
+    /// Until the first of the two limits, or an interrupt. Each step tells its number of operations.
     fn repeat(
         &self,
         count: Option<u64>,
         time: Option<Duration>,
-        mut step: impl FnMut() -> Result<()>,
+        mut step: impl FnMut() -> Result<u64>,
     ) -> Result<Tally> {
         let (start, mut done) = (Instant::now(), 0);
         while count.is_none_or(|count| done < count)
             && time.is_none_or(|time| start.elapsed() < time)
             && !self.interrupted.load(Ordering::Relaxed)
         {
-            step()?;
-            done += 1;
+            done += step()?;
         }
         Ok(Tally::since(start, done))
     }

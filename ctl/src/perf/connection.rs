@@ -1,7 +1,7 @@
-//! An AMQP connection with one channel. It blocks while it is set up and closed, and is polled in between.
+//! An AMQP connection with one open channel. It blocks while it is set up and closed, and is polled in between.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use leveret_protocol::{FieldTable, Frame, FrameKind, LongString, Method, PROTOCO
 
 use super::address::Address;
 use super::poller::Poller;
+use super::socket::Socket;
 
 pub const CHANNEL: u16 = 1;
 const FRAME_MAX: u32 = 128 << 10;
@@ -21,7 +22,7 @@ const INBOX_LEN: usize = 4 * FRAME_MAX as usize;
 const FIRST_INBOX_LEN: usize = 4096;
 
 pub struct Connection {
-    socket: TcpStream,
+    socket: Socket,
     /// The host and port, for errors.
     peer: String,
     timeout: Duration,
@@ -43,7 +44,7 @@ enum Seen<T> {
 
 impl Connection {
     pub fn open(address: &Address, timeout: Duration) -> Result<Self> {
-        let socket = connect(address, timeout).with_context(|| format!("cannot connect to {address}"))?;
+        let socket = Socket::connect(address, timeout).with_context(|| format!("cannot connect to {address}"))?;
         let mut connection = Self {
             socket,
             peer: address.to_string(),
@@ -73,14 +74,16 @@ impl Connection {
             locale: "en_US",
         };
         self.send(0, &start_ok)?;
-        let frame_max = self.reply(|method| match *method {
-            Method::ConnectionTune { frame_max: 0, .. } => Some(FRAME_MAX),
-            Method::ConnectionTune { frame_max, .. } => Some(frame_max.clamp(SMALLEST_FRAME_MAX, FRAME_MAX)),
+        let (channel_max, frame_max) = self.reply(|method| match *method {
+            Method::ConnectionTune { channel_max, frame_max: 0, .. } => Some((channel_max, FRAME_MAX)),
+            Method::ConnectionTune { channel_max, frame_max, .. } => {
+                Some((channel_max, frame_max.clamp(SMALLEST_FRAME_MAX, FRAME_MAX)))
+            }
             _ => None,
         })?;
         self.frame_max = frame_max as usize;
         // No heartbeats: the run's own timeout notices a dead broker.
-        self.send(0, &Method::ConnectionTuneOk { channel_max: CHANNEL, frame_max, heartbeat: 0 })?;
+        self.send(0, &Method::ConnectionTuneOk { channel_max, frame_max, heartbeat: 0 })?;
         self.send(0, &Method::ConnectionOpen { virtual_host: &address.vhost })?;
         self.reply(|method| matches!(method, Method::ConnectionOpenOk).then_some(()))?;
         self.call(&Method::ChannelOpen)
@@ -110,7 +113,7 @@ impl Connection {
         let (routing_key, mut content) = (queue.as_bytes(), Vec::new());
         self.send(CHANNEL, &Method::BasicPublish { exchange: b"", routing_key, mandatory: false, immediate: false })?;
         frame::encode_content(CHANNEL, properties, body, self.frame_max, &mut content);
-        self.socket.write_all(&content).with_context(|| self.lost())?;
+        self.write_all(&content)?;
         self.reply(|method| matches!(method, Method::BasicAck { .. }).then_some(()))
     }
 
@@ -134,7 +137,7 @@ impl Connection {
 
     /// Waits for the broker to answer, which shows that it has read everything.
     pub fn close(&mut self) -> Result<()> {
-        self.socket.set_nonblocking(false)?;
+        self.socket.tcp.set_nonblocking(false)?;
         self.send(0, &Method::ConnectionClose { reply_code: 200, reply_text: "", class_id: 0, method_id: 0 })?;
         let mut closed = false;
         while !closed {
@@ -150,7 +153,11 @@ impl Connection {
     pub fn send(&mut self, channel: u16, method: &Method) -> Result<()> {
         let mut frame = Vec::new();
         method.encode(channel, &mut frame);
-        self.socket.write_all(&frame).with_context(|| self.lost())
+        self.write_all(&frame)
+    }
+
+    pub fn write_all(&mut self, frames: &[u8]) -> Result<()> {
+        self.socket.write_all(frames).with_context(|| self.lost())
     }
 
     fn reply<T>(&mut self, read_reply: impl Fn(&Method) -> Option<T>) -> Result<T> {
@@ -178,15 +185,15 @@ impl Connection {
         }
     }
 
-    fn await_input(&mut self) -> Result<()> {
+    pub fn await_input(&mut self) -> Result<()> {
         ensure!(self.read()?, "stalled: no answer from {} for {} s", self.peer, self.timeout.as_secs());
         Ok(())
     }
 
     /// From here on nothing blocks.
     pub fn hand_to(&mut self, poller: &Poller, token: usize) -> io::Result<()> {
-        self.socket.set_nonblocking(true)?;
-        poller.watch(self.socket.as_raw_fd(), token)
+        self.socket.tcp.set_nonblocking(true)?;
+        poller.watch(self.socket.tcp.as_raw_fd(), token)
     }
 
     pub fn note(&mut self, event: &mio::event::Event) {
@@ -216,7 +223,7 @@ impl Connection {
                 Ok(0) => bail!("{}: the broker closed it without giving a reason", self.lost()),
                 Ok(len) => {
                     // A short read has emptied the socket, which spares the read that would say so.
-                    self.readable = len == room.len() || self.hung_up;
+                    self.readable = len == room.len() || self.hung_up || self.socket.is_encrypted();
                     self.unparsed.end += len;
                     return Ok(true);
                 }
@@ -267,18 +274,6 @@ impl Connection {
     fn lost(&self) -> String {
         format!("lost the connection to {}", self.peer)
     }
-}
-
-fn connect(address: &Address, timeout: Duration) -> io::Result<TcpStream> {
-    let mut outcome = Err(io::Error::other("the host has no address"));
-    for candidate in address.to_string().to_socket_addrs()? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, timeout));
-    }
-    let socket = outcome?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(timeout))?;
-    socket.set_write_timeout(Some(timeout))?;
-    Ok(socket)
 }
 
 /// What a broker may send at any time.

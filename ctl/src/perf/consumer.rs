@@ -112,7 +112,16 @@ impl<'a> Consumer<'a> {
 }
 
 pub fn subscription(queue: &str, no_ack: bool, arguments: FieldTable) -> Method<'_> {
-    let (consumer_tag, no_local, exclusive, no_wait) = ("perf", false, false, false);
+    tagged_subscription(queue, "perf", no_ack, arguments)
+}
+
+pub fn tagged_subscription<'a>(
+    queue: &'a str,
+    consumer_tag: &'a str,
+    no_ack: bool,
+    arguments: FieldTable,
+) -> Method<'a> {
+    let (no_local, exclusive, no_wait) = (false, false, false);
     Method::BasicConsume { queue, consumer_tag, no_local, no_ack, exclusive, no_wait, arguments }
 }
 

@@ -60,7 +60,7 @@ impl Shape {
     }
 
     fn new(load: &Load) -> Result<Self> {
-        let broadcast = matches!(load.exchange, Some(Exchange::Fanout | Exchange::Topic));
+        let broadcast = matches!(load.exchange, Some(Exchange::Fanout | Exchange::Topic | Exchange::Headers));
         let queues = load.queues.unwrap_or(1);
         let publishers = load.publishers.unwrap_or(if broadcast { 1 } else { queues });
         let consumers = load.consumers.unwrap_or(queues);
@@ -80,8 +80,8 @@ impl Plan {
         let timed = load.count.is_none();
         let warm_up = load.warm_up.unwrap_or(Duration::from_secs(if timed { 2 } else { 0 }));
         ensure!(
-            exchange == Exchange::Topic || load.bindings.or(load.keys).is_none(),
-            "--bindings and --keys need --exchange topic"
+            exchange.has_keys() || load.bindings.or(load.keys).is_none(),
+            "--bindings and --keys need --exchange topic or headers"
         );
         ensure!(!prefill || !timed && shape.consumers > 0, "--prefill needs --count and a consumer");
         ensure!(!prefill || warm_up.is_zero(), "--prefill measures from the first delivery, and takes no --warm-up");
@@ -101,17 +101,22 @@ impl Plan {
         let consumers_keep_up = shape.consumers > 0 && !prefill;
         let ahead = nonzero(load.ahead.or(Some(20_000))).filter(|_| consumers_keep_up);
         let bindings = load.bindings.unwrap_or(1);
+        let keys = load.keys.unwrap_or(bindings);
+        ensure!(
+            exchange != Exchange::Headers || keys <= bindings,
+            "on a headers exchange each of --keys needs a binding"
+        );
         Ok(Self {
             chore: load.chore,
-            declare_on: node(&args.uris, load.declare_on.as_deref()).context("--declare-on")?,
-            publish_on: node(&args.uris, load.publish_on.as_deref()).context("--publish-on")?,
-            consume_on: node(&args.uris, load.consume_on.as_deref()).context("--consume-on")?,
+            declare_on: node(args, load.declare_on.as_deref()).context("--declare-on")?,
+            publish_on: node(args, load.publish_on.as_deref()).context("--publish-on")?,
+            consume_on: node(args, load.consume_on.as_deref()).context("--consume-on")?,
             shape,
             queue_type: load.queue_type.unwrap_or(QueueType::Classic),
             queue_arguments: load.queue_arguments.unwrap_or_default(),
             exchange,
             bindings,
-            keys: load.keys.unwrap_or(bindings),
+            keys,
             size: load.size.unwrap_or(100) as usize,
             headers: load.headers.unwrap_or_default(),
             persistent: load.persistent.unwrap_or_default(),
@@ -140,13 +145,16 @@ impl Plan {
 }
 
 /// Without URIs, the nodes are those of `leveret --nodes 3`.
-fn node(uris: &[String], choice: Option<&str>) -> Result<Address> {
+fn node(Args { uris, cacert, .. }: &Args, choice: Option<&str>) -> Result<Address> {
     let choice = choice.unwrap_or("1");
-    let Ok(number) = choice.parse::<usize>() else { return Address::parse(choice) };
+    let Ok(number) = choice.parse::<usize>() else { return Address::parse(choice, cacert.as_deref()) };
     let local = [0, 1, 2].map(|offset| format!("amqp://127.0.0.1:{}", DEFAULT_PORT + offset));
-    let uris = if uris.is_empty() { &local } else { uris };
+    let uris = if uris.is_empty() { &local[..] } else { uris };
     let uri = number.checked_sub(1).and_then(|index| uris.get(index));
-    Address::parse(uri.with_context(|| format!("there is no node {number}, as --uri names {}", uris.len()))?)
+    Address::parse(
+        uri.with_context(|| format!("there is no node {number}, as --uri names {}", uris.len()))?,
+        cacert.as_deref(),
+    )
 }
 
 #[cfg(test)]

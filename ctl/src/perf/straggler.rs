@@ -20,7 +20,7 @@ impl<'a> Straggler<'a> {
     pub fn take_message(plan: &Plan, queue: &'a str) -> Result<Self> {
         let mut connection = Connection::open(&plan.consume_on, plan.timeout)?;
         connection.call(&Method::ConfirmSelect { no_wait: false })?;
-        connection.publish_confirmed(queue, &properties(plan), BODY)?;
+        connection.publish_confirmed(queue, &properties(plan, None), BODY)?;
         let delivery_tag = get_intact(&mut connection, queue, false)?;
         Ok(Self { connection, queue, delivery_tag })
     }

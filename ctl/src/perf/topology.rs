@@ -12,6 +12,9 @@ use super::plan::Plan;
 /// All of one length, so that one can be patched over another.
 pub type TopicKey = [u8; 16];
 
+/// What a headers exchange routes by.
+pub const KEY_HEADER: &str = "route";
+
 pub struct Topology<'a> {
     plan: &'a Plan,
     /// The exchange's name, and the start of each queue's.
@@ -24,7 +27,7 @@ pub struct Topology<'a> {
 pub struct Route<'a> {
     pub exchange: &'a str,
     pub key: &'a [u8],
-    /// If there are any, they take the place of `key` in turn.
+    /// If there are any, they take the place of `key` in turn, or for a headers exchange that of [`KEY_HEADER`].
     pub rotating_keys: &'a [TopicKey],
 }
 
@@ -33,7 +36,7 @@ impl<'a> Topology<'a> {
         let prefix = if plan.queue_type == QueueType::Mirrored { "ha." } else { "" };
         let name = format!("{prefix}perf.{:08x}", RandomState::new().hash_one(()) as u32);
         let queues = (0..plan.shape.queues).map(|queue| format!("{name}.{queue}")).collect();
-        let key_count = if plan.exchange == Exchange::Topic { plan.keys } else { 0 };
+        let key_count = if plan.exchange.has_keys() { plan.keys } else { 0 };
         let keys = (0..key_count).map(|key| topic_key(key % plan.bindings, key / plan.bindings)).collect();
         Self { plan, name, queues, keys }
     }
@@ -60,6 +63,7 @@ impl<'a> Topology<'a> {
             Exchange::Direct => Some("direct"),
             Exchange::Fanout => Some("fanout"),
             Exchange::Topic => Some("topic"),
+            Exchange::Headers => Some("headers"),
         }
     }
 
@@ -85,8 +89,8 @@ impl<'a> Topology<'a> {
     }
 
     pub fn bind(&self, queue: &str, connection: &mut Connection) -> Result<()> {
-        self.binding_keys(queue).iter().try_for_each(|routing_key| {
-            let (exchange, arguments) = (self.name(), FieldTable::new());
+        self.bindings(queue).into_iter().try_for_each(|(key, arguments)| {
+            let (exchange, routing_key) = (self.name(), &*key);
             connection.call(&Method::QueueBind { queue, exchange, routing_key, no_wait: false, arguments })
         })
     }
@@ -103,11 +107,16 @@ impl<'a> Topology<'a> {
         Method::QueueDeclare { queue, passive, durable, exclusive, auto_delete, no_wait, arguments }
     }
 
-    fn binding_keys(&self, queue: &str) -> Vec<String> {
+    fn bindings(&self, queue: &str) -> Vec<(String, FieldTable)> {
+        let by_headers = |binding| {
+            let key = String::from_utf8_lossy(&topic_key(binding, 0)).into_owned();
+            (String::new(), FieldTable::new().with("x-match", "all").with("tenant", "example").with(KEY_HEADER, key))
+        };
         match self.plan.exchange {
             Exchange::Default => Vec::new(),
-            Exchange::Direct | Exchange::Fanout => vec![queue.to_owned()],
-            Exchange::Topic => (0..self.plan.bindings).map(topic_pattern).collect(),
+            Exchange::Direct | Exchange::Fanout => vec![(queue.to_owned(), FieldTable::new())],
+            Exchange::Topic => (0..self.plan.bindings).map(|it| (topic_pattern(it), FieldTable::new())).collect(),
+            Exchange::Headers => (0..self.plan.bindings).map(by_headers).collect(),
         }
     }
 
@@ -124,7 +133,7 @@ impl<'a> Topology<'a> {
     pub fn delete(&self) -> Result<()> {
         let Plan { publish_on, consume_on, declare_on, timeout, .. } = self.plan;
         let mut connection = Connection::open(publish_on, *timeout);
-        for other in [consume_on, declare_on].into_iter().filter(|other| *other != publish_on) {
+        for other in [consume_on, declare_on].into_iter().filter(|other| other.to_string() != publish_on.to_string()) {
             connection = connection.or_else(|_| Connection::open(other, *timeout));
         }
         let mut connection = connection?;

@@ -40,6 +40,18 @@ const WORKLOADS: &[(&str, &str)] = &[
         "stream-replay",
         "--queue-type stream --size 100 --persistent --confirm 5000 --prefetch 5000 --count 1000000 --prefill",
     ),
+    ("empty-bodies", "--chore empty"),
+    ("medium", "--size 16384 --ahead 2000"),
+    ("huge", "--size 100000000 --persistent --confirm 2 --ahead 2 --prefetch 2"),
+    ("single-writes", "--size 100 --auto-ack --write-size 256"),
+    ("many-publishers", "--size 1024 --persistent --confirm 20 --publishers 500"),
+    ("many-consumers", "--size 1024 --prefetch 10 --consumers 1000"),
+    ("many-channels", "--chore channels"),
+    ("transactions", "--chore transactions --size 1024 --persistent"),
+    ("basic-get", "--chore get"),
+    ("headers", "--size 100 --auto-ack --exchange headers --bindings 5000 --ahead 2000"),
+    ("nack-storm", "--chore nacks"),
+    ("rpc", "--chore rpc"),
     ("stream-backlog", "--queue-type stream --size 100 --persistent --confirm 5000 --count 50000000 --consumers 0"),
 ];
 

@@ -5,7 +5,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::Value;
 
 use super::view::{Column, Form, NODES, View};
-use crate::commands::within;
+use crate::json::within;
 use crate::output::{align, as_text, printable};
 
 /// So that one long name does not push the numbers off the screen.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
-use rustix::fs::{Mode, OFlags, fsync, mkdirat, open, openat};
+use rustix::fs::{Mode, OFlags, mkdirat, open, openat};
 use rustix::io::Errno;
 
 use super::Listed;
@@ -100,7 +100,9 @@ fn descend(real: &Path, creates: bool) -> io::Result<OwnedFd> {
         directory = match openat(&directory, name, PASSING, Mode::empty()) {
             Err(Errno::NOENT) if creates => {
                 match mkdirat(&directory, name, Mode::from_raw_mode(0o777)) {
-                    Ok(()) | Err(Errno::EXIST) => fsync(openat(&directory, ".", LISTING, Mode::empty())?)?,
+                    Ok(()) | Err(Errno::EXIST) => {
+                        File::from(openat(&directory, ".", LISTING, Mode::empty())?).sync_all()?
+                    }
                     Err(error) => return Err(error.into()),
                 }
                 openat(&directory, name, PASSING, Mode::empty())?

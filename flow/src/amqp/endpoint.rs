@@ -64,10 +64,14 @@ impl Endpoint {
     /// A component's `uri`. One without a host or a path means the flow's own vhost.
     pub fn of(uri: Option<&Secret>, own_vhost: &str) -> Result<Self> {
         let mut endpoint = Self::parse(uri.map_or("amqp://", Secret::expose)).context("uri")?;
-        if matches!(endpoint.place, Place::Local(_)) && endpoint.shown.ends_with("://") {
+        if endpoint.is_local() && endpoint.shown.ends_with("://") {
             own_vhost.clone_into(&mut endpoint.uri.vhost);
         }
         Ok(endpoint)
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.place, Place::Local(_))
     }
 
     pub fn check_allowed(&self, allowed: &Allowed) -> Result<()> {

@@ -19,7 +19,7 @@ use super::rewrite::Rewriting;
 use crate::allow::Allowed;
 use crate::amqp::endpoint::{Endpoint, LocalLogin, Place};
 use crate::amqp::local::{Local, LocalSink, LocalSource, Taking};
-use crate::amqp::remote::{Link, RemoteSink, RemoteSource, Trust, plain, short, table};
+use crate::amqp::remote::{self, Link, RemoteSink, RemoteSource, Trust, plain, short, table};
 use crate::component;
 use crate::engine::pump::{Sink, Source};
 
@@ -229,10 +229,9 @@ fn taking(queue: &QueueDef, reader: &str, config: &SourceConfig) -> Result<Takin
 }
 
 async fn consume(link: Link, queue: &str, config: &SourceConfig) -> Result<RemoteSource> {
-    let (channel, tag) = (link.channel().await?, short(config.consumer_name.as_deref().unwrap_or_default())?);
-    channel.basic_qos(config.prefetch, Default::default()).await.map_err(plain)?;
-    let consumer = channel.basic_consume(short(queue)?, tag, Default::default(), table(&config.consumer_arguments)?);
+    let (channel, tag) = (link.channel().await?, config.consumer_name.as_deref().unwrap_or_default());
+    let consumer = remote::consume(&channel, queue, tag, &config.consumer_arguments, config.prefetch).await?;
     let cancelled = stream::once(async { Err(anyhow!("the consumer was cancelled; its queue may have been deleted")) });
-    let deliveries = consumer.await.map_err(plain)?.map_err(plain).chain(cancelled);
+    let deliveries = consumer.map_err(plain).chain(cancelled);
     Ok(RemoteSource::new(Arc::new(link), channel, deliveries, config.prefetch))
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::{Level, Schedule, State, Ticker};
 use crate::allow::Allowed;
+use crate::values::Size;
 
 use crate::endpoint::Service;
 use crate::engine::board::Entry;
@@ -67,6 +68,11 @@ impl Context {
     /// The largest body that a queue takes.
     pub fn max_message_bytes(&self) -> usize {
         self.queues.broker.house_rules().max_message_size
+    }
+
+    /// The size, or that of the largest body if it is less.
+    pub fn capped(&self, size: Size) -> Size {
+        size.min(Size(self.max_message_bytes() as u64))
     }
 
     /// For a source: the component's `every` or `cron`, or else the usual interval.

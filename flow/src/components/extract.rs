@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::component::{Category, Component, Context, Headers, Message, Outcome, Output, Part, Transform};
 use crate::expression::{Pattern, Template};
 use crate::json::{self, JsonPath};
-use crate::named::{Named, check_header_name, check_headers_size};
+use crate::message::{check_header_name, check_headers_size};
+use crate::named::Named;
 use crate::text::without_mark;
 use crate::xml::XPaths;
 

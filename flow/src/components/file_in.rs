@@ -143,7 +143,7 @@ impl Component for FileIn {
         let fetching = Fetching {
             store: context.store(&self.directory).await?,
             min_age: self.min_age.0,
-            max_size: self.max_size.0.min(context.max_message_bytes() as u64),
+            max_size: context.capped(self.max_size).0,
             too_large: self.too_large,
             after: self.after,
             move_to: self.move_to().to_owned(),

@@ -13,7 +13,8 @@ use tokio::task::spawn_blocking;
 use super::set::render_headers;
 use crate::component::{Category, Component, Context, Feed, Headers, Id, Input, Message, Part, Size};
 use crate::expression::Template;
-use crate::named::{Named, check_header_name};
+use crate::message::check_header_name;
+use crate::named::Named;
 
 const BATCH_MESSAGES: u64 = 2048;
 const BATCH_BYTES: usize = 1 << 20;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::allow::Allowed;
 use crate::amqp::config::{DeleteAfter, Origin, QueueConfig, SourceConfig};
-use crate::amqp::endpoint::{Endpoint, Place};
+use crate::amqp::endpoint::Endpoint;
 use crate::amqp::ends::Caller;
 use crate::component::{Category, Component, Context, Id, Input, Message, Part, Secret, State};
 use crate::engine::Merged;
@@ -81,7 +81,7 @@ impl Component for QueueIn {
         let (mut caller, endpoint) = (Caller::of(&context), Endpoint::of(self.uri.as_ref(), context.vhost())?);
         let own = format!("{}.{}", context.flow(), context.name());
         let name = self.stream.as_ref().or(self.queue.as_ref()).unwrap_or(&own);
-        let is_local = matches!(endpoint.place, Place::Local(_));
+        let is_local = endpoint.is_local();
         let stream = caller.broker.topology().stream(&endpoint.uri.vhost, name).filter(|_| is_local);
         let partitions = match stream.as_ref().filter(|stream| stream.is_super && self.stream.is_some()) {
             Some(_) if self.exchange.is_some() => bail!("a super stream has its own exchange: bind that to the other"),
@@ -133,8 +133,7 @@ impl QueueIn {
             old_bindings,
             ..QueueConfig::replicated(name, self.stream.is_some())
         };
-        let (start, is_local) =
-            (now.next_offset.map_or(self.start()?, Into::into), matches!(endpoint.place, Place::Local(_)));
+        let (start, is_local) = (now.next_offset.map_or(self.start()?, Into::into), endpoint.is_local());
         Ok(SourceConfig {
             uris: vec![endpoint.clone()],
             origin: Origin::Queue(queue),

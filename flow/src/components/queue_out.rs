@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use crate::allow::Allowed;
 use crate::amqp::config::{DestinationConfig, QueueConfig};
-use crate::amqp::endpoint::{Endpoint, Place};
+use crate::amqp::endpoint::Endpoint;
 use crate::amqp::ends::Caller;
 use crate::amqp::rewrite::Rewriting;
 use crate::component::{
@@ -67,7 +67,7 @@ impl Component for QueueOut {
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         let (caller, endpoint) = (Caller::of(&context), Endpoint::of(self.uri.as_ref(), context.vhost())?);
         let name = self.stream.as_ref().or(self.queue.as_ref());
-        let stream = name.filter(|_| matches!(endpoint.place, Place::Local(_)));
+        let stream = name.filter(|_| endpoint.is_local());
         let stream = stream.and_then(|name| caller.broker.topology().stream(&endpoint.uri.vhost, name));
         let rules = stream.iter().flat_map(|it| &it.partitions).filter_map(|it| it.queue.stream_rules());
         let needs_key = rules.into_iter().any(|rules| rules.compacts && rules.key_source == KeySource::Header);
@@ -83,7 +83,7 @@ impl Component for QueueOut {
         };
         let (sink, _) = caller.open_sink(&config).await?;
         let address = endpoint.address_of(name.or(self.exchange.as_ref()).map_or("", String::as_str)).into();
-        let is_local_stream = self.stream.is_some() && matches!(endpoint.place, Place::Local(_));
+        let is_local_stream = self.stream.is_some() && endpoint.is_local();
         let addressing = Addressing { settings: self, partitioned, needs_key, turn: 0 };
         Ok(Part::Processor(Box::new(Publishing {
             sink,

@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use crate::component::{Category, Component, Context, Headers, Message, Outcome, Part, SUCCESS};
 use crate::expression::{Condition, Template, Value};
-use crate::message::ID;
-use crate::named::{Named, check_header_name, check_headers_size};
+use crate::message::{ID, check_header_name, check_headers_size};
+use crate::named::Named;
 
 const PROPERTIES: &str = "content_type, content_encoding, correlation_id, reply_to, message_id, type, app_id, priority, \
                           timestamp and expiration";

@@ -107,7 +107,7 @@ impl Component for Tail {
             patterns: self.patterns()?,
             allowed: context.allowed().directories.clone(),
             encoding: self.encoding,
-            max_line: self.max_line.0.min(context.max_message_bytes() as u64) as usize,
+            max_line: context.capped(self.max_line).0 as usize,
             max_open: self.max_open_files as usize,
             grace: self.grace.0,
             rescan: self.rescan.0,

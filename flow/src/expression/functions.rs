@@ -9,15 +9,15 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use md5::{Digest, Md5};
 use memchr::memmem;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use percent_encoding::{percent_decode, percent_encode};
 use ring::digest;
 
 use super::tree::{Expression, Scope, TOO_LONG};
 use super::value::Value;
 use super::{Pattern, check_size};
 use crate::document::names::unknown;
+use crate::text::RESERVED_IN_URLS;
 
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const ANY: usize = usize::MAX;
 
 type Plain = fn(&[Value]) -> Result<Value<'static>>;

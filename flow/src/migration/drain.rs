@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 use super::{Backlog, Migration, Queue};
 use crate::amqp::local::{publications, store};
 use crate::amqp::remote::{self, Link, RemoteSource, plain, short};
-use crate::engine::pump::{Fault, Outcomes, Pump, Sink};
+use crate::engine::pump::{Outcomes, Sink};
 use crate::message::Batch;
 
 const MAX_WINDOW: u64 = 2000;
@@ -41,20 +41,15 @@ pub async fn run(migration: &Migration, link: &Arc<Link>, queue: &Queue, stop: w
     ensure!(window > 0, FULL);
     let mut sink = Restoring { broker: migration.broker.clone(), session, queue: queue.name.as_str().into() };
 
-    let (channel, name, left) = (link.channel().await?, short(&queue.name)?, queue.movable());
+    let (channel, left) = (link.channel().await?, queue.movable());
     let source = if queue.is_auto_delete {
-        RemoteSource::new(link.clone(), channel.clone(), get(channel, name, left, stop), window)
+        RemoteSource::new(link.clone(), channel.clone(), get(channel, short(&queue.name)?, left, stop), window)
     } else {
-        channel.basic_qos(window, Default::default()).await.map_err(plain)?;
-        let consumer = channel.basic_consume(name, ShortString::default(), Default::default(), Default::default());
-        let consumer = consumer.await.map_err(plain)?;
+        let consumer = remote::consume(&channel, &queue.name, "", &Default::default(), window).await?;
         let taking = Taking { channel: channel.clone(), consumer, left, stop, is_cancelled: false };
         RemoteSource::new(link.clone(), channel, stream::try_unfold(taking, Taking::next), window)
     };
-    let mut pump = Pump::new(Box::new(source), u64::MAX, migration.meter.clone());
-    let ended = pump.run(&mut sink, pending()).await;
-    pump.close().await;
-    ended.map(drop).map_err(|(Fault::Source(error) | Fault::Sink(error))| error)
+    migration.pump(source, &mut sink, pending()).await
 }
 
 /// Slower than a consumer, but it does not set off an auto-delete.

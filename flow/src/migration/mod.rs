@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, watch};
 
 use crate::amqp::endpoint::{Endpoint, Place};
 use crate::amqp::remote::{self, Link, Trust, short};
-use crate::engine::pump::Meter;
+use crate::engine::pump::{Fault, Meter, Pump, Sink, Source};
 
 /// Messages can arrive behind a pass: from publishers, from consumers that give up, and as dead letters.
 const PASSES: usize = 3;
@@ -137,6 +137,19 @@ impl Migration {
             Ok(_) => drain::run(self, link, queue, stop.clone()).await,
         };
         outcome.unwrap_or_else(|error| queue.fail(&error));
+    }
+
+    /// Until the source has ended, or `stop` has.
+    async fn pump(
+        &self,
+        source: impl Source + 'static,
+        sink: &mut impl Sink,
+        stop: impl Future<Output = ()> + Send,
+    ) -> Result<()> {
+        let mut pump = Pump::new(Box::new(source), u64::MAX, self.meter.clone());
+        let ended = pump.run(sink, stop).await;
+        pump.close().await;
+        ended.map(drop).map_err(|(Fault::Source(error) | Fault::Sink(error))| error)
     }
 
     fn session(&self, queue: &Queue) -> Result<Session> {

@@ -20,8 +20,8 @@ use tokio::time::{Instant, timeout};
 
 use super::{Migration, Queue};
 use crate::amqp::local::{publications, store};
-use crate::amqp::remote::{self, Link, RemoteSource, plain, short};
-use crate::engine::pump::{Fault, Outcomes, Pump, Sink, Source};
+use crate::amqp::remote::{self, Link, RemoteSource, plain};
+use crate::engine::pump::{Outcomes, Sink, Source};
 use crate::message::{Batch, Message};
 
 const OLD_OFFSET: &str = "x-migrated-offset";
@@ -58,17 +58,12 @@ pub async fn run(migration: &Migration, link: &Arc<Link>, queue: &Queue, mut sto
     let (source, _) = read(link, &queue.name, start.cast_signed().into(), WINDOW).await?;
     let (session, name) = (migration.session(queue)?, queue.name.as_str().into());
     let mut sink = Appending { broker: migration.broker.clone(), session, stream: name };
-    let mut pump = Pump::new(Box::new(Stamping { source, left: start..end }), u64::MAX, migration.meter.clone());
-    let ended = pump.run(&mut sink, async { drop(stop.changed().await) }).await;
-    pump.close().await;
-    ended.map(drop).map_err(|(Fault::Source(error) | Fault::Sink(error))| error)
+    migration.pump(Stamping { source, left: start..end }, &mut sink, async { drop(stop.changed().await) }).await
 }
 
 async fn read(link: &Arc<Link>, name: &str, from: FieldValue, window: u16) -> Result<(RemoteSource, lapin::Channel)> {
-    let (channel, arguments) = (link.channel().await?, remote::table(&FieldTable::new().with(OFFSET, from))?);
-    channel.basic_qos(window, Default::default()).await.map_err(plain)?;
-    let consumer = channel.basic_consume(short(name)?, Default::default(), Default::default(), arguments);
-    let deliveries = consumer.await.map_err(plain)?.map_err(plain);
+    let (channel, arguments) = (link.channel().await?, FieldTable::new().with(OFFSET, from));
+    let deliveries = remote::consume(&channel, name, "", &arguments, window).await?.map_err(plain);
     Ok((RemoteSource::new(link.clone(), channel.clone(), deliveries, window), channel))
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Error, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions};
-use rustix::fs::{Mode, OFlags, RenameFlags, fsync, openat, renameat_with};
+use rustix::fs::{Mode, OFlags, RenameFlags, openat, renameat_with};
 use rustix::io::Errno;
 use tokio::task::spawn_blocking;
 
@@ -66,7 +66,7 @@ impl Local {
         // What is there may be a link to another file, which must not be written.
         if_there(directory.remove_file(name))?;
         let file = directory.open_with(name, OpenOptions::new().write(true).create_new(true))?;
-        fsync(&directory)?;
+        sync(directory)?;
         Ok(file.into_std())
     }
 
@@ -186,7 +186,7 @@ impl Store for Local {
                 return Ok(false);
             }
             renamed?;
-            fsync(&directory)?;
+            sync(directory)?;
             Ok(true)
         })
         .await
@@ -199,6 +199,11 @@ impl Store for Local {
     async fn remove_if(&self, path: &str, version: Version) -> Result<()> {
         self.blocking("remove", path, move |store, path| store.unlink(path, Some(version))).await
     }
+}
+
+/// Through the standard library, which on macOS flushes the drive's cache too, as a plain `fsync` does not.
+fn sync(directory: Dir) -> io::Result<()> {
+    directory.into_std_file().sync_all()
 }
 
 fn rename_if_free(old_directory: &Dir, old: &str, directory: &Dir, new: &str) -> io::Result<()> {

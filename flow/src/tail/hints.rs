@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use notify::event::ModifyKind;
 use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
+
+use crate::engine::lock;
 
 const MOST_PATHS: usize = 10_000;
 
@@ -25,11 +27,11 @@ pub struct Hints {
 
 impl Hints {
     pub fn take(&self) -> Changes {
-        std::mem::take(&mut self.changes.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.changes))
     }
 
     fn add(&self, event: notify::Result<Event>) {
-        let mut changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut changes = lock(&self.changes);
         match event {
             Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. })
                 if changes.written.len() < MOST_PATHS =>

@@ -78,7 +78,7 @@ pub struct Lines<'a> {
 }
 
 /// With this many bytes and no newline among them, a line is surely over the limit.
-pub fn enough_to_cut(max_line: usize) -> usize {
+fn enough_to_cut(max_line: usize) -> usize {
     max_line + 4
 }
 

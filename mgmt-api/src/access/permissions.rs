@@ -9,10 +9,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::{Administrator, Caller};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
 
 pub fn routes() -> Routes {

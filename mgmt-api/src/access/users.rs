@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use super::Tags;
 use super::limits::{self, LimitValues};
-use crate::answer::Serialized;
+use crate::answer::{Serialized, put_status};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::openapi::Routes;
-use crate::scope::put_status;
 
 pub fn routes() -> Routes {
     Routes::new("Users")

@@ -13,17 +13,18 @@ use serde::{Deserialize, Serialize};
 
 use super::Tags;
 use crate::Peer;
-use crate::answer::Serialized;
+use crate::answer::{Serialized, put_status};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
 use crate::health::is_running;
 use crate::input::Flag;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::openapi::Routes;
 use crate::overview::QueueTotals;
-use crate::scope::{Watched, put_status};
+use crate::scope::Watched;
 use crate::stats::{DataRates, Figures, MessageStats, Ranges, Subject};
 use crate::survey::survey;
 
@@ -92,7 +93,7 @@ pub struct VhostBody {
 struct Fields {
     description: Option<Name>,
     tags: Option<Tags>,
-    /// `classic` or `quorum`.
+    /// `classic`, `quorum` or `stream`.
     #[serde(alias = "defaultqueuetype")]
     default_queue_type: Option<String>,
     protected_from_deletion: Option<Flag>,

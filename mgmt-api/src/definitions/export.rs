@@ -7,7 +7,6 @@ use leveret_flow::Flow;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::RABBITMQ_VERSION;
 use crate::access::permissions::{Granted, Permissions, TopicPermissions};
 use crate::access::users::{self, User};
 use crate::access::vhosts::VhostDefinition;
@@ -17,6 +16,7 @@ use crate::global_parameters::GlobalParameter;
 use crate::parameters::{self, ParameterDefinition};
 use crate::policies::PolicyDefinition;
 use crate::tables::{self, Object};
+use crate::{RABBITMQ_VERSION, VERSION};
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Definitions {
@@ -79,7 +79,7 @@ impl Definitions {
             rabbit_version: RABBITMQ_VERSION,
             rabbitmq_version: RABBITMQ_VERSION,
             product_name: "Leveret",
-            product_version: env!("CARGO_PKG_VERSION"),
+            product_version: VERSION,
             ..Self::default()
         };
         let label = |vhost: &Name| only.is_none().then(|| vhost.clone());

@@ -16,12 +16,12 @@ use self::export::Definitions;
 use self::import::{Document, within};
 use self::transfer::{Download, FileName, Upload};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::body;
 use crate::caller::Administrator;
 use crate::error::{ApiError, ApiResult};
 use crate::flows::parameters::{ENDPOINT, Import, endpoint};
 use crate::input::Parameters;
-use crate::listing::off_the_runtime;
 use crate::openapi::Routes;
 use crate::parameters::Key;
 

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::reports::{Detail, Reports};
 use super::{require_looking, sees_content, visible};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::input::Parameters;
-use crate::listing::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
 use crate::scope::Scope;
 

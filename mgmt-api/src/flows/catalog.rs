@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::require_looking;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::ApiResult;
-use crate::listing::off_the_runtime;
 use crate::tables::Object;
 
 #[derive(Serialize, JsonSchema)]

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::reports::{Detail, gather};
 use super::within;
+use crate::blocking::off_the_runtime;
 use crate::concerns::MOST_NAMED;
 use crate::error::ApiResult;
-use crate::listing::off_the_runtime;
 use crate::members::Inquiry;
 use crate::scope::Scope;
 

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::upload::Upload;
 use super::{Addressed, FlowPath, owner_of, require_in};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Flag, Parameters};
-use crate::listing::off_the_runtime;
 use crate::openapi::{Operation, Output};
 
 #[derive(Serialize, JsonSchema)]

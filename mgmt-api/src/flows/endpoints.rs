@@ -15,12 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::upload::Upload;
 use super::{FlowPath, require_in, require_looking};
-use crate::answer::Serialized;
+use crate::answer::{Serialized, put_status};
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
-use crate::scope::put_status;
 
 #[derive(Serialize, JsonSchema)]
 pub struct FlowEndpoint {

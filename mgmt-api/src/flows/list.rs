@@ -11,7 +11,8 @@ use serde::Serialize;
 use super::reports::{Depths, Detail, Reports, gather};
 use super::status::{ComponentState, state_of};
 use super::{owner_of, require_looking, within};
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::blocking::off_the_runtime;
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
 use crate::scope::Scope;
 

@@ -68,7 +68,7 @@ pub fn routes() -> Routes {
         .post(&format!("{endpoint}/test"), endpoints::test, "Connects to an endpoint from this node, and logs in")
 }
 
-pub fn may_look(caller: &Caller) -> bool {
+fn may_look(caller: &Caller) -> bool {
     [Role::Flows, Role::FlowContent, Role::Monitoring].into_iter().any(|role| caller.login.has_role(role))
 }
 
@@ -126,8 +126,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Addressed {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, state).await?;
         require_looking(&caller)?;
-        let path = Path::from_request_parts(parts, state).await;
-        let Path(FlowPath { vhost, name }) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        let Path(FlowPath { vhost, name }) = Path::from_request_parts(parts, state).await?;
         let broker = caller.broker()?;
         let topology = broker.topology();
         caller.vhost(&topology, &vhost)?;

@@ -16,8 +16,8 @@ use tracing::warn;
 
 use super::templates;
 pub use super::templates::COMPONENT as TEMPLATE;
+use crate::blocking::off_the_runtime;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

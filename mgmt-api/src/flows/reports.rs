@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use leveret_broker::Broker;
@@ -13,9 +13,10 @@ use leveret_flow::document::names;
 use leveret_flow::{Bulletin, Counts, FAILURE, Flow, Level, Phase, Report};
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::off_the_runtime;
+use crate::clock::since_1970;
 use crate::cluster::running_nodes;
 use crate::error::ApiResult;
-use crate::listing::off_the_runtime;
 use crate::members::{Inquiry, Question};
 use crate::survey::{messages, survey};
 
@@ -52,7 +53,7 @@ impl Question for ReportsWanted {
 }
 
 fn abridge(report: &mut Report) {
-    let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(RECENT).as_millis() as u64;
+    let since = since_1970().saturating_sub(RECENT).as_millis() as u64;
     let error = report.bulletins.drain(..).rfind(|it| it.level == Level::Error && it.at >= since);
     report.bulletins = error.map(|error| Bulletin { text: String::new(), ..error }).into_iter().collect();
     report.counts = Counts::default();

@@ -12,7 +12,7 @@ use super::Addressed;
 use super::bulletins::{ComponentBulletin, shown};
 use super::reports::{Depths, Detail, Reports, failed, gather};
 use crate::answer::Serialized;
-use crate::listing::off_the_runtime;
+use crate::blocking::off_the_runtime;
 use crate::members::{Gathered, Inquiry};
 
 #[derive(Serialize, JsonSchema)]

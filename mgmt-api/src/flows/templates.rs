@@ -13,9 +13,9 @@ use serde_json::json;
 use super::upload::Upload;
 use super::{FlowPath, require_in, require_looking};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 
 pub const COMPONENT: &str = "flow-template";
 

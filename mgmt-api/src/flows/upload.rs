@@ -6,9 +6,9 @@ use leveret_protocol::json_keys::Harmless;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::blocking::off_the_runtime;
 use crate::body::{self, MAX_BODY_BYTES};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
 
 const TOML: &str = "application/toml";

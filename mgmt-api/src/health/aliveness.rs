@@ -8,7 +8,7 @@ use leveret_protocol::{FieldTable, Properties, ReplyCode};
 
 use super::{Evidence, Health};
 use crate::caller::Caller;
-use crate::error::{ApiError, ApiResult};
+use crate::error::ApiResult;
 
 /// RabbitMQ's name, which the permissions of monitoring users spell out.
 const TEST_QUEUE: &str = "aliveness-test";
@@ -18,7 +18,7 @@ const TEST_ATTEMPTS: usize = 10;
 pub async fn test(caller: Caller, Path(vhost): Path<String>) -> ApiResult<Health> {
     // In a task of its own, so that a caller who hangs up leaves no message behind.
     let testing = tokio::spawn(test_aliveness(caller.session(&vhost)?));
-    match testing.await.map_err(|error| ApiError::Unavailable(error.to_string()))? {
+    match testing.await? {
         Ok(is_alive) => Ok(Health::new(is_alive, "The test message did not come back", Evidence::None {})),
         Err(error) if error.code == ReplyCode::AccessRefused => Err(error.into()),
         Err(error) => Ok(Health::new(false, &error.text, Evidence::None {})),

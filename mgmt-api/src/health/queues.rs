@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::tolerance::spare_replicas;
 use super::{Evidence, Health};
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::ApiResult;
-use crate::listing::{name_pattern, off_the_runtime};
+use crate::listing::name_pattern;
 use crate::members::Inquiry;
-use crate::survey::{Report, survey};
+use crate::survey::{Report, has_several_copies, survey};
 
 #[derive(Serialize, JsonSchema)]
 pub struct EndangeredQueue {
@@ -84,7 +85,7 @@ pub fn is_replicated(queue: &QueueDef) -> bool {
 }
 
 fn has_copies_here_and_elsewhere(queue: &QueueDef, node: NodeId) -> bool {
-    queue.placement.nodes().nth(1).is_some() && queue.placement.nodes().any(|other| other == node)
+    has_several_copies(queue) && queue.placement.nodes().any(|other| other == node)
 }
 
 impl Findings {

@@ -15,7 +15,6 @@ use crate::child;
 
 pub const FLAG: &str = "--index";
 const CACHE_BYTES: u64 = 8 << 20;
-/// sled's unit of disk space.
 const SEGMENT_BYTES: usize = 1 << 20;
 /// Holds the number of changes that the store has had. Every other key begins with a stream's id.
 const CHANGES: &[u8] = b"changes";
@@ -70,8 +69,7 @@ fn read_errand() -> io::Result<Errand> {
 
 fn serve(folder: &Path, errands: &Receiver<Errand>) -> Result<(), Box<dyn Error>> {
     let _lock = child::lock(folder)?;
-    let config = sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).segment_size(SEGMENT_BYTES);
-    let store = config.flush_every_ms(None).open()?;
+    let store = child::open_store(folder, CACHE_BYTES, SEGMENT_BYTES)?;
     for errand in errands {
         if store.get(CHANGES)?.as_deref().unwrap_or(&[0; 8]) != errand.changes.to_be_bytes() {
             return Err("the store has lost changes".into());

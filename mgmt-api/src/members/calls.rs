@@ -3,7 +3,7 @@
 //! A member that works on a long answer says so every moment. So it is waited for, while a frozen one is not.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -17,6 +17,7 @@ use leveret_cluster::link::ClusterId;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
+use crate::blocking::lock;
 use crate::error::ApiResult;
 
 /// Leaves time to answer within a second without the member.
@@ -105,7 +106,7 @@ fn keep(callee: Callee, sender: SendRequest<Body>) {
 }
 
 fn idle() -> MutexGuard<'static, Vec<(Callee, SendRequest<Body>)>> {
-    let mut idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut idle = lock(&IDLE);
     idle.retain(|(_, sender)| !sender.is_closed());
     idle
 }

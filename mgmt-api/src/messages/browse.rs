@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::view::{Message, Showing, WantedEncoding};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Flag, Parameters};
-use crate::listing::off_the_runtime;
 
 const PEEKED_BY_DEFAULT: u64 = 10;
 
@@ -162,7 +162,7 @@ pub async fn peek(source: Source, Parameters(peek): Parameters<Peek>) -> ApiResu
     let is_wanted = |place: &Place| peek.state.is_none_or(|state| state == (*place).into());
     let places: Vec<_> = Place::ALL.into_iter().filter(is_wanted).collect();
     let runs = source.session.peek(&source.name, selection, &places).await.map_err(|error| source.failure(error))?;
-    let showing = Showing { encoding: peek.encoding.unwrap_or_default(), truncate: peek.truncate };
+    let showing = Showing::new(peek.encoding, peek.truncate);
     off_the_runtime(move || {
         let described = runs.iter().flat_map(|(place, delivery)| {
             let state = (*place).into();

@@ -1,7 +1,7 @@
 //! A consumer that lives from one request to the next, so that messages are acknowledged after they have been handled.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -18,10 +18,10 @@ use tokio::time::{sleep, timeout};
 use super::Source;
 use super::view::{Message, Showing};
 use crate::answer::Serialized;
+use crate::blocking::{lock, off_the_runtime};
 use crate::body::JsonBody;
 use crate::error::{ApiError, ApiResult};
 use crate::input::Count;
-use crate::listing::off_the_runtime;
 
 /// How long a consumer is kept without a request.
 const LEASE: Duration = Duration::from_secs(60);
@@ -65,10 +65,6 @@ struct Consumer {
     /// How many messages it has been promised and has not passed on.
     credit: i64,
     _place: OwnedSemaphorePermit,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Consumer {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::view::{Message, Showing, WantedEncoding};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::error::ApiResult;
 use crate::input::Count;
-use crate::listing::off_the_runtime;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Wanted {

@@ -55,8 +55,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Source {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, state).await?;
-        let path = Path::<(String, String)>::from_request_parts(parts, state).await;
-        let Path((vhost, name)) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        let Path((vhost, name)) = Path::<(String, String)>::from_request_parts(parts, state).await?;
         Ok(Self { session: caller.session(&vhost)?, caller, name })
     }
 }

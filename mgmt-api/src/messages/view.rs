@@ -53,6 +53,10 @@ pub struct Showing {
 }
 
 impl Showing {
+    pub fn new(encoding: Option<WantedEncoding>, truncate: Option<Count>) -> Self {
+        Self { encoding: encoding.unwrap_or_default(), truncate }
+    }
+
     /// Each message with its id.
     pub fn all(self, delivery: &Delivery) -> impl Iterator<Item = (u64, Message)> {
         let (stored, redelivered) = (message::messages(&delivery.run.bytes), delivery.redelivered);

@@ -27,10 +27,10 @@ use tokio::sync::Mutex;
 
 use self::page::{Page, View};
 use crate::Peer;
+use crate::blocking::off_the_runtime;
 use crate::browsers::is_local;
 use crate::caller::{Caller, Connection};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::stats::Totals;
 
 /// One at a time, since anybody may ask.

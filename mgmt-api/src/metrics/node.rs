@@ -5,10 +5,10 @@ use leveret_broker::registry::Counter::{self, *};
 
 use super::Scrape;
 use super::page::{Labels, Page};
+use crate::VERSION;
 use crate::cluster::running_nodes;
 use crate::stats::{DELIVERIES, Subject};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::survey::is_majority;
 
 const CHURN: [(&str, Counter, &str); 7] = [
     ("rabbitmq_connections_opened_total", ConnectionCreated, "Connections that completed their handshake"),
@@ -102,7 +102,8 @@ impl Scrape {
         let (conditions, own) = (self.broker.conditions().borrow().clone(), self.broker.origin().node);
         let (running, members) = (running_nodes(&self.broker), || self.topology.members());
         let lacks_majority = |queue: &QueueDef| {
-            2 * queue.placement.nodes().filter(|node| running.contains(node)).count() <= queue.placement.nodes().count()
+            let nodes = queue.placement.nodes();
+            !is_majority(nodes.clone().filter(|node| running.contains(node)).count(), nodes.count())
         };
         let statuses = || self.led.iter().map(|(_, status)| status);
         page.group("cluster_metrics");

@@ -158,7 +158,7 @@ impl Scrape {
         let mut open = Vec::new();
         for (connection, channels) in self.clients.iter().filter(|(it, _)| page.shows_vhost(&it.info.vhost)) {
             for channel in channels {
-                let name = format!("{} ({})", connection.info.name(), channel.number);
+                let name = crate::channels::name(&connection.info.name(), channel.number);
                 open.push((labels(page, &[("channel", &name), ("vhost", &connection.info.vhost)]), channel));
             }
         }

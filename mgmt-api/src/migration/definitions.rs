@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::MAX_REQUEST_BYTES;
+use crate::blocking::off_the_runtime;
 use crate::body::{self, JsonBody};
 use crate::caller::Administrator;
 use crate::definitions::import::{BOOKKEEPING, Document};
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::parameters::{OPERATOR_POLICY, VHOST_LIMITS};
 use crate::tables::Object;
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 pub use self::operation::{Input, Operation, Output};
 use self::operation::{Schemas, Typed};
+use crate::VERSION;
 use crate::error::Failure;
 
 /// Paths are below `/api`.
@@ -78,7 +79,7 @@ impl Routes {
         }
         json!({
             "openapi": "3.1.0",
-            "info": { "title": "Leveret's management API", "version": env!("CARGO_PKG_VERSION") },
+            "info": { "title": "Leveret's management API", "version": VERSION },
             "security": [{ "basic": [] }],
             "paths": paths,
             "components": {

@@ -17,7 +17,6 @@ const STORE: &str = "sled";
 /// The child ends itself, since its node may be gone by then.
 const LIFETIME: Duration = Duration::from_secs(10);
 const CACHE_BYTES: u64 = 1 << 20;
-/// sled's unit of disk space.
 const SEGMENT_BYTES: usize = 64 << 10;
 
 pub type Bytes = Vec<u8>;
@@ -51,8 +50,7 @@ fn serve(folder: &Path) -> Result<(), Box<dyn Error>> {
     if matches!(errand, Errand::Write { from_scratch: true, .. }) && path.exists() {
         fs::remove_dir_all(&path)?;
     }
-    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).segment_size(SEGMENT_BYTES);
-    let store = config.flush_every_ms(None).open()?;
+    let store = child::open_store(&path, CACHE_BYTES, SEGMENT_BYTES)?;
     let mut found = Vec::new();
     match errand {
         Errand::Read => {

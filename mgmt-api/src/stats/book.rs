@@ -195,7 +195,7 @@ impl Book {
 }
 
 /// `None` for the hidden queue of a direct reply-to, too.
-pub fn listed_queue(topology: &Topology, id: QueueId) -> Option<&QueueDef> {
+fn listed_queue(topology: &Topology, id: QueueId) -> Option<&QueueDef> {
     topology.queue_by_id(id).map(|queue| &**queue).filter(|queue| !queue.is_hidden())
 }
 

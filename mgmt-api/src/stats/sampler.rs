@@ -1,7 +1,7 @@
 //! Keeps the book: counts each second, lengths every five, and the disk every minute.
 
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use leveret_broker::Broker;
 use leveret_broker::ids::QueueId;
@@ -16,6 +16,7 @@ use super::peers::Remembered;
 use super::series::{RATE_SPAN, Second};
 use super::subject::{Field, Subject};
 use super::trends::{Trend, Trends};
+use crate::clock::since_1970;
 use crate::error::{ApiError, ApiResult};
 use crate::members::Question;
 
@@ -69,12 +70,8 @@ impl Question for TrendsWanted {
     }
 }
 
-fn clock() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
 pub fn now() -> Second {
-    clock().as_secs() as Second
+    since_1970().as_secs() as Second
 }
 
 /// Runs `work` off the runtime, on a book that has every count up to this moment. `None` if the app has never run.
@@ -118,7 +115,7 @@ pub fn start_sampling(node: Node) {
         let mut last = 0;
         loop {
             last = sample(&node, &node.until_serving().await, last).await;
-            sleep(Duration::from_secs(1) - Duration::from_nanos(clock().subsec_nanos().into())).await;
+            sleep(Duration::from_secs(1) - Duration::from_nanos(since_1970().subsec_nanos().into())).await;
         }
     });
 }

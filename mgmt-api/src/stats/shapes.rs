@@ -2,7 +2,7 @@
 
 use leveret_broker::registry::Counter::{self, *};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::figures::{Figure, Line};
 use super::series::{DAY, HOUR, RATE_SPAN, TIERS};
@@ -25,7 +25,7 @@ pub struct Retention {
 }
 
 /// How a number changes. The history comes with an age and an increment in the request.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Details {
     /// Per second, over the last five.
     rate: f64,
@@ -40,7 +40,7 @@ pub struct Details {
     avg_rate: Option<f64>,
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct Sample {
     sample: i64,
     /// In milliseconds since 1970.
@@ -51,7 +51,7 @@ pub struct Sample {
 macro_rules! counts {
     ($(#[$doc:meta])* $name:ident, $method:ident: $($count:ident, $details:ident = $counters:expr;)*) => {
         $(#[$doc])*
-        #[derive(Clone, Serialize, Deserialize, JsonSchema)]
+        #[derive(Serialize, JsonSchema)]
         pub struct $name {
             $($count: i64, $details: Details,)*
         }
@@ -122,14 +122,14 @@ counts! {
     queue_deleted, queue_deleted_details = [QueueDeleted];
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct LengthDetails {
     messages_details: Details,
     messages_ready_details: Details,
     messages_unacknowledged_details: Details,
 }
 
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 pub struct UsageDetails {
     mem_used_details: Details,
     fd_used_details: Details,

@@ -15,12 +15,12 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::Addressed;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::cluster::running_nodes;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Table};
-use crate::listing::off_the_runtime;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Addressed, StreamPath};
+use crate::answer::put_status;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Table};
-use crate::scope::put_status;
 
 /// A misspelt field is refused, as the partitions cannot be changed afterwards.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -12,9 +12,9 @@ use super::records::{StreamRecord, decode_key, describe};
 use super::scan::{Scan, first_from, to_the_end};
 use super::{Addressed, Readable};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Parameters};
-use crate::listing::off_the_runtime;
 use crate::messages::{PayloadEncoding, Showing, WantedEncoding};
 
 /// In offsets.
@@ -50,7 +50,7 @@ pub async fn show(addressed: Addressed, Parameters(lookup): Parameters<Lookup>) 
         return Err(ApiError::Missing("the stream was deleted".into()));
     }
     let (partition, keys) = (source.queue.name.clone(), source.rules.key_source);
-    let showing = Showing { encoding: lookup.encoding.unwrap_or_default(), truncate: lookup.truncate };
+    let showing = Showing::new(lookup.encoding, lookup.truncate);
     off_the_runtime(move || match newest.and_then(|run| describe(&run, keys, showing).next()) {
         Some(record) if record.tombstone => Err(ApiError::Missing("the key was deleted".into())),
         Some(record) => Serialized::new(&Latest { partition, record }),

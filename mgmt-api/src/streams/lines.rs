@@ -14,10 +14,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Addressed;
+use crate::blocking::off_the_runtime;
 use crate::body;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Parameters};
-use crate::listing::off_the_runtime;
 use crate::openapi::{Input, Operation};
 
 const MAX_BODY_BYTES: usize = 10 << 20;

@@ -67,8 +67,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Addressed {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, state).await?;
-        let path = Path::from_request_parts(parts, state).await;
-        let Path(StreamPath { vhost, name }) = path.map_err(|error| ApiError::BadRequest(error.body_text()))?;
+        let Path(StreamPath { vhost, name }) = Path::from_request_parts(parts, state).await?;
         let session = caller.session(&vhost)?;
         let stream = session.stream(&name).map_err(|error| ApiError::Missing(error.text))?;
         Ok(Self { caller, session, stream })

@@ -1,6 +1,6 @@
 //! Reading records by offset, time or key.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::FutureExt;
@@ -18,9 +18,10 @@ use tokio::time::timeout;
 use super::scan::{Scan, to_the_end};
 use super::{Addressed, Readable};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
+use crate::clock::now_in_millis;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Parameters};
-use crate::listing::off_the_runtime;
 use crate::messages::{Content, PayloadEncoding, Showing, WantedEncoding};
 
 const READ_BY_DEFAULT: u64 = 100;
@@ -81,7 +82,7 @@ impl TryFrom<Value> for Whence {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let now = now_in_millis();
         let offset = Count::try_from(value.clone()).ok().map(|offset| Start::Offset(offset.0));
         let start = offset.or_else(|| value.as_str().and_then(|text| Start::parse(text, now).or(moment(text))));
         start.map(Self).ok_or("expected first, last, next, an offset, an interval such as 90m, or an RFC 3339 time")
@@ -180,7 +181,7 @@ pub async fn read(addressed: Addressed, Parameters(wanted): Parameters<Excerpt>)
     let gathered = gather(&source, (start, end), key.as_deref(), (count, wait)).await;
     let (harvest, next_offset) = gathered.map_err(|error| source.failure(error))?;
     let (partition, keys) = (source.queue.name.clone(), source.rules.key_source);
-    let showing = Showing { encoding: wanted.encoding.unwrap_or_default(), truncate: wanted.truncate };
+    let showing = Showing::new(wanted.encoding, wanted.truncate);
     off_the_runtime(move || {
         let records = harvest.runs.iter().flat_map(|run| describe(run, keys, showing)).collect();
         Serialized::new(&Records { partition, records, next_offset, end_offset: end.max(harvest.end().unwrap_or(0)) })

@@ -13,12 +13,13 @@ use serde::Serialize;
 use super::StreamPath;
 use super::settings::StreamSettings;
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::caller::Caller;
 use crate::error::ApiError;
-use crate::listing::{Listed, Listing, off_the_runtime};
+use crate::listing::{Listed, Listing};
 use crate::members::{Gathered, Inquiry};
-use crate::queue_view::{Describer, Queue, QueueState};
-use crate::replica_view::ReplicaView;
+use crate::queues::replica_view::ReplicaView;
+use crate::queues::view::{Describer, Queue, QueueState};
 use crate::scope::Scope;
 use crate::survey::{Report, survey};
 

@@ -108,7 +108,7 @@ fn variable_of(flag: &str) -> String {
     format!("LEVERET_{}", flag.to_uppercase().replace('-', "_"))
 }
 
-fn grammar() -> clap::Command {
+pub fn grammar() -> clap::Command {
     let flag = |name: &'static str| Arg::new(name).long(name);
     let settings = FLAGS.map(|(name, value, _, help)| {
         flag(name).global(true).value_name(value).help(format!("{help} [env: {}]", variable_of(name)))

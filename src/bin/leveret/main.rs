@@ -22,6 +22,9 @@ fn main() -> ExitCode {
     if let Some(code) = leveret_mgmt_api::run_if_archivist().or_else(leveret_mgmt_api::run_if_index_keeper) {
         return code;
     }
+    if let Some(code) = leveret_ctl::manual::write_if_asked(command::grammar, &[]) {
+        return code;
+    }
     run(Command::parse()).unwrap_or_else(|error| {
         eprintln!("Error: {}", log::printable(&format!("{error:#}")));
         ExitCode::FAILURE

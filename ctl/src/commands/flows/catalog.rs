@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::commands::Context;
-use crate::commands::sections::{cells, items, section};
 use crate::failure::{Exit, Failure};
-use crate::output::as_text;
+use crate::json::{entries, items};
+use crate::output::{as_list, as_text};
 
 /// A route, and the columns of its list.
 type Catalog = (&'static str, &'static [&'static str]);
@@ -20,7 +20,7 @@ pub async fn show(
     name: Option<&str>,
 ) -> Result<(), Failure> {
     let kinds: Vec<Value> = client.get(&[route]).await?;
-    let Some(name) = name else { return Ok(output.table(columns, cells(columns, &kinds))?) };
+    let Some(name) = name else { return Ok(output.known_fields(columns, &kinds)?) };
     let Some(kind) = kinds.iter().find(|kind| kind["type"] == name) else {
         let names = Vec::from_iter(kinds.iter().map(|kind| as_text(&kind["type"])));
         return Err(Failure::new(Exit::BadData, format!("there is no type '{name}'; there are {}", names.join(", "))));
@@ -29,11 +29,11 @@ pub async fn show(
         return Ok(output.json(kind)?);
     }
     kind["description"].as_str().unwrap_or_default().lines().try_for_each(|line| output.banner(line))?;
-    if let Some(outputs) = kind["outputs"].as_array() {
+    if let Some(outputs) = kind.get("outputs") {
         output.banner("")?;
-        output.banner(&format!("Outputs: {}", Vec::from_iter(outputs.iter().map(as_text)).join(", ")))?;
+        output.banner(&format!("Outputs: {}", as_list(outputs)))?;
     }
-    Ok(section(output, "Settings", &SETTINGS, &settings(&kind["schema"]))?)
+    Ok(output.section("Settings", &SETTINGS, &settings(&kind["schema"]))?)
 }
 
 fn settings(schema: &Value) -> Vec<Value> {
@@ -50,7 +50,7 @@ fn settings(schema: &Value) -> Vec<Value> {
         let description = Vec::from_iter(texts.iter().flat_map(|text| text.split_whitespace())).join(" ");
         json!({ "setting": name, "value": kind_of(setting), "default": default, "description": description })
     };
-    schema["properties"].as_object().into_iter().flatten().map(row).collect()
+    entries(&schema["properties"]).map(row).collect()
 }
 
 fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {

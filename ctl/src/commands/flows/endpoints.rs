@@ -7,13 +7,12 @@ use hyper::Method;
 use serde_json::{Value, json};
 
 use super::apply::without_position;
-use super::catalog;
 use super::file::{self, Format};
+use super::{catalog, explain_with};
 use crate::client::{Call, Refusal};
-use crate::commands::sections::{cells, items};
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
-use crate::output::as_text;
+use crate::output::{as_list, as_text};
 
 const ROUTE: &str = "flow-endpoints";
 const COLUMNS: [&str; 5] = ["name", "type", "hosts", "used_by", "problem"];
@@ -91,10 +90,10 @@ async fn list(mut context: Context<'_>) -> Result<(), Failure> {
     let mut all: Vec<Value> = context.client.get(&[ROUTE, vhost]).await?;
     for endpoint in all.iter_mut().filter(|_| !output.is_json()) {
         for column in ["hosts", "used_by"] {
-            endpoint[column] = Vec::from_iter(items(&endpoint[column]).iter().map(as_text)).join(", ").into();
+            endpoint[column] = as_list(&endpoint[column]).into();
         }
     }
-    Ok(output.table(&COLUMNS, cells(&COLUMNS, &all))?)
+    Ok(output.known_fields(&COLUMNS, &all)?)
 }
 
 async fn test(Context { mut client, vhost, output, .. }: Context<'_>, name: &str) -> Result<(), Failure> {
@@ -107,12 +106,6 @@ async fn test(Context { mut client, vhost, output, .. }: Context<'_>, name: &str
     Ok(output.either(&found, [format!("Endpoint '{name}' works from {node}: {text}")])?)
 }
 
-fn explain<'a>(name: &'a str, vhost: &'a str) -> impl FnOnce(Refusal) -> Failure + 'a {
-    move |refusal| match refusal {
-        Refusal::NotFound | Refusal::NoVhost => Failure::new(
-            Exit::BadData,
-            format!("Endpoint '{name}' was not found in vhost '{vhost}'; see `leveretctl flow endpoint list`"),
-        ),
-        other => super::explain(name, vhost)(other),
-    }
+fn explain(name: &str, vhost: &str) -> impl FnOnce(Refusal) -> Failure + use<> {
+    explain_with(format!("Endpoint '{name}' was not found in vhost '{vhost}'; see `leveretctl flow endpoint list`"))
 }

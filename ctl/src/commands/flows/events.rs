@@ -7,12 +7,11 @@ use hyper::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::explain;
 use super::inspect::in_order_of_time;
+use super::{explain, explain_with};
 use crate::client::{Call, Client, Refusal};
-use crate::commands::sections::{cells, section};
 use crate::commands::{Context, Name};
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 
 const COLUMNS: [&str; 9] = ["time", "event", "component", "type", "id", "parent", "output", "size", "detail"];
 
@@ -77,7 +76,7 @@ impl Events {
             }
             (None, None) => self.search(&mut context.client, vhost).await.map_err(explain(flow, vhost))?,
         };
-        Ok(output.table(&COLUMNS, cells(&COLUMNS, &in_order_of_time(events)))?)
+        Ok(output.known_fields(&COLUMNS, &in_order_of_time(events))?)
     }
 
     async fn search(&self, client: &mut Client, vhost: &str) -> Result<Vec<Value>, Refusal> {
@@ -106,14 +105,14 @@ async fn show(Context { mut client, vhost, output, .. }: Context<'_>, flow: &str
     if output.is_json() {
         return Ok(output.json(&details)?);
     }
-    output.table(&COLUMNS, cells(&COLUMNS, &in_order_of_time(vec![details.clone()])))?;
+    output.known_fields(&COLUMNS, &in_order_of_time(vec![details.clone()]))?;
     for (title, content) in [("Before", &details["before"]), ("After", &details["after"])] {
         let members = |object: &Value| object.as_object().cloned().into_iter().flatten();
         let all =
             members(&content["properties"]["headers"]).chain(members(&content["properties"])).chain(members(content));
         let rows = all.filter(|(name, _)| name != "headers" && name != "properties");
         let rows = Vec::from_iter(rows.map(|(name, value)| json!({ "name": name, "value": value })));
-        section(output, title, &["name", "value"], &rows)?;
+        output.section(title, &["name", "value"], &rows)?;
     }
     Ok(())
 }
@@ -129,12 +128,6 @@ pub async fn replay(
     Ok(output.either(&answer, [format!("Replayed as message {id}")])?)
 }
 
-fn not_recorded<'a>(flow: &'a str, vhost: &'a str, what: &'a str) -> impl FnOnce(Refusal) -> Failure + 'a {
-    move |refusal| match refusal {
-        Refusal::NotFound | Refusal::NoVhost => Failure::new(
-            Exit::BadData,
-            format!("Flow '{flow}' in vhost '{vhost}' has no record of '{what}'; see `leveretctl flow events`"),
-        ),
-        other => explain(flow, vhost)(other),
-    }
+fn not_recorded(flow: &str, vhost: &str, what: &str) -> impl FnOnce(Refusal) -> Failure + use<> {
+    explain_with(format!("Flow '{flow}' in vhost '{vhost}' has no record of '{what}'; see `leveretctl flow events`"))
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::explain;
 use crate::client::Call;
 use crate::commands::messages::{show_messages, usual_truncation};
-use crate::commands::sections::{cells, items, section};
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
+use crate::json::{entries, items};
 use crate::output::as_time;
 
 const FLOWS: [&str; 9] =
@@ -40,7 +40,7 @@ pub struct Peek {
 pub async fn list(mut context: Context<'_>) -> Result<(), Failure> {
     context.output.banner(&format!("Listing flows for vhost {} ...", context.vhost))?;
     let flows = context.list("flows").await?;
-    Ok(context.output.table(&FLOWS, cells(&FLOWS, &flows))?)
+    Ok(context.output.known_fields(&FLOWS, &flows)?)
 }
 
 pub async fn status(mut context: Context<'_>, flow: &str) -> Result<(), Failure> {
@@ -63,10 +63,10 @@ pub async fn status(mut context: Context<'_>, flow: &str) -> Result<(), Failure>
         counters.extend(entries(&component["counters"]).map(counter));
         problems.extend(problems_of(component).map(|text| json!({ "component": name, "problem": text })));
     }
-    section(output, "Components", &COMPONENTS, &components)?;
-    section(output, "Connections", &CONNECTIONS, items(&status["connections"]))?;
-    section(output, "Counters", &["component", "counter", "value"], &counters)?;
-    Ok(section(output, "Problems", &["component", "problem"], &problems)?)
+    output.section("Components", &COMPONENTS, &components)?;
+    output.section("Connections", &CONNECTIONS, items(&status["connections"]))?;
+    output.section("Counters", &["component", "counter", "value"], &counters)?;
+    Ok(output.section("Problems", &["component", "problem"], &problems)?)
 }
 
 /// What makes it invalid, and what holds it up or else went wrong last.
@@ -76,14 +76,10 @@ fn problems_of(component: &Value) -> impl Iterator<Item = &Value> {
     items(&component["problems"]).iter().chain(component.get("obstacle").filter(|it| !it.is_null()).or(last))
 }
 
-fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
-}
-
 pub async fn history(Context { mut client, vhost, output, .. }: Context<'_>, flow: &str) -> Result<(), Failure> {
     let changes = client.get(&["flows", vhost, flow, "history"]).await.map_err(explain(flow, vhost))?;
     let columns = ["time", "revision", "by", "summary"];
-    Ok(output.table(&columns, cells(&columns, &in_order_of_time(changes)))?)
+    Ok(output.known_fields(&columns, &in_order_of_time(changes))?)
 }
 
 pub async fn bulletins(mut context: Context<'_>, flow: Option<&str>) -> Result<(), Failure> {
@@ -94,7 +90,7 @@ pub async fn bulletins(mut context: Context<'_>, flow: Option<&str>) -> Result<(
     }
     let mut found = context.gather(Call::new(Method::GET, &["flow-bulletins"]).query("vhost", vhost)).await?;
     found.retain(|bulletin| flow.is_none_or(|flow| bulletin["flow"] == flow));
-    Ok(context.output.table(&BULLETINS, cells(&BULLETINS, &in_order_of_time(found)))?)
+    Ok(context.output.known_fields(&BULLETINS, &in_order_of_time(found))?)
 }
 
 /// The API gives the newest first, and a terminal shows the last lines best. Each gets its `time` as text.

@@ -14,6 +14,7 @@ use clap::Subcommand;
 use super::{Context, Name};
 use crate::client::Refusal;
 use crate::failure::{Exit, Failure};
+use crate::output::shell_quoted;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -70,14 +71,15 @@ impl Command {
 }
 
 /// Puts the refusal of a request about a flow into words.
-fn explain<'a>(flow: &'a str, vhost: &'a str) -> impl FnOnce(Refusal) -> Failure + 'a {
-    move |refusal| match refusal {
-        Refusal::NotFound | Refusal::NoVhost => Failure::new(
-            Exit::BadData,
-            format!("Flow '{flow}' was not found in vhost '{vhost}'; see `leveretctl flow list`"),
-        ),
+fn explain(flow: &str, vhost: &str) -> impl FnOnce(Refusal) -> Failure + use<> {
+    explain_with(format!("Flow '{flow}' was not found in vhost '{vhost}'; see `leveretctl flow list`"))
+}
+
+/// `if_missing` is said of what is not found.
+fn explain_with(if_missing: String) -> impl FnOnce(Refusal) -> Failure {
+    |refusal| match refusal {
         Refusal::Rejected(reason) => Failure::new(Exit::BadData, reason.replace("; component \"", "\ncomponent \"")),
-        other => other.into(),
+        other => Refusal::missing(Failure::new(Exit::BadData, if_missing))(other),
     }
 }
 
@@ -85,7 +87,7 @@ fn explain<'a>(flow: &'a str, vhost: &'a str) -> impl FnOnce(Refusal) -> Failure
 fn command_line(context: &Context<'_>, action: &str, flow: &str) -> String {
     let word = |text: &str| match text.chars().all(|it| it.is_alphanumeric() || "-_./@:".contains(it)) {
         true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
+        false => shell_quoted(text),
     };
     let flags = [("-n", context.chosen_node), ("-p", context.chosen_vhost)].into_iter();
     let flags = String::from_iter(flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", word(value?)))));

@@ -6,6 +6,7 @@
 use serde_json::{Map, Number, Value};
 
 use super::file::line_at;
+use crate::json::entries;
 use crate::output::{printable, printable_json};
 
 /// A longer list has a line for each item.
@@ -38,7 +39,7 @@ fn to_json(value: toml::Value) -> Result<Value, String> {
 
 pub fn write(document: &Value) -> Result<String, String> {
     let (mut top, mut sections) = (Map::new(), Vec::new());
-    for (name, value) in document.as_object().into_iter().flatten() {
+    for (name, value) in entries(document) {
         match (name.as_str(), value) {
             ("components" | "groups", Value::Object(all)) => {
                 sections.extend(all.iter().map(|(member, body)| (format!("[{name}.{}]", key(member)), body)));
@@ -57,7 +58,7 @@ pub fn write(document: &Value) -> Result<String, String> {
 /// A setting that is null is not set.
 fn lines(table: &Value) -> Result<String, String> {
     let mut text = String::new();
-    for (name, value) in table.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in entries(table).filter(|(_, value)| !value.is_null()) {
         match value.as_object().filter(|map| !map.is_empty()) {
             Some(map) => {
                 for (inner, value) in map {

@@ -114,7 +114,7 @@ pub fn usual_truncation(output: &Output) -> Option<u64> {
 /// JSON has more than the table's `columns`.
 pub fn show_messages(output: &Output, columns: &[&str], messages: Vec<Value>) -> io::Result<()> {
     let columns = if output.is_json() { &SHOWN_IN_JSON } else { columns };
-    output.fields(columns, columns, messages)
+    output.fields(columns, &messages)
 }
 
 impl Carry {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::lookup::missing;
 use super::settings::Setting;
 use crate::commands::Context;
-use crate::commands::sections::{cells, items, section};
 use crate::failure::Failure;
+use crate::json::{entries, items};
 use crate::output::as_time;
 
 const REPLICAS: [&str; 4] = ["partition", "state", "leader", "members"];
@@ -31,7 +31,7 @@ pub async fn list(mut context: Context<'_>) -> Result<(), Failure> {
         (stream["replicas"], stream["partitions"]) = (json!(replicas), items(&stream["partitions"]).len().into());
     }
     let columns = ["name", "partitions", "replicas", "records", "stored_bytes"];
-    Ok(context.output.table(&columns, cells(&columns, &streams))?)
+    Ok(context.output.known_fields(&columns, &streams)?)
 }
 
 pub async fn describe(mut context: Context<'_>, name: &str) -> Result<(), Failure> {
@@ -43,20 +43,20 @@ pub async fn describe(mut context: Context<'_>, name: &str) -> Result<(), Failur
     }
     output.banner(&format!("Stream '{name}' in vhost '{vhost}'"))?;
     let partitions = Vec::from_iter(items(&stream["partitions"]).iter().map(readable));
-    section(output, "Replicas", &REPLICAS, &partitions)?;
-    section(output, "Records", &SIZES, &partitions)?;
-    section(output, "Settings", &["partition", "setting", "kafka_name", "value"], &settings(&partitions))?;
+    output.section("Replicas", &REPLICAS, &partitions)?;
+    output.section("Records", &SIZES, &partitions)?;
+    output.section("Settings", &["partition", "setting", "kafka_name", "value"], &settings(&partitions))?;
     let compacts = |partition: &&Value| {
         partition["settings"]["stream-cleanup-policy"].as_str().is_some_and(|policy| policy.contains("compact"))
     };
-    section(output, "Cleaning", &CLEANING, &Vec::from_iter(partitions.iter().filter(compacts).cloned()))?;
+    output.section("Cleaning", &CLEANING, &Vec::from_iter(partitions.iter().filter(compacts).cloned()))?;
     let positions = partitions.iter().flat_map(|partition| {
         items(&partition["positions"]).iter().cloned().map(|mut position| {
             position["partition"] = partition["name"].clone();
             position
         })
     });
-    Ok(section(output, "Positions", &POSITIONS, &Vec::from_iter(positions))?)
+    Ok(output.section("Positions", &POSITIONS, &Vec::from_iter(positions))?)
 }
 
 fn readable(partition: &Value) -> Value {
@@ -72,7 +72,7 @@ fn settings(partitions: &[Value]) -> Vec<Value> {
     let are_alike = partitions.iter().all(|partition| partition["settings"] == partitions[0]["settings"]);
     let rows = partitions.iter().take(if are_alike { 1 } else { usize::MAX }).flat_map(|partition| {
         let label = if are_alike { json!("(all)") } else { partition["name"].clone() };
-        partition["settings"].as_object().into_iter().flatten().map(move |(key, value)| {
+        entries(&partition["settings"]).map(move |(key, value)| {
             let kafka_name = Setting::named(key).ok().and_then(|setting| setting.kafka);
             json!({ "partition": label, "setting": key, "kafka_name": kafka_name, "value": value })
         })

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::lookup::missing;
 use super::{manage, settings};
 use crate::client::Refusal;
-use crate::commands::sections::{cells, items};
 use crate::commands::upkeep::Member;
 use crate::commands::{Context, Name};
 use crate::failure::{Exit, Failure};
+use crate::json::items;
 
 const DEFAULT_PARTITIONS: u32 = 3;
 
@@ -134,7 +134,7 @@ async fn status(Context { mut client, vhost, output, .. }: Context<'_>, name: &s
     };
     let columns = ["role", "node", "epoch", "committed_offset", "first_offset", "segments", "state", "lag"];
     let rows = Vec::from_iter(items(&queue["replicas"]).iter().map(row));
-    Ok(output.table(&columns, cells(&columns, &rows))?)
+    Ok(output.known_fields(&columns, &rows)?)
 }
 
 /// A month and a year are as long as in an `x-max-age`.

@@ -7,7 +7,7 @@ mod sink;
 mod source;
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
@@ -16,7 +16,7 @@ use lapin::options::QueueDeclareOptions;
 use lapin::protocol::AMQPSoftError;
 use lapin::types::{FieldTable, ShortString};
 use lapin::uri::{AMQPScheme, AMQPUri, SASLMechanism};
-use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, ErrorKind, Queue};
+use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, Consumer, ErrorKind, Queue};
 use leveret_broker::Broker;
 use leveret_broker::ops::{Login, Role};
 use tokio::net::{TcpStream, UnixStream};
@@ -28,6 +28,7 @@ pub use self::sink::RemoteSink;
 pub use self::source::RemoteSource;
 use crate::allow::Allowed;
 use crate::amqp::endpoint::TlsOptions;
+use crate::engine::lock;
 use crate::net::tls;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -91,7 +92,7 @@ impl Link {
         // lapin takes only a TCP stream, and does nothing with it but read and write.
         let near = Mutex::new(Some(TcpStream::from_std(OwnedFd::from(near.into_std()?).into())?));
         let dial = async move |_, _| {
-            let near = near.lock().unwrap_or_else(PoisonError::into_inner).take();
+            let near = lock(&near).take();
             let near = near.ok_or(std::io::Error::from(std::io::ErrorKind::NotConnected))?;
             Ok(AsyncTcpStream::Plain(Compat::new(near)))
         };
@@ -129,6 +130,18 @@ pub async fn inspect(channel: &Channel, queue: &str) -> Result<Option<Queue>> {
         Err(error) if is_missing_queue(&error) => Ok(None),
         Err(error) => Err(plain(error)),
     }
+}
+
+/// An empty `tag` has the broker choose one.
+pub async fn consume(
+    channel: &Channel,
+    queue: &str,
+    tag: &str,
+    arguments: &leveret_protocol::FieldTable,
+    prefetch: u16,
+) -> Result<Consumer> {
+    channel.basic_qos(prefetch, Default::default()).await.map_err(plain)?;
+    channel.basic_consume(short(queue)?, short(tag)?, Default::default(), table(arguments)?).await.map_err(plain)
 }
 
 /// A queue whose node is down is not found either, but in other words.

@@ -1,11 +1,12 @@
 //! Works out which publishes have come back. A return has no number, but it always arrives before its confirm.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 
 use super::head::Head;
+use crate::engine::lock;
 
 #[derive(Default)]
 pub struct Returns(Mutex<Ledger>);
@@ -35,13 +36,13 @@ pub struct Ticket {
 impl Returns {
     /// Before the message is published.
     pub fn watch(&self, head: Head) -> Ticket {
-        let (head, mut ledger) = (head.pack(), self.lock());
+        let (head, mut ledger) = (head.pack(), lock(&self.0));
         ledger.unconfirmed.entry(head.clone()).or_default().publishes += 1;
         Ticket { head, count: ledger.count }
     }
 
     pub fn add(&self, head: Head) {
-        let Ledger { count, unconfirmed, altered } = &mut *self.lock();
+        let Ledger { count, unconfirmed, altered } = &mut *lock(&self.0);
         *count += 1;
         match unconfirmed.get_mut(&head.pack()) {
             Some(alike) => alike.latest = *count,
@@ -51,7 +52,7 @@ impl Returns {
 
     /// Once it is confirmed. True if it may have come back.
     pub fn settle(&self, ticket: Ticket) -> bool {
-        let Ledger { count, unconfirmed, altered } = &mut *self.lock();
+        let Ledger { count, unconfirmed, altered } = &mut *lock(&self.0);
         let Some(alike) = unconfirmed.get_mut(&ticket.head) else { return true };
         let latest = alike.latest;
         alike.publishes -= 1;
@@ -60,10 +61,6 @@ impl Returns {
         }
         let latest_altered = || altered.get(&route(Head::unpack(&ticket.head)?.0)).copied();
         *count > ticket.count && latest.max(latest_altered().unwrap_or(0)) > ticket.count
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Ledger> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -84,7 +81,7 @@ mod tests {
             returns.add(head(b"a", returned));
             let later = returns.watch(head(b"a", b"1"));
             assert_eq!(tickets.map(|ticket| returns.settle(ticket)), expected);
-            assert!(!returns.settle(later) && returns.lock().unconfirmed.is_empty());
+            assert!(!returns.settle(later) && lock(&returns.0).unconfirmed.is_empty());
         }
     }
 }

@@ -117,7 +117,7 @@ impl Component for Exec {
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
         let exec = self.clone();
         tokio::task::spawn_blocking(move || exec.check_files()).await??;
-        let max_output = self.max_output.min(Size(context.max_message_bytes() as u64));
+        let max_output = context.capped(self.max_output);
         if !context.has_input() {
             return Ok(Feed::spawn(move |feed| source::run(self, max_output, context, feed)));
         }

@@ -1,6 +1,6 @@
 //! Makes a request, only ever to an address that is allowed, and judges the answer.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, ensure};
@@ -16,6 +16,7 @@ use super::request::Request;
 use super::{Http, Response};
 use crate::allow::Allowed;
 use crate::amqp::endpoint::TlsOptions;
+use crate::engine::lock;
 
 use crate::component::{Context, Headers, Message, Size};
 use crate::components::http_headers::{Copied, with_content_of};
@@ -50,12 +51,12 @@ pub struct Retry(Mutex<Option<Instant>>);
 
 impl Retry {
     pub fn due(&self) -> Option<Instant> {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0)
     }
 
     /// With `None` a request had no trouble, which does not end a pause that another was asked for.
     fn note(&self, pause: Option<Duration>) {
-        let (mut due, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut due, now) = (lock(&self.0), Instant::now());
         *due = due.filter(|due| *due > now).max(pause.map(|pause| now + pause));
     }
 }
@@ -74,7 +75,7 @@ impl Client {
         Ok(Self {
             usual: (port, connector(&http, &tls, allowed, port)?),
             copied: Copied::new(&http.copy_headers)?,
-            max_response: http.max_response.min(Size(context.max_message_bytes() as u64)),
+            max_response: context.capped(http.max_response),
             http,
             allowed,
             tls,

@@ -4,14 +4,14 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method as Verb, StatusCode};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{percent_decode_str, percent_encode};
 use url::{Position, Url};
 
 use super::{Http, Method};
 use crate::component::Message;
 use crate::components::http_headers;
+use crate::text::RESERVED_IN_URLS;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// They say where a request goes and where it ends.
 const FRAMING: [HeaderName; 5] =
     [header::HOST, header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE];
@@ -89,7 +89,7 @@ impl Http {
         let text = self.url.render_escaped(message, |value, out| {
             let begins_segment = out.ends_with(b"/") && !out.contains(&b'?');
             ensure!(!(begins_segment && value.is_empty()), "a placeholder leaves a part of its path empty");
-            out.extend(percent_encode(value, RESERVED).flat_map(str::bytes));
+            out.extend(percent_encode(value, RESERVED_IN_URLS).flat_map(str::bytes));
             Ok(())
         })?;
         // No encoding of these keeps a server from going up a level.

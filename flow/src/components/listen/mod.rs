@@ -131,7 +131,7 @@ impl Component for Listen {
     }
 
     async fn open(self: Arc<Self>, context: Context) -> Result<Part> {
-        let (address, max_body) = (self.socket_address(), self.max_body.min(Size(context.max_message_bytes() as u64)));
+        let (address, max_body) = (self.socket_address(), context.capped(self.max_body));
         let cannot = || format!("cannot listen on {address}");
         if self.protocol == Protocol::Udp {
             let socket = UdpSocket::bind(address).await.with_context(cannot)?;

@@ -76,6 +76,15 @@ export function usePage<R extends Route<"get">>(route: R, input: Input<"get", R>
   return useGet(route, input, { keep: true, ...options }) as Query<Page<ItemOf<R>>>;
 }
 
+/** The lists that have a second route for one vhost. */
+type ByVhost = { [R in Route<"get">]: `${R}/{vhost}` extends Route<"get"> ? R : never }[Route<"get">];
+
+/** A page of one vhost's objects, or without a vhost of all. */
+export function usePageIn<R extends ByVhost>(route: R, vhost: string | undefined, query: Input<"get", R>["query"]) {
+  const input = { path: { vhost }, query } as unknown as Input<"get", R>;
+  return usePage((vhost ? `${route}/{vhost}` : route) as R, input);
+}
+
 export function getPage<R extends Route<"get">>(route: R, input: Input<"get", R> & { signal?: AbortSignal }) {
   return api.get(route, input) as Promise<Page<ItemOf<R>>>;
 }

@@ -11,9 +11,9 @@ use leveret_broker::stream::{Start, StreamStatus};
 use leveret_flow::document::names;
 use leveret_flow::provenance::Pack;
 
+use crate::blocking::off_the_runtime;
 use crate::error::{ApiError, ApiResult};
 use crate::flows::Addressed;
-use crate::listing::off_the_runtime;
 use crate::streams::{Scan, first_from, to_the_end};
 
 /// How much is handed to a thread at once.

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::chronicle::{Chronicle, Reader};
 use super::{FlowEvent, MessageId, Spot, events_in, parsed};
 use crate::answer::Serialized;
+use crate::blocking::off_the_runtime;
 use crate::error::{ApiError, ApiResult};
 use crate::flows::Addressed;
 use crate::input::{Count, Parameters};
-use crate::listing::off_the_runtime;
 use crate::messages::{Content, Showing, WantedEncoding};
 
 const MOST_CHILDREN: usize = 100;
@@ -131,7 +131,7 @@ pub async fn show(
     let brood = Brood { after, parent, component, is_fork, children: Vec::new(), is_complete: false };
     let behind = after.offset..chronicle.offsets().end.min(after.offset + 2 * MOST_CHILDREN as u64);
     let children = chronicle.feed([behind], brood).await?.children;
-    let showing = Showing { encoding: manner.encoding.unwrap_or_default(), truncate: manner.truncate };
+    let showing = Showing::new(manner.encoding, manner.truncate);
     off_the_runtime(move || {
         let (pack, event) = kept.read()?;
         let right = addressed.require(Role::Flows).map_err(ApiError::into_reason);

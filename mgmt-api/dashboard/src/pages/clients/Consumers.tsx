@@ -1,4 +1,4 @@
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import type { Schemas } from "../../api/types";
 import { count, duration } from "../../lib/format";
 import { to } from "../../lib/links";
@@ -93,11 +93,7 @@ export function ConsumerTable({ consumers, of }: { consumers: Consumer[]; of: "q
 
 export function Consumers() {
   const listing = useListing({ by: "search" });
-  const vhost = listing.get("vhost");
-  const consumers = usePage(vhost ? "/api/consumers/{vhost}" : "/api/consumers", {
-    path: { vhost: vhost! },
-    query: listing.query,
-  });
+  const consumers = usePageIn("/api/consumers", listing.get("vhost"), listing.query);
   return (
     <Page title="Consumers" badges={consumers.data && <Badge>{count(consumers.data.filtered_count)}</Badge>}>
       <Card>

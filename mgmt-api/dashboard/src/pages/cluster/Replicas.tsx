@@ -3,7 +3,7 @@
 import { Check, Crown, HardDrive, Hourglass, LogOut, type LucideIcon, RefreshCw, X } from "lucide-react";
 import type { ReactNode } from "react";
 
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import { useNodeNames } from "../../api/shared";
 import type { Schemas } from "../../api/types";
 import { count, plural, shortNodeName } from "../../lib/format";
@@ -73,7 +73,7 @@ interface ReplicasProps {
 export function Replicas({ listing, vhost, choice, filters, empty }: ReplicasProps) {
   const columns = "name,vhost,messages,members,online,replicas";
   const query = { ...listing.query, ...choice, columns, disable_stats: true };
-  const queues = usePage(vhost ? "/api/queues/{vhost}" : "/api/queues", { path: { vhost: vhost! }, query });
+  const queues = usePageIn("/api/queues", vhost, query);
   // Without the tag monitoring, the queues alone tell of the nodes.
   const holders = queues.data?.items.flatMap(copiesOf).map((copy) => copy.node) ?? [];
   const nodes = [...new Set([...useNodeNames(), ...holders])].sort();

@@ -1,7 +1,7 @@
 import { Plus } from "lucide-react";
 
 import { api } from "../../api/client";
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import { useAbout } from "../../api/shared";
 import type { Schemas } from "../../api/types";
 import { count, rate } from "../../lib/format";
@@ -29,10 +29,7 @@ function rateColumn(
 export function Exchanges() {
   const listing = useListing();
   const vhost = listing.get("vhost");
-  const exchanges = usePage(vhost ? "/api/exchanges/{vhost}" : "/api/exchanges", {
-    path: { vhost: vhost! },
-    query: listing.query,
-  });
+  const exchanges = usePageIn("/api/exchanges", vhost, listing.query);
   return (
     <Page
       title="Exchanges"

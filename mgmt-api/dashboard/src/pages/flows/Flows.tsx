@@ -2,7 +2,7 @@ import { Plus } from "lucide-react";
 import { useState } from "react";
 
 import { api, ApiError } from "../../api/client";
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import { useVhostNames } from "../../api/shared";
 import type { ItemOf } from "../../api/types";
 import { useCan } from "../../app/session";
@@ -26,7 +26,7 @@ type Row = ItemOf<"/api/flows">;
 export default function Flows() {
   const [listing, mayEdit] = [useListing(), useCan("flows")];
   const vhost = listing.get("vhost");
-  const flows = usePage(vhost ? "/api/flows/{vhost}" : "/api/flows", { path: { vhost: vhost! }, query: listing.query });
+  const flows = usePageIn("/api/flows", vhost, listing.query);
   return (
     <Page
       title="Flows"

@@ -1,6 +1,6 @@
 import { Plus } from "lucide-react";
 
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import type { Schemas } from "../../api/types";
 import { href } from "../../lib/location";
 import { Pairs } from "../../ui/figures";
@@ -14,10 +14,7 @@ import { applyToText, type Kind, KINDS, useMayEdit } from "./kinds";
 export function Policies({ kind }: { kind: Kind }) {
   const [listing, mayEdit, { title, one, lead }] = [useListing({ by: "search" }), useMayEdit(kind), KINDS[kind]];
   const vhost = listing.get("vhost");
-  const policies = usePage(vhost ? `/api/${kind}/{vhost}` : `/api/${kind}`, {
-    path: { vhost: vhost! },
-    query: listing.query,
-  });
+  const policies = usePageIn(`/api/${kind}`, vhost, listing.query);
   const mirroring = href([kind, "new"], { vhost, example: "ha-all" });
   return (
     <Page

@@ -2,7 +2,7 @@ import { Plus } from "lucide-react";
 import { useState } from "react";
 
 import { api } from "../../api/client";
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import { useNodeNames } from "../../api/shared";
 import type { Schemas } from "../../api/types";
 import { count } from "../../lib/format";
@@ -42,7 +42,7 @@ export function Queues() {
   const vhost = listing.get("vhost");
   const choice = { type: listing.get("type"), on_node: listing.get("on_node"), concern: concernIn(listing) };
   const query = { ...listing.query, ...choice, columns: FIELDS };
-  const queues = usePage(vhost ? "/api/queues/{vhost}" : "/api/queues", { path: { vhost: vhost! }, query });
+  const queues = usePageIn("/api/queues", vhost, query);
   return (
     <Page
       title="Queues"

@@ -2,7 +2,7 @@ import { Plus } from "lucide-react";
 import { useState } from "react";
 
 import { api, refuseIfTaken } from "../../api/client";
-import { getList, useGet, usePage } from "../../api/queries";
+import { getList, useGet, usePageIn } from "../../api/queries";
 import { useVhostNames } from "../../api/shared";
 import type { Schemas, Table } from "../../api/types";
 import { useCan } from "../../app/session";
@@ -41,10 +41,7 @@ function EndOf({ shovel, end }: { shovel: Shovel; end: End }) {
 export function Shovels() {
   const [listing, mayEdit] = [useListing(), useCan("policymaker")];
   const vhost = listing.get("vhost");
-  const shovels = usePage(vhost ? "/api/shovels/{vhost}" : "/api/shovels", {
-    path: { vhost: vhost! },
-    query: listing.query,
-  });
+  const shovels = usePageIn("/api/shovels", vhost, listing.query);
   return (
     <Page
       title="Shovels"

@@ -1,4 +1,4 @@
-import { usePage } from "../../api/queries";
+import { usePageIn } from "../../api/queries";
 import { bytes, count } from "../../lib/format";
 import { Badge } from "../../ui/figures";
 import { List, NameFilters, useListing, useVhostColumn, VhostNote } from "../../ui/listing";
@@ -10,11 +10,7 @@ import { ratioText, replicasText, retentionText, type Stream, StreamLink, Stream
 
 export function Streams() {
   const listing = useListing();
-  const vhost = listing.get("vhost");
-  const streams = usePage(vhost ? "/api/streams/{vhost}" : "/api/streams", {
-    path: { vhost: vhost! },
-    query: listing.query,
-  });
+  const streams = usePageIn("/api/streams", listing.get("vhost"), listing.query);
   return (
     <Page
       title="Streams"

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::cluster::running_nodes;
-use crate::replica_view::{ReplicaView, replicas};
+use crate::queues::replica_view::{ReplicaView, replicas};
 use crate::stats::{Figure, Figures, LengthDetails, QueueStats, Subject};
 use crate::streams::StreamCounts;
 use crate::survey::{Report, is_majority, messages};

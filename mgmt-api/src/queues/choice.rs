@@ -7,13 +7,14 @@ use leveret_broker::meta::{Policy, QueueDef};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::cluster::member_named;
+use crate::blocking::off_the_runtime;
+use crate::cluster::existing_member;
 use crate::concerns::{ConcernKind, Findings};
-use crate::error::{ApiError, ApiResult};
+use crate::error::ApiResult;
 use crate::input::Flag;
-use crate::listing::off_the_runtime;
 use crate::members::Inquiry;
 use crate::scope::Scope;
+use crate::survey::has_several_copies;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -36,8 +37,7 @@ pub struct Choice {
 impl Choice {
     /// In order of vhost and name.
     pub async fn apply(self, scope: Scope, inquiry: &Inquiry) -> ApiResult<Vec<Arc<QueueDef>>> {
-        let stranger = |name| ApiError::BadRequest(format!("{name} is not a member"));
-        let member = |name| member_named(&scope.topology, name)?.ok_or_else(|| stranger(name));
+        let member = |name| existing_member(&scope.topology, name);
         let (node, concern) = (self.on_node.as_deref().map(member).transpose()?, self.concern);
         let choosing = move || Ok(scope.queues().into_iter().filter(|queue| self.keeps(queue, node)).collect());
         let queues = off_the_runtime(choosing).await?;
@@ -51,7 +51,7 @@ impl Choice {
             wanted.as_deref().is_none_or(|name| policy.as_ref().is_some_and(|policy| &*policy.name == name))
         };
         self.kind.as_deref().is_none_or(|kinds| kinds.split(',').any(|kind| kind == queue.kind.name()))
-            && self.replicated.is_none_or(|wanted| wanted.0 == queue.placement.nodes().nth(1).is_some())
+            && self.replicated.is_none_or(|wanted| wanted.0 == has_several_copies(queue))
             && node.is_none_or(|node| queue.placement.nodes().any(|other| other == node))
             && has(&self.policy, &queue.policy)
             && has(&self.operator_policy, &queue.operator_policy)

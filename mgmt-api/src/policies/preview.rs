@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::bindings::DestinationType;
+use crate::blocking::off_the_runtime;
 use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
-use crate::listing::off_the_runtime;
 use crate::policies::{PolicyBody, role_for};
 
 const MOST_LISTED: usize = 50;
