@@ -9,11 +9,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench import BenchError, brokers, report, system
+from bench import BenchError, brokers, report, system, wide
 from bench.load import perf_command
 from bench.measure import measure
 from bench.report import LEVERET, RABBITMQ, Result
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import WORKLOADS, Procedure, Workload
 
 MANIFEST = Path(__file__).resolve().parent.parent / "Cargo.toml"
 
@@ -54,9 +54,14 @@ def find_binaries(given: Path | None) -> Path:
 
 
 def compare(workload: Workload, binaries: Path, arguments: argparse.Namespace) -> Result:
+    settings = workload.settings + (
+        wide.tls_settings(arguments.base_port) if workload.procedure is Procedure.TLS else ""
+    )
     starters = {
-        LEVERET: partial(brokers.leveret, arguments.base_port, workload.nodes, binaries),
-        RABBITMQ: partial(brokers.rabbitmq, arguments.base_port, workload.nodes, 3 if workload.mirrored else 4),
+        LEVERET: partial(brokers.leveret, arguments.base_port, workload.nodes, binaries, settings),
+        RABBITMQ: partial(
+            brokers.rabbitmq, arguments.base_port, workload.nodes, 3 if workload.mirrored else 4, settings
+        ),
     }
     if workload.leveret_only:
         del starters[RABBITMQ]

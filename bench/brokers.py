@@ -35,13 +35,13 @@ class Node:
 class LeveretNode(Node):
     """One that can be stopped and started again."""
 
-    def __init__(self, binaries: Path, name: str, port: int, env: dict[str, str]) -> None:
+    def __init__(self, binaries: Path, name: str, port: int, env: dict[str, str], settings: str) -> None:
         self.name, self.port, self._env = name, port, env
         self.data = Path(env["LEVERET_HOME"]) / f"{name}-data"
         self.ctl = [str(binaries / "leveretctl"), "-n", name]
         self._command = [str(binaries / "leveret"), "--node", name, "--port", str(port), "--data-dir", str(self.data)]
         config = Path(env["LEVERET_HOME"]) / f"{name}.conf"
-        config.write_text(f'flow.allow.directories.1 = "{DATA_ROOT}"\nflow.allow.hosts.1 = localhost\n')
+        config.write_text(f'flow.allow.directories.1 = "{DATA_ROOT}"\nflow.allow.hosts.1 = localhost\n{settings}')
         self._command += ["--config", str(config)]
         # Outside the node's home, so that it can be read after a failure.
         self._log = DATA_ROOT / f"leveret-{port}.log"
@@ -149,11 +149,14 @@ def _free_ports(first: int, nodes: int) -> list[int]:
 
 
 @contextmanager
-def rabbitmq(first_port: int, nodes: int, major_version: int) -> Iterator[Cluster]:
+def rabbitmq(first_port: int, nodes: int, major_version: int, settings: str = "") -> Iterator[Cluster]:
     ports = _free_ports(first_port, nodes)
     where = ["-p", str(first_port)]
     try:
-        system.run([RABBITMQ_SCRIPT, "start", "-v", str(major_version), "-n", str(nodes), *where])
+        system.run(
+            [RABBITMQ_SCRIPT, "start", "-v", str(major_version), "-n", str(nodes), *where],
+            os.environ | {"RABBITMQ_EXTRA_CONF": settings},
+        )
         pids = [int(pid) for pid in system.run([RABBITMQ_SCRIPT, "pids", *where]).split(",")]
         cluster = Cluster(list(map(Node, ports, pids)), [str(RABBITMQ_SCRIPT), "ctl", *where])
         # A node that fails to find its peers starts alone.
@@ -165,7 +168,7 @@ def rabbitmq(first_port: int, nodes: int, major_version: int) -> Iterator[Cluste
 
 
 @contextmanager
-def leveret(first_port: int, nodes: int, binaries: Path) -> Iterator[Cluster]:
+def leveret(first_port: int, nodes: int, binaries: Path, settings: str = "") -> Iterator[Cluster]:
     ports = _free_ports(first_port, nodes)
     DATA_ROOT.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -174,7 +177,7 @@ def leveret(first_port: int, nodes: int, binaries: Path) -> Iterator[Cluster]:
         env = {**os.environ, "LEVERET_HOME": str(home)}
         started = []
         for number, port in enumerate(ports, start=1):
-            started.append(node := LeveretNode(binaries, f"node{number}", port, env))
+            started.append(node := LeveretNode(binaries, f"node{number}", port, env, settings))
             # A node's own end explains more than whatever error it caused.
             stack.callback(node.stop, signal.SIGKILL)
             node.await_serving()

@@ -26,6 +26,8 @@ class Run:
     cpu_seconds: dict[str, float] = field(default_factory=dict)
     seconds: float = 0
     failures: list[str] = field(default_factory=list)
+    #: In place of a figure, many by name. Each must meet the target, and the worst stands for all.
+    parts: dict[Metric, dict[str, float]] = field(default_factory=dict)
 
 
 def perf_command(binaries: Path) -> list[str]:

@@ -5,10 +5,10 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from bench import BenchError, connectors, flows, scale, streams
+from bench import BenchError, calls, clients, connectors, flows, scale, streams, wide
 from bench.brokers import Cluster
 from bench.load import Run, generate
 from bench.management import time_management
@@ -17,6 +17,9 @@ from bench.workloads import Metric, Procedure, Workload
 
 _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
     Procedure.MANAGEMENT: time_management,
+    Procedure.PIKA: clients.pika,
+    Procedure.AMQPLIB: clients.amqplib,
+    Procedure.JAVA: clients.java,
     Procedure.CONNECTIONS: scale.connections,
     Procedure.DECLARATIONS: scale.declarations,
     Procedure.IDLE_QUEUES: scale.idle_queues,
@@ -33,6 +36,10 @@ _PROCEDURES: dict[Procedure, Callable[[Cluster, Sequence[str]], Run]] = {
     Procedure.CHAIN: partial(flows.chain, provenance=False),
     Procedure.CHAIN_TRACED: partial(flows.chain, provenance=True),
     Procedure.IDLE_FILES: flows.idle_files,
+    Procedure.TLS: wide.tls,
+    Procedure.PURGE: partial(wide.removal, route="/contents"),
+    Procedure.DELETE: partial(wide.removal, route=""),
+    Procedure.CORES: wide.cores,
     Procedure.INSERTS: connectors.inserts,
     Procedure.LONG_QUERY: connectors.long_query,
     Procedure.LONG_TRANSFER: connectors.long_transfer,
@@ -55,6 +62,12 @@ class Series:
     def failures(self) -> list[str]:
         found = [failure for run in self.runs for failure in run.failures]
         return [*found, self.error] if self.error else found
+
+    def part(self, metric: Metric, name: str) -> "Series":
+        """As if the part were the whole figure."""
+        found = [(run, run.parts.get(metric, {}).get(name)) for run in self.runs]
+        runs = [replace(run, figures={} if figure is None else {metric: figure}, parts={}) for run, figure in found]
+        return Series(runs, self.error)
 
     def median(self, metric: Metric) -> float | None:
         values = [run.figures[metric] for run in self.runs if metric in run.figures]
@@ -79,6 +92,8 @@ def measure(
 
 
 def _run(workload: Workload, cluster: Cluster, perf: Sequence[str], keep_queues: bool) -> Run:
+    if workload.procedure is Procedure.CALLS:
+        return calls.time_calls(cluster, perf)
     perf = [*perf, *(workload.perf_arguments or [workload.name]), *(["--keep"] if keep_queues else [])]
     if workload.procedure is not None:
         return _PROCEDURES[workload.procedure](cluster, perf)

@@ -4,6 +4,7 @@ import json
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from bench.measure import Series
 from bench.workloads import Metric, Target, Workload
@@ -40,6 +41,11 @@ _LABELS = {
     Metric.THROUGHPUT: ("throughput", " MB/s"),
     Metric.MESSAGES: ("messages a second", ""),
     Metric.LINE_DELAY: ("a new line's delay", " ms"),
+    Metric.REMOVAL: ("removing 10 million", " ms"),
+    Metric.ONE_CORE: ("deliveries a second, with the node on one core", ""),
+    Metric.WORST_ROUTE: ("the worst route", " ms"),
+    Metric.WORST_COMMAND: ("the worst command", " ms"),
+    Metric.WORST_GROWTH: ("the worst growth beyond the job's", "x"),
     Metric.ROWS: ("rows a second", ""),
     Metric.DOWNLOAD: ("from the server", " MB/s"),
     Metric.UPLOAD: ("to the server", " MB/s"),
@@ -64,6 +70,21 @@ class Result:
         if ours is None or theirs is None or min(ours, theirs) <= 0:
             return None
         return theirs / ours if target.metric.lower_is_better else ours / theirs
+
+    def parts(self, target: Target) -> list[tuple[str, "Result"]]:
+        """Those that Leveret has, the worst first: by their ratios where there are any, and else the highest."""
+        runs = self.series[LEVERET].runs if LEVERET in self.series else []
+        parts = {
+            name: Result(
+                self.workload, {broker: each.part(target.metric, name) for broker, each in self.series.items()}
+            )
+            for run in runs
+            for name in run.parts.get(target.metric, {})
+        }
+        return sorted(parts.items(), key=lambda it: (it[1].ratio(target) or inf, -(it[1].figure(LEVERET, target) or 0)))
+
+    def worst(self, target: Target) -> tuple[str | None, "Result"]:
+        return next(iter(self.parts(target)), (None, self))
 
     @property
     def leveret_failed(self) -> bool:
@@ -91,18 +112,21 @@ def _json_result(result: Result) -> dict[str, object]:
     targets = [
         {
             "metric": target.metric.value,
-            "medians": {broker: result.figure(broker, target) for broker in result.series},
-            "ratio": result.ratio(target),
+            "worst_part": name,
+            "medians": {broker: worst.figure(broker, target) for broker in result.series},
+            "ratio": worst.ratio(target),
             "target_ratio": target.times,
             "target_at_most": target.at_most,
             "target_at_least": target.at_least,
-            "met": result.met(target),
+            "met": worst.met(target),
         }
         for target in result.workload.targets
+        for name, worst in [result.worst(target)]
     ]
     runs = {
         broker: [
             {metric.value: figure for metric, figure in run.figures.items()}
+            | {metric.value: parts for metric, parts in run.parts.items()}
             | {"seconds": run.seconds, "cpu_seconds": run.cpu_seconds}
             for run in series.runs
         ]
@@ -114,10 +138,20 @@ def _json_result(result: Result) -> dict[str, object]:
 
 def as_markdown(results: Sequence[Result], with_cpu: bool) -> str:
     header = ["Workload", "Figure", RABBITMQ, LEVERET, "Ratio", "Target", "Met"]
-    rows = [_row(result, target) for result in results for target in result.workload.targets]
+    worst = [(target, *result.worst(target)) for result in results for target in result.workload.targets]
+    rows = [_row(result, target, part) for target, part, result in worst]
     parts = [_table(header, rows, numeric=range(2, 6))]
     if any(result.workload.mirrored and RABBITMQ in result.series for result in results):
         parts.append("RabbitMQ is 3.13.7 in the mirrored workloads, and 4.2.5 elsewhere.")
+    offenders = [
+        _row(part, target, name)
+        for result in results
+        for target in result.workload.targets
+        for name, part in result.parts(target)
+        if part.met(target) is False and not result.leveret_failed
+    ]
+    if offenders:
+        parts += ["All that miss their target:", _table(header, offenders, numeric=range(2, 6))]
     if with_cpu:
         rows = [
             [result.workload.name, broker, describe_cpu(series)]
@@ -140,6 +174,7 @@ def describe(workload: Workload, series: Series) -> str:
     figures = [
         f"{_LABELS[target.metric][0]} {_amount(target.metric, series.median(target.metric))}"
         for target in workload.targets
+        if not any(target.metric in run.parts for run in series.runs)
     ]
     parts = [*figures, f"CPU seconds: {describe_cpu(series)}"] if series.runs else []
     return "; ".join([*parts, *(f"FAILED: {failure}" for failure in series.failures)])
@@ -156,7 +191,7 @@ def describe_cpu(series: Series) -> str:
     return f"{each} in {statistics.median(run.seconds for run in series.runs):.1f} s"
 
 
-def _row(result: Result, target: Target) -> list[str]:
+def _row(result: Result, target: Target, part: str | None) -> list[str]:
     lower = " lower" if target.metric.lower_is_better else ""
     if target.times is not None:
         goal = f"{target.times:g}x{lower}"
@@ -169,7 +204,7 @@ def _row(result: Result, target: Target) -> list[str]:
     ratio = result.ratio(target)
     return [
         result.workload.name,
-        _LABELS[target.metric][0],
+        _LABELS[target.metric][0] + (f": `{part}`" if part else ""),
         _amount(target.metric, result.figure(RABBITMQ, target)),
         _amount(target.metric, result.figure(LEVERET, target)),
         "-" if ratio is None else f"{ratio:.1f}x{lower}",

@@ -2,9 +2,10 @@
 
 import unittest
 
+from bench.calls.coverage import template_of
 from bench.load import Run
 from bench.measure import Series
-from bench.report import LEVERET, RABBITMQ, Result
+from bench.report import LEVERET, RABBITMQ, Result, as_markdown
 from bench.workloads import Metric, Target, Workload
 
 
@@ -37,3 +38,23 @@ class Verdicts(unittest.TestCase):
 
     def test_no_speed_makes_up_for_a_failed_check(self) -> None:
         self.assertEqual(judge(Target(Metric.DELIVERIES, 15), [900], [10], ("1 damaged",)), (90, False))
+
+    def test_the_worst_part_stands_for_all_and_each_miss_is_named(self) -> None:
+        target = Target(Metric.WORST_ROUTE, 1)
+        times: dict[str, dict[str, float]] = {
+            LEVERET: {"own": 900, "quick": 50, "slow": 3, "slowest": 8},
+            RABBITMQ: {"quick": 500, "slow": 2, "slowest": 2},
+        }
+        series = {broker: Series([Run({}, parts={target.metric: parts})]) for broker, parts in times.items()}
+        result = Result(Workload("example", (target,)), series)
+        name, worst = result.worst(target)
+        self.assertEqual((name, worst.ratio(target), worst.met(target)), ("slowest", 0.25, False))
+        misses = as_markdown([result], with_cpu=False).partition("miss their target")[2]
+        self.assertEqual([name for name in times[LEVERET] if f"`{name}`" in misses], ["slow", "slowest"])
+
+
+class Coverage(unittest.TestCase):
+    def test_a_call_covers_only_the_route_that_serves_it(self) -> None:
+        routes = ["GET queues/{vhost}", "GET queues/detailed", "PUT queues/{vhost}/{name}"]
+        calls = ["GET queues/detailed", "GET queues/%2f?page=1", "GET queues/%2f/jobs"]
+        self.assertEqual([template_of(call, routes) for call in calls], [routes[1], routes[0], calls[2]])

@@ -36,6 +36,11 @@ class Metric(Enum):
     THROUGHPUT = "mb_per_second"
     MESSAGES = "messages_per_second"
     LINE_DELAY = "new_line_delay_ms"
+    REMOVAL = "removal_ms"
+    ONE_CORE = "one_core_deliveries_per_second"
+    WORST_ROUTE = "route_ms"
+    WORST_COMMAND = "any_command_ms"
+    WORST_GROWTH = "growth_beyond_the_job"
     ROWS = "rows_per_second"
     DOWNLOAD = "download_mb_per_second"
     UPLOAD = "upload_mb_per_second"
@@ -52,6 +57,10 @@ class Procedure(Enum):
     """How a workload is measured, where one run of the generator is not all."""
 
     MANAGEMENT = auto()
+    CALLS = auto()
+    PIKA = auto()
+    AMQPLIB = auto()
+    JAVA = auto()
     CONNECTIONS = auto()
     DECLARATIONS = auto()
     IDLE_QUEUES = auto()
@@ -75,6 +84,10 @@ class Procedure(Enum):
     SFTP = auto()
     FTP = auto()
     WEBHDFS = auto()
+    TLS = auto()
+    PURGE = auto()
+    DELETE = auto()
+    CORES = auto()
 
 
 @dataclass(frozen=True)
@@ -102,6 +115,8 @@ class Workload:
     rest_seconds: float = 0
     procedure: Procedure | None = None
     leveret_only: bool = False
+    #: Lines for the config file of both brokers.
+    settings: str = ""
 
     @property
     def spoils_broker(self) -> bool:
@@ -121,6 +136,7 @@ _MANAGEMENT = (
     Target(Metric.COMMAND, at_most=50),
     Target(Metric.POLLING, at_most=5),
 )
+_CALLS = (Target(Metric.WORST_ROUTE, 1), Target(Metric.WORST_COMMAND, 1), Target(Metric.WORST_GROWTH, at_most=2))
 _SHORT_PAUSES = (Target(Metric.PAUSE, at_most=60), Target(Metric.DELIVERY_PAUSE, at_most=60))
 _IDLE_QUEUES = (
     Target(Metric.NODE_IDLE_CPU, at_most=2),
@@ -149,6 +165,7 @@ _STORE = (
     Target(Metric.UPLOAD),
     Target(Metric.UPLOAD_SHARE, at_least=70),
 )
+_TEN_MILLION = ("--count", "10000000", "--consumers", "0", "--persistent", "--confirm", "5000")
 _HUNDRED_QUEUES = "failover --queues 100 --rate 10000"
 
 
@@ -213,6 +230,26 @@ WORKLOADS = (
     Workload("stream", _rate(20), nodes=3),
     Workload("stream-replay", _rate(45)),
     Workload("management", _MANAGEMENT, perf_arguments=("acked", "--duration", "3"), procedure=Procedure.MANAGEMENT),
+    Workload("every-call", _CALLS, procedure=Procedure.CALLS, settings="log.file = node.log"),
+    Workload("pika", (Target(Metric.MESSAGES, 1),), procedure=Procedure.PIKA),
+    Workload("amqplib", (Target(Metric.MESSAGES, 1),), procedure=Procedure.AMQPLIB),
+    Workload("java", (Target(Metric.MESSAGES, 1),), procedure=Procedure.JAVA),
+    *(Workload(name, _rate(1)) for name in ("medium", "single-writes", "many-publishers", "many-consumers", "headers")),
+    Workload("huge", _rate(1), settings="max_message_size = 134217728"),
+    Workload("tls", _rate(1), perf_arguments=("acked",), procedure=Procedure.TLS),
+    *(
+        Workload(name, (Target(Metric.OPERATIONS, 1),))
+        for name in ("empty-bodies", "many-channels", "transactions", "basic-get", "nack-storm", "rpc")
+    ),
+    Workload("purge", (Target(Metric.REMOVAL, 1),), perf_arguments=_TEN_MILLION, procedure=Procedure.PURGE),
+    Workload("delete", (Target(Metric.REMOVAL, 1),), perf_arguments=_TEN_MILLION, procedure=Procedure.DELETE),
+    _alone(
+        "cores",
+        (Target(Metric.ONE_CORE), Target(Metric.DELIVERIES)),
+        1,
+        "headers --queues 4 --bindings 500 --publishers 4",
+        Procedure.CORES,
+    ),
     _alone("idle-queues", _IDLE_QUEUES, 3, procedure=Procedure.IDLE_QUEUES),
     _alone("deep-backlog", _DEEP_BACKLOG, 1, "backlog --count 20000000 --queue-type classic", Procedure.DEEP_BACKLOG),
     _alone("deep-backlog-replicated", _DEEP_BACKLOG, 3, "backlog --count 20000000", Procedure.DEEP_BACKLOG),

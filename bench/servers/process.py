@@ -47,6 +47,17 @@ def descendants(pid: int) -> list[int]:
     return [pid, *(other for child in children for other in descendants(int(child)))]
 
 
+def certify(folder: Path, user: int | None = None) -> None:
+    """Writes ca.pem, and cert.pem and key.pem for loopback."""
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    names = f"-addext subjectAltName=DNS:localhost,IP:{HOST} -addext basicConstraints=CA:FALSE"
+    for command in (
+        f"{new} -subj /CN=authority -keyout ca.key -out ca.pem",
+        f"{new} -subj /CN=localhost {names} -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem",
+    ):
+        subprocess.run(command.split(), user=user, cwd=folder, check=True, capture_output=True)
+
+
 class Server:
     #: Databases refuse to run as root.
     shuns_root = False
@@ -107,17 +118,10 @@ class Server:
         process.wait()
         system.wait_until(lambda: not any(map(system.anonymous_rss_mb, pids)), "the server's children to end")
 
-    def _certify(self) -> None:
-        new = ("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes")
-        self.run(*new, "-subj", "/CN=authority", "-keyout", "ca.key", "-out", self.authority)
-        names = ("-addext", f"subjectAltName=DNS:localhost,IP:{HOST}", "-addext", "basicConstraints=CA:FALSE")
-        signer = ("-CA", self.authority, "-CAkey", "ca.key")
-        self.run(*new, "-subj", "/CN=localhost", *names, *signer, "-keyout", self.key, "-out", self.certificate)
-
     def __enter__(self) -> Self:
         try:
             os.chown(self.folder, self._user or -1, -1)
-            self._certify()
+            certify(self.folder, self._user)
             self.prepare()
             self.start()
         except BaseException:
