@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from typing import NamedTuple
 import pika
 from pika.adapters.blocking_connection import BlockingChannel
 from pika.exceptions import AMQPConnectionError
+
+warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
 
 QUEUE = "example.orders"
 COUNT = 100

@@ -1,10 +1,13 @@
 """Publish and subscribe: a topic exchange gives each subscriber a copy of the events that match its pattern."""
 
 import os
+import warnings
 
 import pika
 from pika.adapters.blocking_connection import BlockingChannel
 from pika.exchange_type import ExchangeType
+
+warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
 
 BROKER = pika.URLParameters(os.environ.get("AMQP_URL", "amqp://guest:guest@127.0.0.1:5672"))
 EXCHANGE = "example.events"

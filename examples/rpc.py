@@ -3,8 +3,11 @@
 import os
 import threading
 import uuid
+import warnings
 
 import pika
+
+warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
 
 BROKER = pika.URLParameters(os.environ.get("AMQP_URL", "amqp://guest:guest@127.0.0.1:5672"))
 REQUESTS = "example.square"

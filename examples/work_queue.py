@@ -3,9 +3,12 @@
 import os
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pika
+
+warnings.filterwarnings("ignore", "BlockingConnection is deprecated")
 
 BROKER = pika.URLParameters(os.environ.get("AMQP_URL", "amqp://guest:guest@127.0.0.1:5672"))
 QUEUE = "example.tasks"
@@ -33,7 +36,7 @@ def work(name: str) -> None:
         channel = connection.channel()
         # One task at a time, so the next goes to whoever is free.
         channel.basic_qos(prefetch_count=1)
-        for delivery, _, body in channel.consume(QUEUE, inactivity_timeout=0.5):
+        for delivery, _, body in channel.consume(QUEUE, inactivity_timeout=1):
             if delivery is None:
                 return
             assert delivery.delivery_tag and body

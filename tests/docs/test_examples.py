@@ -27,3 +27,4 @@ def test_each_example_prints_what_the_readme_shows(open_terminal, folder, port):
     terminal.run(rpc)
     node.press_ctrl_c()
     terminal.run(failover)
+    assert "".join(path.read_text() for path in terminal.folder.glob("*.err")) == ""

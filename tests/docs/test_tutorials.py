@@ -1,6 +1,6 @@
 """The tutorials for a terminal. The one for a browser is in mgmt-api/dashboard/tests/flows.test.js."""
 
-from pages import blocks
+from pages import Block, blocks
 
 
 def test_a_compacted_stream(open_terminal):
@@ -20,6 +20,7 @@ def test_a_compacted_stream(open_terminal):
     first.press_ctrl_c()
     first.start(cluster)
     first.wait_for("The cluster is up")
+    second.run(Block("for n in 1 2 3; do leveretctl -n node$n stream consume prices | wc -l; done", "105\n" * 3))
     second.run(tombstone, failing=["leveretctl stream get prices key1"])
     assert "key1" in second.note("err").read_text()
     second.run(delete)
