@@ -127,6 +127,8 @@ def _change_parameters(watch: Stopwatch) -> None:
 
 def _tend_queues(watch: Stopwatch) -> None:
     watch.cluster.request("PUT", "queues/%2f/extra", {"durable": True})
+    if watch.cluster.leveret_nodes:
+        watch.command("declare_queue extra")
     watch.command("purge_queue extra")
     watch.command("delete_queue extra")
     watch.command("quorum_status quorum-0", tool="queues")

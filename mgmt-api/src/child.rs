@@ -8,14 +8,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
+use leveret_os::process::{in_own_group, shown_as};
 use tokio::process::{Child, Command};
 
 /// It is killed when it is dropped.
 pub async fn spawn(flag: &str, folder: &Path) -> io::Result<Child> {
-    let mut command = Command::new(own_program()?);
-    command.arg0("leveret").arg(flag).arg(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // In a group of its own, a Ctrl-C for the node does not interrupt it.
-    command.kill_on_drop(true).process_group(0);
+    let mut command = std::process::Command::new(own_program()?);
+    shown_as(in_own_group(&mut command), "leveret").arg(flag).arg(folder);
+    let mut command = Command::from(command);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     tokio::task::spawn_blocking(move || command.spawn()).await?
 }
 

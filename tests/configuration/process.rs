@@ -24,7 +24,9 @@ fn detach_returns_once_the_node_serves_and_stop_ends_its_process() {
     let (started, _guard) = (Finished::run(&mut command), Detached(&node));
     assert!(node.is_serving() && started.stderr.contains("hipe_compile"), "{started:?}");
     let pid = fs::read_to_string(&pid_file).unwrap();
-    assert!(started.success().contains(&format!("serves as process {},", pid.trim())));
+    let line = started.success();
+    assert!(line.contains(&format!("serves as process {},", pid.trim())), "{line}");
+    assert!(line.contains(&format!("amqp://{}; the dashboard", node.amqp_address())), "{line}");
 
     Finished::run(&mut command).fails_with("another leveret is using");
     assert_eq!(fs::read_to_string(&pid_file).unwrap(), pid);

@@ -64,6 +64,15 @@ fn a_reader_that_has_gone_is_no_error() {
     }
 }
 
+#[test]
+fn a_queue_is_declared_once_and_not_changed() {
+    let node = Node::start();
+    let declare = r#"declare_queue -q jobs --type quorum --arguments {"x-max-length":5}"#;
+    expect_output(&node, &[(declare, ""), (declare, ""), ("list_queues -s name type durable", "jobs\tquorum\ttrue\n")]);
+    node.ctl(&["declare_queue", "jobs", "--type", "quorum"]).fails_with("x-max-length");
+    node.ctl(&["declare_queue", "jobs", "-p", "absent"]).fails_with("absent");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn queues_are_purged_and_deleted_on_conditions() {
     let node = Node::start();

@@ -47,16 +47,28 @@ fn start_app_names_a_port_that_was_taken_meanwhile() {
 }
 
 #[test]
+fn a_node_says_where_to_connect_and_where_its_dashboard_is() {
+    let node = Node::start();
+    let dashboard = format!("serving the dashboard and HTTP API on http://127.0.0.1:{}\n", node.http_port());
+    wait_until("the dashboard's address", || node.log().contains(&dashboard));
+    assert!(node.log().contains(&format!("serving AMQP on amqp://{}\n", node.amqp_address())));
+}
+
+#[test]
 fn a_node_that_cannot_start_says_why() {
     let mut node = Node::start();
     let other = Node::new(&node.home, "other");
-    Finished::run(other.command().arg("--data-dir").arg(node.data_dir())).fails_with("another leveret is using");
-    for (flag, port) in [("--http-port", node.http_port()), ("--cluster-port", node.cluster_port())] {
-        Finished::run(other.command().args([flag, &port.to_string()]))
-            .fails_with(&format!("{port}: the port is in use"));
+    let says = |command: &mut Command, reason: &str| {
+        let line = Finished::run(command).only_error();
+        assert!(line.contains(reason), "{line}");
+    };
+    says(other.command().arg("--data-dir").arg(node.data_dir()), "another leveret is using");
+    for port in [other.amqp_port(), other.http_port(), other.cluster_port()] {
+        let _squatter = TcpListener::bind(("127.0.0.1", port)).unwrap();
+        says(&mut other.command(), &format!("{port}: the port is in use"));
     }
     let below_a_file = node.home.path().join("cookie/data");
-    Finished::run(other.command().arg("--data-dir").arg(below_a_file)).fails_with("cannot write to the data folder");
+    says(other.command().arg("--data-dir").arg(below_a_file), "cannot write to the data folder");
     Finished::run(other.command().env("LEVERET_COOKIE", "secret")).fails_with("20 characters or more");
 
     node.terminate();
@@ -68,6 +80,28 @@ fn a_node_that_cannot_start_says_why() {
     Finished::run(&mut node.command()).fails_with("identity is missing");
     fs::write(&identity, intact).unwrap();
     node.up();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_that_takes_no_new_file_is_refused_at_the_start() {
+    use std::os::unix::fs::PermissionsExt;
+
+    use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
+
+    let mut node = Node::start();
+    node.terminate();
+    let start = || {
+        // So that modes hold for root too, in what this thread starts. Other users cannot do this, and need not.
+        remove_capability_from_bounding_set(CapabilitySet::DAC_OVERRIDE).ok();
+        Finished::run(&mut node.command()).only_error()
+    };
+    for folder in [node.data_dir(), node.store()] {
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o500)).unwrap();
+        let line = std::thread::scope(|scope| scope.spawn(start).join().unwrap());
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
+        assert!(line.starts_with(&format!("cannot write to the data folder {}: ", folder.display())), "{line}");
+    }
 }
 
 #[test]

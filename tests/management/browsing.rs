@@ -160,7 +160,7 @@ fn publish_reads_files_as_people_save_them_and_names_a_bad_line() {
     ctl_reading(&node, &["publish", "q"], "\u{feff}a\r\n\r\nb".as_bytes()).success();
     assert_eq!(drain(&node, "q"), "a\nb\n");
     ctl_reading(&node, &["publish", "q"], b"\xff\xfea\0").fails_with("UTF-16");
-    ctl_reading(&node, &["publish", "nobody"], b"\na").fails_with("line 2: no queue is bound");
+    ctl_reading(&node, &["publish", "nobody"], b"\na").fails_with("line 2: there is no queue 'nobody'");
 
     let whole = ["publish", "q", "--input", "whole", "--property", "priority=3", "-H", "k=v"];
     ctl_reading(&node, &whole, b"\xff\r\n\0").success();

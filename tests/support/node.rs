@@ -71,6 +71,14 @@ impl Finished {
         self.stdout
     }
 
+    /// The one line of a node that could not start. Before it there may only be the one that names the node.
+    #[track_caller]
+    pub fn only_error(self) -> String {
+        let lines = Vec::from_iter(self.stderr.lines().filter(|line| !line.contains(" INFO Leveret ")));
+        assert!(self.code == Some(1) && self.stdout.is_empty() && lines.len() == 1, "{self:?}");
+        lines[0].strip_prefix("Error: ").unwrap().to_owned()
+    }
+
     /// Checks that the command failed, and said `reason`.
     #[track_caller]
     pub fn fails_with(self, reason: &str) {

@@ -151,6 +151,14 @@ impl Topology {
         }
     }
 
+    /// For the log. The history has the details.
+    pub fn summarize(&self, change: &Change) -> Option<String> {
+        let Deed { action, kind, vhost, name, .. } = self.describe(change)?;
+        let verb = if action == Action::Deleted { "deleted" } else { "set" };
+        let place = vhost.filter(|_| kind != Kind::Vhost).map(|vhost| format!(" in vhost {:?}", &*vhost));
+        Some(format!("{verb} {kind:?} {:?}{}", &*name, place.unwrap_or_default()))
+    }
+
     pub(super) fn apply_signed(&mut self, signature: &Signature, change: Change, touched: &mut Touched) -> Outcome {
         let deed = self.describe(&change);
         let applied = match change {

@@ -164,7 +164,7 @@ async fn serve_amqp(node: Node, broker: Broker, ports: Vec<Reserved>, mut stop: 
         Ok(opened) => opened,
         Err(error) => return node.abandon(broker.origin(), Phase::Failed(error)),
     };
-    node.0.settings.ports_of(Service::Amqp).for_each(|port| info!("serving {port}"));
+    node.client_ports().iter().for_each(|port| info!("serving {port}"));
     formation::warn_if_alone(&node, &broker);
     let chores = async {
         if !is_furnished {

@@ -37,6 +37,7 @@ impl DataFolder {
             let (store, path) = (store.display(), folder.path.display());
             return Err(failure(format!("{store} is missing; restore it, or remove {path} to start as a new node")));
         }
+        [&folder.path, &store].into_iter().try_for_each(|path| check_writable(path))?;
         let name = settings.full_name(Some(&identity.name)).map_err(failure)?;
         if name != identity.name {
             warn!("{} holds the node {}, which is called {name} from now on", folder.path.display(), identity.name);
@@ -136,6 +137,16 @@ fn lock(folder: &Path) -> Result<File, Error> {
             }
             Err(TryLockError::Error(error)) => return Err(unwritable(folder, &error)),
         }
+    }
+}
+
+/// A start needs no new file, so a folder that takes none would otherwise show only when a backlog has to go to disk.
+fn check_writable(folder: &Path) -> Result<(), Error> {
+    let probe = folder.join("probe");
+    match File::create(&probe).map(drop).and_then(|()| fs::remove_file(&probe)) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(unwritable(folder, &error)),
+        // Neither a full disk nor a member's missing store may stop a start.
+        _ => Ok(()),
     }
 }
 

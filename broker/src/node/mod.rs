@@ -139,7 +139,7 @@ impl Node {
         for tls in settings.ports.iter().filter_map(|port| port.tls.clone()) {
             tokio::spawn(tls.follow_files());
         }
-        let descriptor_limit = usage::descriptor_limit().unwrap_or(u64::MAX);
+        let descriptor_limit = leveret_os::process::open_file_limit().unwrap_or(u64::MAX);
         let node = Self(Arc::new(Shared {
             name: name.clone(),
             dialer: Dialer { home: settings.home.clone(), credentials: credentials.clone() },
@@ -232,6 +232,11 @@ impl Node {
     /// How many files and sockets were open a few seconds ago at most, and how many may be.
     pub fn descriptors(&self) -> (u64, u64) {
         (self.0.usage.descriptors(), self.0.descriptor_limit)
+    }
+
+    /// Those for AMQP first.
+    pub fn client_ports(&self) -> &[Port] {
+        &self.0.settings.ports
     }
 
     pub fn listeners(&self) -> Vec<Listener> {

@@ -12,6 +12,7 @@ use crate::transport::Tls;
 
 /// Clients reconnect all at once after an outage. The kernel lowers this to its own limit.
 const BACKLOG: u32 = 8192;
+const DASHBOARD: &str = "the dashboard and HTTP API";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
@@ -93,8 +94,8 @@ impl Port {
         let (protocol, purpose, scheme, settings) = match (self.service, self.tls.is_some()) {
             (Service::Amqp, false) => ("amqp", "AMQP", "amqp://", "--port"),
             (Service::Amqp, true) => ("amqp/ssl", "AMQP", "amqps://", "listeners.ssl.default"),
-            (Service::Http, false) => ("http", "HTTP", "http://", "--port or --http-port"),
-            (Service::Http, true) => ("https", "HTTPS", "https://", "management.ssl.port"),
+            (Service::Http, false) => ("http", DASHBOARD, "http://", "--port or --http-port"),
+            (Service::Http, true) => ("https", DASHBOARD, "https://", "management.ssl.port"),
             (Service::Metrics, false) => ("http/prometheus", "metrics", "http://", "prometheus.tcp.port"),
             (Service::Metrics, true) => ("https/prometheus", "metrics", "https://", "prometheus.ssl.port"),
             (Service::Cluster, _) => ("clustering", "the cluster", "", "--port or --cluster-port"),

@@ -76,14 +76,6 @@ impl Usage {
     }
 }
 
-/// `None` where there is no limit.
-pub(super) fn descriptor_limit() -> Option<u64> {
-    #[cfg(unix)]
-    return rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    #[cfg(not(unix))]
-    return None;
-}
-
 struct Probe {
     system: System,
     process: Pid,

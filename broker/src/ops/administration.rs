@@ -100,8 +100,10 @@ impl Broker {
             Change::Together(changes) => {
                 tracing::info!(by = ?login.name(), count = changes.len(), "imported definitions")
             }
-            // A password's hash prints as dots.
-            _ => tracing::info!(by = ?login.name(), ?change, "changed a definition"),
+            _ => {
+                let summary = self.topology().summarize(change);
+                tracing::info!(by = ?login.name(), "{}", summary.as_deref().unwrap_or("changed a definition"))
+            }
         }
         self.warn_of_policies(change);
     }

@@ -1,8 +1,6 @@
 //! Exporting and importing definitions.
 
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
@@ -58,7 +56,7 @@ async fn export(Context { mut client, output, .. }: Context<'_>, Export { file, 
     }
     output.banner(&format!(r#"Exporting definitions in JSON to a file at "{}" ..."#, file.display()))?;
     // It holds the hashes of passwords.
-    let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(&file);
+    let opened = leveret_os::files::options_with_mode(0o600).write(true).create(true).truncate(true).open(&file);
     opened
         .and_then(|mut out| out.write_all(format!("{document:#}\n").as_bytes()))
         .map_err(|error| Failure::in_file(&file, error))

@@ -36,7 +36,6 @@ use clap_complete::Shell;
 
 pub use self::context::Context;
 pub use self::name::Name;
-pub use self::password::ask_unseen;
 use crate::failure::{Exit, Failure};
 use crate::migrate::Migrate;
 use crate::output::Output;

@@ -1,9 +1,9 @@
 //! A password, from the command line, a pipe or a keyboard.
 
-use std::io::{self, BufRead, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use clap::Args;
-use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
+use leveret_os::terminal::ask_unseen;
 
 use crate::failure::{Exit, Failure};
 
@@ -23,20 +23,4 @@ impl Password {
         let password = line.map(|line| line.trim_start_matches('\u{feff}').to_owned()).filter(|line| !line.is_empty());
         password.ok_or_else(|| Failure::new(Exit::BadData, "Password is not provided via argument or stdin"))
     }
-}
-
-/// `None` unless the typing ends with Enter.
-pub fn ask_unseen(prompt: &str) -> io::Result<Option<String>> {
-    let stdin = io::stdin();
-    let usual = tcgetattr(&stdin)?;
-    let mut unseen = usual.clone();
-    // Ctrl-C ends the line instead of the process, which would leave the terminal without its echo.
-    unseen.local_modes -= LocalModes::ECHO | LocalModes::ISIG;
-    unseen.special_codes[SpecialCodeIndex::VEOL] = usual.special_codes[SpecialCodeIndex::VINTR];
-    tcsetattr(&stdin, OptionalActions::Now, &unseen)?;
-    let typed = write!(io::stderr(), "{prompt}").and_then(|()| Ok(stdin.lock().fill_buf()?.to_vec()));
-    tcsetattr(&stdin, OptionalActions::Now, &usual)?;
-    writeln!(io::stderr())?;
-    let typed = String::from_utf8(typed?).map_err(|_| io::Error::other("the password is not UTF-8"))?;
-    Ok(typed.strip_suffix('\n').map(str::to_owned))
 }

@@ -7,8 +7,7 @@ use std::{fs, io};
 use clap::{Args, Subcommand};
 use hyper::Method;
 use leveret_cluster::{ConnectError, connect_control};
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
+use leveret_os::process::is_alive;
 
 use super::Context;
 use super::health::{NOT_SERVING, is_serving};
@@ -48,7 +47,7 @@ pub struct Wait {
     pid_file: Option<PathBuf>,
     /// Fail as soon as this process has ended
     #[arg(short = 'P', long, value_parser = parse_pid)]
-    pid: Option<Pid>,
+    pid: Option<u32>,
 }
 
 #[derive(Args)]
@@ -81,7 +80,7 @@ async fn wait(target: &Target, output: &Output, Wait { pid_file, pid }: Wait) ->
 }
 
 /// `None` if the node serves, and a failure where waiting will not help.
-async fn obstacle_to_serving(node: &str, pid_file: Option<&Path>, pid: Option<Pid>) -> Result<Option<String>, Failure> {
+async fn obstacle_to_serving(node: &str, pid_file: Option<&Path>, pid: Option<u32>) -> Result<Option<String>, Failure> {
     let pid = match pid_file.map(read_pid).transpose() {
         Ok(written) => written.or(pid),
         Err(unwritten) => return Ok(Some(format!("{}; does the node have it as its --pid-file?", unwritten.text()))),
@@ -130,18 +129,11 @@ async fn is_absent(node: &str) -> bool {
     }
 }
 
-fn parse_pid(text: &str) -> Result<Pid, String> {
-    let number = text.trim().parse().ok().filter(|number| *number > 0);
-    number.and_then(Pid::from_raw).ok_or_else(|| "this is not a process id".to_owned())
+fn parse_pid(text: &str) -> Result<u32, String> {
+    text.trim().parse().ok().filter(|number| *number > 0).ok_or_else(|| "this is not a process id".to_owned())
 }
 
-fn read_pid(file: &Path) -> Result<Pid, Failure> {
+fn read_pid(file: &Path) -> Result<u32, Failure> {
     let pid = fs::read_to_string(file).map_err(|error| error.to_string()).and_then(|text| parse_pid(&text));
     pid.map_err(|error| Failure::new(Exit::BadData, format!("{}: {error}", file.display())))
-}
-
-fn is_alive(pid: Pid) -> bool {
-    // A process that has ended takes signals until its parent has collected it.
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    test_kill_process(pid) != Err(Errno::SRCH) && !status.contains("\nState:\tZ")
 }

@@ -1,8 +1,8 @@
-//! Listing, purging and deleting queues.
+//! Listing, declaring, purging and deleting queues.
 
 use clap::{Args, Subcommand};
 use hyper::Method;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::columns::Columns;
 use super::{Context, Name};
@@ -70,6 +70,16 @@ pub enum Command {
         #[arg(value_name = "COLUMN", value_parser = QUEUES.parser(), value_delimiter = ',', default_value = "name")]
         columns: Vec<String>,
     },
+    /// Make a durable queue, unless it is there already
+    DeclareQueue {
+        queue: Name,
+        /// Otherwise the virtual host's default
+        #[arg(long, value_parser = ["classic", "quorum", "stream"])]
+        r#type: Option<String>,
+        /// Such as '{"x-message-ttl": 60000}'
+        #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+        arguments: Option<Map<String, Value>>,
+    },
     /// Remove the messages that are ready in a queue
     PurgeQueue { queue: Name },
     /// Delete a queue with its messages
@@ -88,6 +98,14 @@ impl Command {
             Self::ListUnresponsiveQueues { columns } => {
                 output.banner(&format!("Listing unresponsive queues for vhost {vhost} ..."))?;
                 list(context, &columns, Filter { offline: true, ..Filter::default() }).await
+            }
+            Self::DeclareQueue { queue, r#type, arguments } => {
+                output.banner(&format!("Declaring queue '{queue}' in vhost '{vhost}' ..."))?;
+                let mut arguments = arguments.unwrap_or_default();
+                arguments.extend(r#type.map(|kind| ("x-queue-type".to_owned(), kind.into())));
+                let definition = json!({ "durable": true, "arguments": arguments });
+                let declared = context.client.send(Method::PUT, &["queues", vhost, &queue], Some(definition)).await;
+                declared.map(drop).map_err(Refusal::missing(Failure::no_vhost(vhost)))
             }
             Self::PurgeQueue { queue } => {
                 output.banner(&format!("Purging queue '{queue}' in vhost '{vhost}' ..."))?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use leveret_os::process::StopSignals;
 
 use crate::failure::Failure;
 use crate::output::Output;
@@ -31,8 +31,6 @@ pub async fn wait_until(
 
 /// From this call on, SIGINT and SIGTERM end the future instead of the process.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    })
+    let mut signals = StopSignals::catch()?;
+    Ok(async move { signals.next().await })
 }

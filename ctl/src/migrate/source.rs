@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use leveret_os::terminal::ask_unseen;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
 use super::Migrate;
-use crate::commands::ask_unseen;
 use crate::json::items;
 use crate::output::Output;
 

@@ -42,9 +42,6 @@ pub struct Args {
     /// Give up when nothing has happened for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(2..))]
     pub(super) timeout: u32,
-    /// The most bytes to pass in one write
-    #[arg(long, value_name = "BYTES", default_value_t = 64_000, value_parser = value_parser!(u32).range(1..=16 << 20))]
-    pub(super) write_size: u32,
     #[command(flatten)]
     pub(super) load: Load,
 }
@@ -84,6 +81,9 @@ load_flags! {
     /// The size of a body [default: 100]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(MIN_BODY_LEN as i64..=MAX_SIZE))]
     size: u32,
+    /// The most bytes to pass in one write [default: 64000]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=16 << 20))]
+    write_size: u32,
     /// Add a content type, a message id and three headers
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     headers: bool,

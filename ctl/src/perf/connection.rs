@@ -1,9 +1,7 @@
 //! An AMQP connection with one open channel. It blocks while it is set up and closed, and is polled in between.
 
 use std::io::{self, ErrorKind, Read, Write};
-
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -137,7 +135,7 @@ impl Connection {
 
     /// Waits for the broker to answer, which shows that it has read everything.
     pub fn close(&mut self) -> Result<()> {
-        self.socket.tcp.set_nonblocking(false)?;
+        self.socket.set_nonblocking(false)?;
         self.send(0, &Method::ConnectionClose { reply_code: 200, reply_text: "", class_id: 0, method_id: 0 })?;
         let mut closed = false;
         while !closed {
@@ -192,8 +190,8 @@ impl Connection {
 
     /// From here on nothing blocks.
     pub fn hand_to(&mut self, poller: &Poller, token: usize) -> io::Result<()> {
-        self.socket.tcp.set_nonblocking(true)?;
-        poller.watch(self.socket.tcp.as_raw_fd(), token)
+        self.socket.set_nonblocking(true)?;
+        poller.watch(&mut self.socket.tcp, token)
     }
 
     pub fn note(&mut self, event: &mio::event::Event) {
@@ -223,7 +221,7 @@ impl Connection {
                 Ok(0) => bail!("{}: the broker closed it without giving a reason", self.lost()),
                 Ok(len) => {
                     // A short read has emptied the socket, which spares the read that would say so.
-                    self.readable = len == room.len() || self.hung_up || self.socket.is_encrypted();
+                    self.readable = len == room.len() || self.hung_up || self.socket.must_be_read_out();
                     self.unparsed.end += len;
                     return Ok(true);
                 }

@@ -131,7 +131,7 @@ impl Plan {
             warm_up,
             duration: load.duration.or(timed.then_some(Duration::from_secs(5))),
             timeout: Duration::from_secs(args.timeout.into()),
-            write_size: args.write_size as usize,
+            write_size: load.write_size.unwrap_or(64_000) as usize,
             check_every_byte: args.check_every_byte,
         })
     }

@@ -1,10 +1,9 @@
 //! Waits for sockets, or for a deadline that may be microseconds away.
 
 use std::io;
-use std::os::fd::RawFd;
 use std::time::Duration;
 
-use mio::unix::SourceFd;
+use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 
 use super::meter::Clock;
@@ -22,8 +21,8 @@ impl Poller {
     }
 
     /// Events are edge-triggered.
-    pub fn watch(&self, socket: RawFd, token: usize) -> io::Result<()> {
-        self.poll.registry().register(&mut SourceFd(&socket), Token(token), Interest::READABLE | Interest::WRITABLE)
+    pub fn watch(&self, socket: &mut TcpStream, token: usize) -> io::Result<()> {
+        self.poll.registry().register(socket, Token(token), Interest::READABLE | Interest::WRITABLE)
     }
 
     /// With no deadline, it only collects what has already happened.
@@ -49,6 +48,7 @@ struct Alarm {
 #[cfg(target_os = "linux")]
 impl Alarm {
     fn new(poll: &Poll) -> io::Result<Self> {
+        use mio::unix::SourceFd;
         use rustix::time::{TimerfdClockId, TimerfdFlags, timerfd_create};
         use std::os::fd::AsRawFd;
 
@@ -75,7 +75,7 @@ impl Alarm {
     }
 }
 
-/// kqueue's own timeout is in nanoseconds.
+/// kqueue's own timeout is in nanoseconds. Windows has only milliseconds.
 #[cfg(not(target_os = "linux"))]
 struct Alarm;
 

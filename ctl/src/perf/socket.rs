@@ -10,7 +10,7 @@ use rustls::ClientConnection;
 use super::address::Address;
 
 pub struct Socket {
-    pub tcp: TcpStream,
+    pub tcp: mio::net::TcpStream,
     tls: Option<Box<Tls>>,
 }
 
@@ -26,19 +26,24 @@ impl Socket {
         for candidate in address.to_string().to_socket_addrs()? {
             outcome = outcome.or_else(|_| TcpStream::connect_timeout(&candidate, timeout));
         }
-        let mut tcp = outcome?;
+        let tcp = outcome?;
         tcp.set_nodelay(true)?;
         tcp.set_read_timeout(Some(timeout))?;
         tcp.set_write_timeout(Some(timeout))?;
+        let mut tcp = mio::net::TcpStream::from_std(tcp);
         let Some(config) = address.tls.clone() else { return Ok(Self { tcp, tls: None }) };
         let mut session = ClientConnection::new(config, address.host.trim_matches(['[', ']']).to_owned().try_into()?)?;
         session.complete_io(&mut tcp)?;
         Ok(Self { tcp, tls: Some(Box::new(Tls { session, encrypted: 0 })) })
     }
 
-    /// TLS gives one record at a time, so a short read leaves more behind.
-    pub fn is_encrypted(&self) -> bool {
-        self.tls.is_some()
+    pub fn set_nonblocking(&self, is_nonblocking: bool) -> io::Result<()> {
+        socket2::SockRef::from(&self.tcp).set_nonblocking(is_nonblocking)
+    }
+
+    /// TLS gives one record at a time, and on Windows only `WouldBlock` asks for the next event.
+    pub fn must_be_read_out(&self) -> bool {
+        self.tls.is_some() || cfg!(windows)
     }
 }
 

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use clap::Args;
 use hyper::Method;
+use leveret_os::process::StopSignals;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::frame::Snapshot;
 use self::terminal::{Key, Screen};
@@ -46,11 +46,10 @@ struct Page {
 pub async fn run(mut context: Context<'_>, options: Options) -> Result<(), Failure> {
     let view = View::new(options.connections);
     if io::stdout().is_terminal() && io::stdin().is_terminal() {
-        let (mut terminated, mut interrupted) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut signals = StopSignals::catch()?;
         return tokio::select! {
             outcome = watch(&mut context, view, Duration::from_secs(options.interval.into())) => outcome,
-            _ = terminated.recv() => Ok(()),
-            _ = interrupted.recv() => Ok(()),
+            () = signals.next() => Ok(()),
         };
     }
     let snapshot = fetch(&mut context, view, PRINTED_ROWS).await?;

@@ -2,25 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
-use rustix::fs::{Mode, OFlags, mkdirat, open, openat};
-use rustix::io::Errno;
+use leveret_os::files::{check_support, descend, open_to_list, open_to_read};
 
 use super::Listed;
 
 /// It shows the node's memory and environment as files.
 const PROCESSES: &str = "/proc";
-const LISTING: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
-/// On Linux, a directory on the way need not be readable.
-#[cfg(target_os = "linux")]
-const PASSING: OFlags = LISTING.union(OFlags::NOFOLLOW).union(OFlags::PATH);
-#[cfg(not(target_os = "linux"))]
-const PASSING: OFlags = LISTING.union(OFlags::NOFOLLOW);
 
 /// Both lists are without symlinks, as they were when the node started.
 #[derive(Clone, Default)]
@@ -46,6 +38,7 @@ impl Directories {
     }
 
     pub fn permit(&self, path: &Path) -> Result<Permitted> {
+        check_support()?;
         ensure!(path.is_absolute(), "{path:?} must begin with /");
         let real = real_path(path).with_context(|| format!("cannot reach {path:?}"))?;
         let is_own = self.forbidden.iter().any(|own| real.starts_with(own));
@@ -72,11 +65,7 @@ impl Permitted {
 
     /// For reading. `None` if there is no regular file.
     pub fn open(&self) -> io::Result<Option<File>> {
-        // Opening a FIFO would wait for its writer.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let opened =
-            self.split().and_then(|(parent, name)| Ok(openat(descend(parent, false)?, name, flags, Mode::empty())?));
-        match opened.map(File::from) {
+        match self.split().and_then(|(parent, name)| open_to_read(&descend(parent, false)?, name)) {
             Ok(file) => Ok(file.metadata()?.is_file().then_some(file)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
@@ -85,32 +74,12 @@ impl Permitted {
 
     /// With `creates`, those that are missing on the way are made, and synced.
     pub fn directory(&self, creates: bool) -> io::Result<Dir> {
-        Ok(Dir::from_std_file(openat(descend(&self.0, creates)?, ".", LISTING, Mode::empty())?.into()))
+        Ok(Dir::from_std_file(open_to_list(&descend(&self.0, creates)?)?))
     }
 
     fn split(&self) -> io::Result<(&Path, &std::ffi::OsStr)> {
         self.0.parent().zip(self.0.file_name()).ok_or(ErrorKind::IsADirectory.into())
     }
-}
-
-/// It follows no symlink, so one that is put in after the check leads nowhere.
-fn descend(real: &Path, creates: bool) -> io::Result<OwnedFd> {
-    let mut directory = open("/", PASSING, Mode::empty())?;
-    for name in real.iter().skip(1) {
-        directory = match openat(&directory, name, PASSING, Mode::empty()) {
-            Err(Errno::NOENT) if creates => {
-                match mkdirat(&directory, name, Mode::from_raw_mode(0o777)) {
-                    Ok(()) | Err(Errno::EXIST) => {
-                        File::from(openat(&directory, ".", LISTING, Mode::empty())?).sync_all()?
-                    }
-                    Err(error) => return Err(error.into()),
-                }
-                openat(&directory, name, PASSING, Mode::empty())?
-            }
-            opened => opened?,
-        };
-    }
-    Ok(directory)
 }
 
 /// Resolves as much of it as exists. What does not exist can hold no `..`.

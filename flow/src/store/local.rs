@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -12,8 +11,7 @@ use anyhow::{Context, Error, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions};
-use rustix::fs::{Mode, OFlags, RenameFlags, openat, renameat_with};
-use rustix::io::Errno;
+use leveret_os::files;
 use tokio::task::spawn_blocking;
 
 use super::{BadPath, Draft, Entry, Habits, Page, Store, Version, join, split};
@@ -72,8 +70,7 @@ impl Local {
 
     fn open_to_write(&self, path: &str) -> Result<File> {
         let (directory, name) = self.parent(path, false)?;
-        let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(openat(directory, name, flags, Mode::empty())?.into())
+        Ok(files::open_to_write(directory, name)?)
     }
 
     fn look(&self, path: &str) -> Result<Option<Version>> {
@@ -155,9 +152,10 @@ impl Store for Local {
     async fn append(&self, draft: &mut Draft, bytes: Bytes) -> Result<()> {
         let stored = draft.stored;
         self.blocking("write", &draft.temporary, move |store, path| {
-            let file = if stored == 0 { store.create(path)? } else { store.open_to_write(path)? };
+            let mut file = if stored == 0 { store.create(path)? } else { store.open_to_write(path)? };
             ensure!(file.metadata()?.len() == stored, "another program has changed it");
-            file.write_all_at(&bytes, stored)?;
+            file.seek(SeekFrom::Start(stored))?;
+            file.write_all(&bytes)?;
             Ok(file.sync_data()?)
         })
         .await
@@ -207,19 +205,14 @@ fn sync(directory: Dir) -> io::Result<()> {
 }
 
 fn rename_if_free(old_directory: &Dir, old: &str, directory: &Dir, new: &str) -> io::Result<()> {
-    match renameat_with(old_directory, old, directory, new, RenameFlags::NOREPLACE) {
-        // As on NFS.
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
-            old_directory.hard_link(old, directory, new)?;
-            old_directory.remove_file(old)
-        }
-        renamed => Ok(renamed?),
-    }
+    files::rename_if_free(old_directory, old, directory, new)
+        .unwrap_or_else(|| old_directory.hard_link(old, directory, new).and_then(|()| old_directory.remove_file(old)))
 }
 
 fn blame_path(error: Error) -> Error {
     let is_in_path = |cause: &io::Error| {
-        matches!(Errno::from_io_error(cause), Some(Errno::NOTDIR | Errno::ISDIR | Errno::NAMETOOLONG | Errno::LOOP))
+        use ErrorKind::*;
+        matches!(cause.kind(), NotADirectory | IsADirectory | InvalidFilename) || files::is_about_a_link(cause)
     };
     match error.downcast_ref().filter(|cause| is_in_path(cause)) {
         Some(cause) => BadPath(cause.to_string()).into(),
@@ -237,14 +230,14 @@ fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 fn version(metadata: &Metadata) -> Version {
     let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     let modified = metadata.modified().map_or(UNIX_EPOCH, |time| time.max(UNIX_EPOCH));
-    Version { size: metadata.len(), modified, tag: (born.as_nanos() << 64) | u128::from(metadata.ino()) }
+    Version { size: metadata.len(), modified, tag: (born.as_nanos() << 64) | u128::from(files::identity(metadata).1) }
 }
 
 /// Shorter than `length` only at the file's end.
 pub fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
     let (mut bytes, mut filled) = (vec![0; length], 0);
     while filled < length {
-        match file.read_at(&mut bytes[filled..], offset + filled as u64)? {
+        match files::read_at(file, &mut bytes[filled..], offset + filled as u64)? {
             0 => break,
             count => filled += count,
         }

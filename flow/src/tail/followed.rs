@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rustix::fs::SeekFrom;
+use leveret_os::files::start_of_data;
 
 use super::lines::{Encoding, Lines};
 use super::piece::Piece;
@@ -234,10 +234,7 @@ fn pass_mark(position: &mut Position, bytes: &[u8]) -> usize {
 
 /// A writer without append mode goes on at its old offset after a truncation, and so leaves NULs before that.
 fn first_byte(file: &File) -> io::Result<Option<u64>> {
-    let mut offset = match rustix::fs::seek(file, SeekFrom::Data(0)) {
-        Err(rustix::io::Errno::NXIO) => return Ok(None),
-        found => found.unwrap_or(0),
-    };
+    let Some(mut offset) = start_of_data(file) else { return Ok(None) };
     loop {
         let bytes = read_at(file, offset, SEARCH_BYTES)?;
         match bytes.iter().position(|byte| *byte != 0) {

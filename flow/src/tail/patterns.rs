@@ -106,7 +106,7 @@ impl Patterns {
             if let Err(error) = visited
                 && let (Some(path), Some(cause)) = (error.path(), error.io_error())
                 && cause.kind() != ErrorKind::NotFound
-                && cause.raw_os_error() != Some(rustix::io::Errno::LOOP.raw_os_error())
+                && !leveret_os::files::is_about_a_link(cause)
                 && is_wanted(path, error.depth())
             {
                 matches.problems.push(format!("cannot read {path:?}: {cause}"));

@@ -1,6 +1,5 @@
 //! The lines of one read, and the messages that they become.
 
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -46,7 +45,7 @@ impl Piece {
 
     /// Their bodies are slices of the bytes that were read, and their properties of one other buffer.
     pub fn messages(&self) -> Vec<Message> {
-        let (path, plain) = (self.start.name.as_os_str().as_bytes(), Message::new(""));
+        let (path, plain) = (self.start.name.as_os_str().as_encoded_bytes(), Message::new(""));
         let timestamp = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs());
         let common = Properties { timestamp, ..plain.decoded() };
         let (mut headers, mut encoded, mut ends) = (Headers::default(), Vec::new(), Vec::with_capacity(self.count()));

@@ -2,10 +2,10 @@
 
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use leveret_os::files::{identity, is_deleted};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
@@ -33,13 +33,14 @@ pub struct Stat {
 
 impl From<&Metadata> for Stat {
     fn from(metadata: &Metadata) -> Self {
+        let (device, number) = identity(metadata);
         // Times before 1970 cannot be stored.
         let born = metadata.created().ok().filter(|born| *born >= UNIX_EPOCH);
         Self {
-            inode: Inode { device: metadata.dev(), number: metadata.ino(), born },
+            inode: Inode { device, number, born },
             size: metadata.len(),
             modified: metadata.modified().map_or(UNIX_EPOCH, |modified| modified.max(UNIX_EPOCH)),
-            is_deleted: metadata.nlink() == 0,
+            is_deleted: is_deleted(metadata),
         }
     }
 }

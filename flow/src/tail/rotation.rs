@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -101,8 +100,8 @@ pub fn originals(path: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 fn unnumbered(name: &OsStr) -> Option<&OsStr> {
-    let name = name.as_bytes();
+    let name = name.as_encoded_bytes();
     let text = name.iter().rposition(|byte| !byte.is_ascii_digit() && !b".-_:T".contains(byte))?;
     let end = (text + 1..name.len()).find(|index| b".-".contains(&name[*index]))?;
-    name.get(end + 1)?.is_ascii_digit().then(|| OsStr::from_bytes(&name[..end]))
+    leveret_os::files::name_of(&name[..end]).filter(|_| name.get(end + 1).is_some_and(u8::is_ascii_digit))
 }

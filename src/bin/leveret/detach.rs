@@ -3,12 +3,10 @@
 //! The child shares the caller's stderr while it starts, so that its warnings and errors are seen. Then it writes one
 //! line to its stdout, a pipe, and lets go of both.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Context;
-use rustix::stdio::{dup2_stderr, dup2_stdout};
 
 pub fn start_in_background() -> anyhow::Result<ExitCode> {
     let mut command = Command::new(std::env::current_exe()?);
@@ -25,18 +23,4 @@ pub fn start_in_background() -> anyhow::Result<ExitCode> {
         status if status.code() == Some(1) => Ok(ExitCode::FAILURE),
         status => anyhow::bail!("the node ended before it served ({status})"),
     }
-}
-
-/// So that neither Ctrl-C nor the end of the terminal reaches the node.
-pub fn leave_terminal() -> io::Result<()> {
-    Ok(rustix::process::setsid().map(drop)?)
-}
-
-/// Lets the caller return with `line`. Its stderr is given up first, since a script may be reading that to its end.
-pub fn report(line: &str) -> io::Result<()> {
-    let nowhere = File::options().write(true).open("/dev/null")?;
-    dup2_stderr(&nowhere)?;
-    // The caller may have been interrupted, which is no reason to stop.
-    writeln!(io::stdout(), "{line}").ok();
-    Ok(dup2_stdout(&nowhere)?)
 }

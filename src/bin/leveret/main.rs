@@ -37,7 +37,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         return detach::start_in_background();
     }
     if mode == Mode::Detached {
-        detach::leave_terminal()?;
+        leveret_os::terminal::leave()?;
     }
     let config = Config::read(command)?;
     match mode {
@@ -46,7 +46,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         _ => {}
     }
     let log = Log::start(&config.log)?;
-    process::raise_open_file_limit();
+    leveret_os::process::raise_open_file_limit();
     let runtime = process::runtime()?;
     let outcome = match mode {
         Mode::Trial(count) => runtime.block_on(trial::run(&config, count)),

@@ -1,14 +1,9 @@
-//! The process around the node: its limits, its threads and its signals.
+//! The process around the node: its threads and its memory.
 
 use std::io;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
-/// What macOS grants when the hard limit reads "unlimited".
-const MODEST_FILE_LIMIT: u64 = 10_240;
 
 pub fn runtime() -> io::Result<Runtime> {
     // One core is left to the journal and the kernel. On two cores a second worker costs more in wake-ups than it does.
@@ -29,33 +24,5 @@ pub async fn return_freed_memory() {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         mimalloc::collect(false);
-    }
-}
-
-/// Each connection takes a descriptor, and the usual soft limit is 1,024.
-pub fn raise_open_file_limit() {
-    let limit = getrlimit(Resource::Nofile);
-    let raise_to = |current| setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    if raise_to(limit.maximum).is_err() && limit.current.is_some_and(|current| current < MODEST_FILE_LIMIT) {
-        raise_to(Some(MODEST_FILE_LIMIT)).ok();
-    }
-}
-
-/// SIGTERM and Ctrl-C, caught from the moment this is made.
-pub struct StopSignals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl StopSignals {
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
-    }
-
-    pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-        }
     }
 }

@@ -12,6 +12,7 @@ use leveret_broker::node::{Doors, Facts, Import, Node, Port, Process, Service, S
 use leveret_broker::transport::Stream;
 use leveret_flow::Extension;
 use leveret_mgmt_api::{Exposure, Peer, serve_connection, serve_metrics};
+use leveret_os::process::StopSignals;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -20,8 +21,8 @@ use tracing::{debug, info, warn};
 use crate::command::Mode;
 use crate::config::Config;
 use crate::log::{self, Log};
-use crate::process::{StopSignals, return_freed_memory};
-use crate::{detach, trial};
+use crate::process::return_freed_memory;
+use crate::trial;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// `--detach` does not wait longer for a new node's peers, since the caller may be about to start them.
@@ -92,9 +93,8 @@ pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     remarks.iter().for_each(|remark| warn!("{remark}"));
     let (node, doors) = Node::open(settings, host.clone()).await?;
     let _pid_file = pid_file.map(PidFile::write).transpose()?;
-    info!("Leveret {}, node {}, data in {}", env!("CARGO_PKG_VERSION"), node.name(), node.data_dir().display());
-    let ports: String = doors.web.iter().map(|(port, _)| format!("{port}, ")).collect();
-    info!("{ports}cluster port {cluster_address}");
+    let (version, data) = (env!("CARGO_PKG_VERSION"), node.data_dir().display());
+    info!("Leveret {version}, node {}, cluster port {cluster_address}, data in {data}", node.name());
     tokio::spawn(return_freed_memory());
     leveret_mgmt_api::discard_indexes(&node).await;
     leveret_mgmt_api::start_sampling(node.clone());
@@ -136,7 +136,9 @@ async fn start_detached(node: &Node, log: &Log) -> anyhow::Result<()> {
     let report = |state: &str| {
         let place = log.file().map_or_else(String::new, |file| format!(", and logs to {}", file.display()));
         log.leave_console();
-        detach::report(&log::printable(&format!("{} {state} as process {}{place}", node.name(), std::process::id())))
+        let ports: String = node.client_ports().iter().map(|port| format!("; {port}")).collect();
+        let line = format!("{} {state} as process {}{place}{ports}", node.name(), std::process::id());
+        leveret_os::terminal::fall_silent(&log::printable(&line))
     };
     let mut start = std::pin::pin!(node.start());
     match timeout(PEER_PATIENCE, &mut start).await {

@@ -12,13 +12,13 @@ use anyhow::{Context, bail};
 use clap::ValueEnum;
 use leveret_broker::Error;
 use leveret_broker::node::{Node, Service};
+use leveret_os::process::StopSignals;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 use tokio::task::JoinSet;
 use tracing::warn;
 
 use crate::config::Config;
-use crate::process::StopSignals;
 
 const FOUNDER: &str = "node1";
 

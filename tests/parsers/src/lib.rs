@@ -21,7 +21,6 @@ mod binary {
     pub mod command;
     pub mod config;
     pub mod log;
-    pub mod process;
     pub mod trial;
 }
 #[allow(dead_code, reason = "only the parsers of these sources are used")]
@@ -31,7 +30,7 @@ mod ids;
 use std::panic;
 
 // The borrowed files look for each other here.
-use binary::{command, config, log, process, trial};
+use binary::{command, config, log, trial};
 use ids::{NodeId, ReplicaId};
 
 pub const TARGETS: &[Target] = &[

@@ -153,6 +153,9 @@ impl Publish {
                 if let Some((number, outcome)) = numbers.iter().zip(&outcomes).find(|(_, outcome)| *outcome != "stored")
                 {
                     let cause = match &**outcome {
+                        "unroutable" if exchange == "amq.default" => {
+                            format!("there is no queue '{}'; declare_queue makes one", self.key)
+                        }
                         "unroutable" => format!("no queue is bound to '{exchange}' for the key '{}'", self.key),
                         _ => "a queue refused it, being full or out of reach".to_owned(),
                     };

@@ -6,7 +6,6 @@ mod returns;
 mod sink;
 mod source;
 
-use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use lapin::uri::{AMQPScheme, AMQPUri, SASLMechanism};
 use lapin::{AsyncTcpStream, Channel, Connection, ConnectionProperties, Consumer, ErrorKind, Queue};
 use leveret_broker::Broker;
 use leveret_broker::ops::{Login, Role};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -81,7 +80,9 @@ impl Link {
         ensure!(trust.with_loopback || !is_loopback, "only an administrator may log in as that user on this machine");
         ensure!(trust.with_keys || tls.identity.is_none(), "only an administrator may use certfile and keyfile");
 
-        let ((near, far), returns, mut relay) = (UnixStream::pair()?, Arc::<Returns>::default(), JoinSet::new());
+        // lapin takes only a TCP stream.
+        let (near, far) = leveret_os::net::private_pair().await?;
+        let (returns, mut relay) = (Arc::<Returns>::default(), JoinSet::new());
         match uri.scheme {
             AMQPScheme::AMQP => relay.spawn(relay::run(far, socket, returns.clone())),
             AMQPScheme::AMQPS => {
@@ -89,8 +90,7 @@ impl Link {
                 relay.spawn(relay::run(far, tls::secure(socket, name, config.into()).await?, returns.clone()))
             }
         };
-        // lapin takes only a TCP stream, and does nothing with it but read and write.
-        let near = Mutex::new(Some(TcpStream::from_std(OwnedFd::from(near.into_std()?).into())?));
+        let near = Mutex::new(Some(near));
         let dial = async move |_, _| {
             let near = lock(&near).take();
             let near = near.ok_or(std::io::Error::from(std::io::ErrorKind::NotConnected))?;

@@ -15,7 +15,7 @@ use lapin::BasicProperties;
 use lapin::types::AMQPValue;
 use leveret_protocol::{ContentHeader, Frame, FrameKind, Method, PROTOCOL_HEADER, Properties};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::UnixStream;
+use tokio::net::TcpStream;
 
 use super::head::Head;
 use super::returns::Returns;
@@ -35,7 +35,7 @@ pub fn wrap(packed_head: &[u8]) -> BasicProperties {
 }
 
 /// Ends when the server does, which lapin sees as the end of its connection.
-pub async fn run(mut client: UnixStream, server: impl AsyncRead + AsyncWrite, returns: Arc<Returns>) {
+pub async fn run(mut client: TcpStream, server: impl AsyncRead + AsyncWrite, returns: Arc<Returns>) {
     let ((mut from_client, to_client), (from_server, mut to_server)) = (client.split(), tokio::io::split(server));
     let outward = async {
         let mut greeting = [0; PROTOCOL_HEADER.len()];

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
-use rustix::fs::{Access, access};
+use leveret_os::process::check_program;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -129,7 +129,7 @@ impl Component for Exec {
 impl Exec {
     /// So that a wrong path shows at the start, and not with the first message.
     fn check_files(&self) -> Result<()> {
-        access(&self.command, Access::EXEC_OK).with_context(|| self.cannot_run())?;
+        check_program(&self.command).with_context(|| self.cannot_run())?;
         ensure!(self.command.is_file(), "{}: it is not a file", self.cannot_run());
         let missing = self.directory.as_ref().filter(|directory| !directory.is_dir());
         missing.map_or(Ok(()), |directory| Err(anyhow::anyhow!("there is no directory {}", directory.display())))

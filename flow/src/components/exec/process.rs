@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::pin::pin;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
+use leveret_os::process::{in_own_group, kill_group, signal_of};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::time::timeout;
@@ -18,10 +17,11 @@ use crate::component::{Headers, Size, Span};
 use crate::document::HIDDEN;
 
 const STDERR_BYTES: usize = 4 << 10;
+const SIGKILL: i32 = 9;
 
 pub struct Process {
     child: Child,
-    group: Option<Pid>,
+    group: Option<u32>,
 }
 
 pub struct Ending {
@@ -33,11 +33,11 @@ pub struct Ending {
 
 impl Process {
     pub async fn start(mut command: Command) -> io::Result<Self> {
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        in_own_group(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Starting waits for the program's file to be read.
         let starting = tokio::task::spawn_blocking(move || {
             let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
-            Ok(Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child })
+            Ok(Self { group: child.id(), child })
         });
         starting.await?
     }
@@ -86,9 +86,9 @@ impl Drop for Process {
     }
 }
 
-/// Only once, since its number may later be another's. It fails if all have ended.
-fn kill(group: &mut Option<Pid>) {
-    group.take().map(|group| kill_process_group(group, Signal::KILL));
+/// Only once, since its number may later be another's.
+fn kill(group: &mut Option<u32>) {
+    group.take().into_iter().for_each(kill_group);
 }
 
 impl Ending {
@@ -97,7 +97,7 @@ impl Ending {
         match self.status.and_then(|status| status.code()) {
             Some(code) => headers.integer("exec_status", code.into()).remove("exec_signal"),
             None => {
-                let signal = self.status.and_then(|status| status.signal()).unwrap_or(Signal::KILL.as_raw());
+                let signal = self.status.and_then(signal_of).unwrap_or(SIGKILL);
                 headers.integer("exec_signal", signal.into()).remove("exec_status")
             }
         };

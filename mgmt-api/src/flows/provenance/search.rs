@@ -61,10 +61,13 @@ struct Search {
     /// What lies at this offset and above has been searched.
     below: u64,
     window: u64,
+    /// The window so far has had no pack.
+    is_in_gap: bool,
 }
 
 impl Reader for Search {
     fn read(&mut self, offset: u64, pack: &Pack) {
+        self.is_in_gap = false;
         if !self.traits.suit(pack) {
             return;
         }
@@ -106,8 +109,10 @@ impl Search {
         while self.left > 0 && self.below > range.start {
             let end = self.below.min(range.end);
             let start = end.saturating_sub(self.window).max(range.start);
-            self = chronicle.feed(std::iter::once(start..end), self).await?;
-            (self.below, self.window) = (start, chronicle.packs_in(WINDOW_BYTES).min(2 * self.window));
+            self = chronicle.feed(std::iter::once(start..end), Self { is_in_gap: true, ..self }).await?;
+            // After a restore the offsets skip billions, which windows of the usual size would take days to cross.
+            let widest = if self.is_in_gap { u64::MAX } else { chronicle.packs_in(WINDOW_BYTES) };
+            (self.below, self.window) = (start, self.window.saturating_mul(2).min(widest));
             self.left -= self.candidates.len();
             self.found.extend(self.candidates.drain(..).rev());
         }
@@ -133,6 +138,7 @@ pub async fn search(addressed: Addressed, Parameters(wanted): Parameters<Wanted>
         candidates: VecDeque::new(),
         below: before.map_or(u64::MAX, |spot| spot.offset.saturating_add(1)).min(chronicle.offsets().end),
         window: FIRST_WINDOW,
+        is_in_gap: false,
     };
     let mut events = search.run(&chronicle).await?;
     let next = (events.len() > count).then(|| events[count - 1].event);

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use leveret_os::files::{identity, options_with_mode};
 
 use super::outlet::Destination;
 
@@ -39,7 +40,7 @@ pub struct LogFile {
 impl LogFile {
     pub fn open(path: &Path, rotation: Rotation) -> io::Result<Self> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let file = File::options().create(true).append(true).mode(0o640).open(path)?;
+        let file = options_with_mode(0o640).create(true).append(true).open(path)?;
         Ok(Self { path: path.to_owned(), rotation, file })
     }
 
@@ -63,7 +64,7 @@ impl Destination for LogFile {
     /// If no new file can be made, the lines go on into the present one.
     fn append(&mut self, lines: &str) -> io::Result<()> {
         // Another program, such as logrotate, may have moved the file.
-        if fs::metadata(&self.path).map(|named| named.ino()).ok() != Some(self.file.metadata()?.ino()) {
+        if fs::metadata(&self.path).map(|named| identity(&named)).ok() != Some(identity(&self.file.metadata()?)) {
             self.reopen().ok();
         }
         for line in lines.split_inclusive('\n') {
