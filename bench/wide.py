@@ -46,5 +46,5 @@ def cores(cluster: Cluster, perf: Sequence[str]) -> Run:
         os.sched_setaffinity(int(thread.name), {min(os.sched_getaffinity(0))})
     confined = generate(cluster, perf)
     run.figures[Metric.ONE_CORE] = confined.figures[Metric.DELIVERIES]
-    run.failures += confined.failures
+    run.failures.extend(confined.failures)
     return run

@@ -1,10 +1,8 @@
 //! Frames: a kind, a channel, a length, a payload and an end marker.
 
 use bytes::BufMut;
-use nom::Parser;
-use nom::number::complete::{be_u16, be_u64};
 
-use crate::wire::{DecodeError, put_with_length};
+use crate::wire::{DecodeError, fixed, put_with_length};
 
 /// The bytes before a frame's payload.
 pub const HEAD_LEN: usize = 7;
@@ -122,7 +120,8 @@ impl<'a> ContentHeader<'a> {
 
     #[inline]
     pub fn decode(payload: &'a [u8]) -> Result<Self, DecodeError> {
-        let (properties, (class, _weight, body_len)) = (be_u16, be_u16, be_u64).parse_complete(payload)?;
+        let (properties, [high, low, _, _, body_len @ ..]) = fixed::<12>(payload)?;
+        let (class, body_len) = (u16::from_be_bytes([high, low]), u64::from_be_bytes(body_len));
         Ok(Self { class, body_len, properties })
     }
 

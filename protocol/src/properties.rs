@@ -1,10 +1,11 @@
 //! A message's properties, as a view of the bytes that its publisher sent.
 
 use bytes::BufMut;
-use nom::number::complete::{be_u8, be_u16, be_u64};
 
 use crate::RawTable;
-use crate::wire::{DecodeError, Parsed, expect_end, long_string, put_long_string, put_short_string, short_string};
+use crate::wire::{
+    DecodeError, Parsed, expect_end, fixed, long_string, put_long_string, put_short_string, short_string,
+};
 
 macro_rules! properties {
     ($($bit:literal $name:ident: $type:ty,)*) => {
@@ -18,7 +19,7 @@ macro_rules! properties {
             // Always inlined, so that a caller pays only for the properties it reads.
             #[inline(always)]
             pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
-                let (mut rest, flags) = be_u16(bytes)?;
+                let (mut rest, flags) = fixed(bytes).map(|(rest, flags)| (rest, u16::from_be_bytes(flags)))?;
                 if flags & !(0 $(| 1 << $bit)*) != 0 {
                     return Err(DecodeError::UnknownProperty);
                 }
@@ -119,7 +120,7 @@ impl<'a> Property<'a> for RawTable<'a> {
 impl<'a> Property<'a> for u8 {
     #[inline]
     fn parse(input: &'a [u8]) -> Parsed<'a, Self> {
-        be_u8(input)
+        fixed(input).map(|(rest, [byte])| (rest, byte))
     }
 
     fn put(self, out: &mut Vec<u8>) {
@@ -130,7 +131,7 @@ impl<'a> Property<'a> for u8 {
 impl<'a> Property<'a> for u64 {
     #[inline]
     fn parse(input: &'a [u8]) -> Parsed<'a, Self> {
-        be_u64(input)
+        fixed(input).map(|(rest, bytes)| (rest, u64::from_be_bytes(bytes)))
     }
 
     fn put(self, out: &mut Vec<u8>) {

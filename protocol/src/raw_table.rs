@@ -1,10 +1,9 @@
 //! Field tables left as their bytes: checked and searched without allocating.
 
 use nom::Parser;
-use nom::bytes::complete::take;
 use nom::number::complete::{be_f32, be_f64, be_i8, be_i16, be_i32, be_i64, be_u8, be_u16, be_u32, be_u64};
 
-use crate::wire::{DecodeError, Parsed, long_string, short_string};
+use crate::wire::{DecodeError, Parsed, fixed, long_string, short_string, take};
 use crate::{FieldTable, FieldValue};
 
 /// How many tables and arrays may lie inside one another, the outermost included.
@@ -178,13 +177,14 @@ fn items<'a, T>(
 
 #[inline]
 fn entry(input: &[u8]) -> Parsed<'_, (&[u8], RawValue<'_>)> {
-    (short_string, value).parse_complete(input)
+    let (input, name) = short_string(input)?;
+    value(input).map(|(rest, value)| (rest, (name, value)))
 }
 
 /// The letters are RabbitMQ's, which differ from the specification's: `s` is an integer here.
 #[inline]
 fn value(input: &[u8]) -> Parsed<'_, RawValue<'_>> {
-    let (input, letter) = be_u8(input)?;
+    let (input, [letter]) = fixed(input)?;
     let length: usize = match letter {
         b'S' | b'x' | b'A' | b'F' => return long_string(input).map(|(rest, bytes)| (rest, RawValue { letter, bytes })),
         b'V' => 0,
@@ -195,5 +195,5 @@ fn value(input: &[u8]) -> Parsed<'_, RawValue<'_>> {
         b'l' | b'L' | b'd' | b'T' => 8,
         other => return Err(nom::Err::Failure(DecodeError::UnknownFieldType(other))),
     };
-    take(length).map(|bytes| RawValue { letter, bytes }).parse_complete(input)
+    take(input, length).map(|(rest, bytes)| (rest, RawValue { letter, bytes }))
 }

@@ -1,10 +1,7 @@
 //! The strings that everything else is made of, and what can be wrong with a payload.
 
 use bytes::BufMut;
-use nom::Parser;
-use nom::bytes::complete::take;
 use nom::error::{ErrorKind, ParseError};
-use nom::number::complete::{be_u8, be_u32};
 
 use crate::{MAX_NESTING, MethodId};
 
@@ -50,16 +47,30 @@ impl From<nom::Err<Self>> for DecodeError {
 
 pub(crate) type Parsed<'a, T> = nom::IResult<&'a [u8], T, DecodeError>;
 
+/// For the paths of each message. nom's own would be a call into its crate, which cannot be inlined.
+#[inline]
+pub(crate) fn take(input: &[u8], length: usize) -> Parsed<'_, &[u8]> {
+    let (taken, rest) = input.split_at_checked(length).ok_or(nom::Err::Error(DecodeError::Truncated))?;
+    Ok((rest, taken))
+}
+
+/// The same for the bytes of a number.
+#[inline]
+pub(crate) fn fixed<const N: usize>(input: &[u8]) -> Parsed<'_, [u8; N]> {
+    let (taken, rest) = input.split_first_chunk().ok_or(nom::Err::Error(DecodeError::Truncated))?;
+    Ok((rest, *taken))
+}
+
 #[inline]
 pub(crate) fn short_string(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let (input, length) = be_u8(input)?;
-    take(length).parse_complete(input)
+    let (input, [length]) = fixed(input)?;
+    take(input, length.into())
 }
 
 #[inline]
 pub(crate) fn long_string(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let (input, length) = be_u32(input)?;
-    take(length).parse_complete(input)
+    let (input, length) = fixed(input)?;
+    take(input, u32::from_be_bytes(length) as usize)
 }
 
 #[inline]

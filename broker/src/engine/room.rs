@@ -7,6 +7,8 @@ use crate::ids::QueueId;
 
 /// Even in a queue that is being consumed, a message of this age is part of a backlog.
 const BACKLOG_AGE: Millis = 500;
+/// A consumer takes a huge message sooner than a disk does, and is given this long for it.
+const HEAD_START: Millis = 150;
 const LOOK_EVERY: Millis = 50;
 const RETRY_AFTER: Millis = 500;
 /// How long records that nobody waits for, such as a local queue's acknowledgements, may wait for company.
@@ -161,11 +163,18 @@ impl Engine {
         let mut candidates: Vec<(usize, QueueId, Millis)> = Vec::new();
         (self.room.look_at, self.room.looked_with) = (now + CHORES_EVERY, self.queues.resident().all);
         for replica in self.queues.holders() {
-            let is_consumed = replica.is_consumed(now);
-            if is_consumed {
+            let lately = now.saturating_sub(HEAD_START);
+            let has_head_start = replica.resident_bytes() > budget.busy
+                && replica.drained_at() + CHORES_EVERY > now
+                && replica.spillable_bytes(lately) == 0;
+            if has_head_start || replica.is_consumed(now) {
                 self.room.look_at = now + LOOK_EVERY;
             }
-            let arrived_before = if is_consumed && !is_pressed { now.saturating_sub(BACKLOG_AGE) } else { Millis::MAX };
+            let arrived_before = match replica.is_consumed(now) && !is_pressed {
+                true => now.saturating_sub(BACKLOG_AGE),
+                false if has_head_start => lately,
+                false => Millis::MAX,
+            };
             let bytes = replica.spillable_bytes(arrived_before);
             // A file and a sync for a few bytes would cost more than they free.
             if bytes >= budget.chunk / 32 || (is_pressed && bytes > 0) {

@@ -28,6 +28,21 @@ impl<T: Ord + Clone> Bag<T> {
         }
     }
 
+    /// Copies may count as one.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Few(items) => items.len(),
+            Self::Many(counts) => counts.len(),
+        }
+    }
+
+    pub fn contains(&self, item: &T) -> bool {
+        match self {
+            Self::Few(items) => items.binary_search(item).is_ok(),
+            Self::Many(counts) => counts.contains_key(item),
+        }
+    }
+
     pub fn add(&mut self, item: T) {
         match self {
             Self::Few(items) if items.len() < FEW => items.insert(items.partition_point(|other| *other < item), item),

@@ -1,9 +1,14 @@
-//! A headers exchange compares a message's headers with the arguments of each binding.
+//! A headers exchange compares a message's headers with the arguments of its bindings.
+//!
+//! Each binding is filed under conditions of which a message must meet one, so only those are compared.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable};
+use foldhash::fast::RandomState;
+use leveret_protocol::{FieldTable, FieldValue, Properties, RawTable, RawValue};
+use smallvec::SmallVec;
 
 use super::bag::Bag;
 use crate::Error;
@@ -16,7 +21,16 @@ const SHORT_HEADERS: usize = 256;
 const SEARCHES_BEFORE_INDEX: usize = 32;
 
 #[derive(Clone, Default)]
-pub struct Headers(Bag<Arc<Rule>>);
+pub struct Headers {
+    /// By the hash of a condition.
+    filed: imbl::GenericHashMap<u64, Bag<Arc<Rule>>, RandomState, imbl::shared_ptr::DefaultSharedPtr>,
+    hasher: RandomState,
+    /// Whether a header's mere presence has ever been a condition.
+    minds_presence: bool,
+}
+
+/// Where a binding without conditions is filed.
+const ALWAYS: u64 = 0;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rule {
@@ -38,21 +52,67 @@ pub fn check_arguments(arguments: &FieldTable) -> Result<(), Error> {
 
 impl Headers {
     pub fn add(&mut self, arguments: &FieldTable, target: Target) {
-        self.0.add(Rule::new(arguments, target));
+        let rule = Rule::new(arguments, target);
+        self.minds_presence |= rule.wanted.iter().any(|(_, value)| *value == FieldValue::Void);
+        let mut places = self.places_for(&rule);
+        if !rule.any {
+            // Any one will do, and the rarest keeps out the most messages.
+            places = Vec::from_iter(places.into_iter().min_by_key(|place| self.filed.get(place).map_or(0, Bag::len)));
+        }
+        places.into_iter().for_each(|place| self.filed.entry(place).or_default().add(rule.clone()));
     }
 
     pub fn remove(&mut self, arguments: &FieldTable, target: &Target) {
-        self.0.remove(&Rule::new(arguments, target.clone()));
+        let rule = Rule::new(arguments, target.clone());
+        for place in self.places_for(&rule) {
+            let Some(rules) = self.filed.get_mut(&place).filter(|rules| rules.contains(&rule)) else { continue };
+            rules.remove(&rule);
+            if rules.is_empty() {
+                self.filed.remove(&place);
+            }
+            if !rule.any {
+                return;
+            }
+        }
     }
 
     pub fn find<'t>(&'t self, properties: &[u8], found: &mut impl FnMut(&'t Target)) {
-        let headers = Properties::headers_in(properties);
+        let (headers, mut places) = (Properties::headers_in(properties), SmallVec::<[u64; 16]>::new());
+        places.push(ALWAYS);
+        for (name, value) in headers.entries() {
+            places.extend(self.place_of_header(name, value));
+            places.extend(self.minds_presence.then(|| self.place_of(name, &FieldValue::Void)));
+        }
+        // A header may be repeated, and a binding be in many places.
+        places.sort_unstable();
+        places.dedup();
+        let mut candidates = SmallVec::<[&Rule; 8]>::new();
+        for rules in places.iter().filter_map(|place| self.filed.get(place)) {
+            rules.for_each(|rule| candidates.push(rule));
+        }
+        candidates.sort_unstable_by_key(|rule| std::ptr::from_ref(*rule));
+        candidates.dedup_by(|one, other| std::ptr::eq(*one, *other));
         let mut headers = Lookup { headers, searches: 0, index: None };
-        self.0.for_each(|rule| {
-            if rule.matches(&mut headers) {
-                found(&rule.target);
-            }
-        });
+        candidates.into_iter().filter(|rule| rule.matches(&mut headers)).for_each(|rule| found(&rule.target));
+    }
+
+    fn places_for(&self, rule: &Rule) -> Vec<u64> {
+        let places = Vec::from_iter(rule.wanted.iter().map(|(name, value)| self.place_of(name.as_bytes(), value)));
+        if places.is_empty() { vec![ALWAYS] } else { places }
+    }
+
+    fn place_of(&self, name: &[u8], value: &FieldValue) -> u64 {
+        match value {
+            FieldValue::String(text) => self.hasher.hash_one((name, &text[..])),
+            other => self.hasher.hash_one((name, other)),
+        }
+    }
+
+    fn place_of_header(&self, name: &[u8], value: RawValue) -> Option<u64> {
+        match value.as_string() {
+            Some(text) => Some(self.hasher.hash_one((name, text))),
+            None => value.decode().ok().map(|value| self.place_of(name, &value)),
+        }
     }
 }
 

@@ -148,6 +148,36 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
+    fn headers_find_just_the_bindings_that_are_left_and_match(
+        bindings in vec((vec((0..3_u8, 0..4_u8), 0..3), any::<bool>(), 0..4_u64, any::<bool>()), 0..60),
+        headers in vec((0..3_u8, 0..4_u8), 0..4),
+    ) {
+        let values = [FieldValue::Void, 1.into(), "1".into(), "b".into()];
+        let table = |pairs: &[(u8, u8)]| {
+            pairs.iter().fold(FieldTable::new(), |all, (name, value)| all.with(&name.to_string(), values[*value as usize].clone()))
+        };
+        let (mut exchange, headers, mut expected) = (super::headers::Headers::default(), table(&headers), BTreeSet::new());
+        let arguments = |pairs, any| table(pairs).with("x-match", if any { "any" } else { "all" });
+        for (pairs, any, queue, _) in &bindings {
+            exchange.add(&arguments(pairs, *any), Target::Queue(QueueId(*queue)));
+        }
+        for (pairs, any, queue, is_removed) in &bindings {
+            let (target, wanted) = (Target::Queue(QueueId(*queue)), table(pairs));
+            let is_met = |(name, value): (&str, &FieldValue)| {
+                headers.get(name).is_some_and(|it| it == value || *value == FieldValue::Void)
+            };
+            if *is_removed {
+                exchange.remove(&arguments(pairs, *any), &target);
+            } else if if *any { wanted.iter().any(is_met) } else { wanted.iter().all(is_met) } {
+                expected.insert(target);
+            }
+        }
+        let mut found = BTreeSet::new();
+        exchange.find(&with_headers(headers), &mut |target| found.extend([target.clone()]));
+        prop_assert_eq!(found, expected);
+    }
+
+    #[test]
     fn the_trie_agrees_with_a_naive_matcher(
         patterns in vec(dotted(), 1..60),
         removals in vec(any::<Index>(), 0..20),

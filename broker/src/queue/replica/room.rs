@@ -41,9 +41,13 @@ impl Replica {
         self.contents.stores.iter().map(|store| store.spillable_bytes(arrived_before)).sum()
     }
 
+    pub fn drained_at(&self) -> Millis {
+        self.drained.0
+    }
+
     pub fn is_consumed(&self, now: Millis) -> bool {
         const WITHIN: Millis = 100;
-        self.drained.0 + WITHIN > now
+        self.drained_at() + WITHIN > now
     }
 
     /// About how large a new base record would be.
