@@ -243,12 +243,13 @@ WORKLOADS = (
     ),
     Workload("purge", (Target(Metric.REMOVAL, 1),), perf_arguments=_TEN_MILLION, procedure=Procedure.PURGE),
     Workload("delete", (Target(Metric.REMOVAL, 1),), perf_arguments=_TEN_MILLION, procedure=Procedure.DELETE),
-    _alone(
+    Workload(
         "cores",
         (Target(Metric.ONE_CORE), Target(Metric.DELIVERIES)),
-        1,
-        "headers --queues 4 --bindings 500 --publishers 4",
-        Procedure.CORES,
+        perf_arguments=("headers", "--publishers", "4"),
+        procedure=Procedure.CORES,
+        leveret_only=True,
+        settings="workers = 2",
     ),
     _alone("idle-queues", _IDLE_QUEUES, 3, procedure=Procedure.IDLE_QUEUES),
     _alone("deep-backlog", _DEEP_BACKLOG, 1, "backlog --count 20000000 --queue-type classic", Procedure.DEEP_BACKLOG),

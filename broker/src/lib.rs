@@ -16,6 +16,7 @@ pub mod registry;
 pub mod routing;
 pub mod runtime;
 pub mod salvage;
+mod spares;
 pub mod stream;
 mod time;
 pub mod transport;

@@ -164,8 +164,8 @@ impl Vhost {
     }
 
     /// After a change of policies.
-    pub(super) fn revise_exchanges(&mut self) {
-        for (name, exchange) in &self.exchanges.clone() {
+    pub(super) fn revise_exchanges(&mut self, concerns: impl Fn(&str) -> bool) {
+        for (name, exchange) in self.exchanges.clone().iter().filter(|(_, exchange)| concerns(&exchange.def.name)) {
             let alternate = self.alternate_for(&exchange.def);
             if alternate != exchange.alternate {
                 self.exchanges.insert(name.clone(), Arc::new(Exchange { alternate, ..Exchange::clone(exchange) }));

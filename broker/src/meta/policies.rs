@@ -78,6 +78,10 @@ impl Vhost {
         self.policies[tier as usize].get(name).map(|matcher| &matcher.policy)
     }
 
+    pub fn pattern_of(&self, tier: Tier, policy: &str) -> Option<&Pattern> {
+        self.policies[tier as usize].get(policy).map(|matcher| &matcher.pattern)
+    }
+
     pub fn policy_for_exchange(&self, name: &str) -> Option<&Arc<Policy>> {
         self.best_policy(Tier::User, name, |policy| matches!(policy.apply_to, ApplyTo::All | ApplyTo::Exchanges))
     }
@@ -134,14 +138,16 @@ impl QueueDef {
 
 impl Topology {
     pub(super) fn set_policy(&mut self, vhost: &str, tier: Tier, policy: Policy, touched: &mut Touched) -> Outcome {
+        let (name, before) = (policy.name.clone(), self.vhosts[vhost].clone());
         let applied = self.vhost_mut(vhost).add_policy(tier, Arc::new(policy))?;
-        self.match_policies_anew(vhost, touched);
+        self.match_policies_anew(&before, tier, &name, touched);
         Ok(applied)
     }
 
     pub(super) fn clear_policy(&mut self, vhost: &str, tier: Tier, name: &str, touched: &mut Touched) {
+        let before = self.vhosts[vhost].clone();
         self.vhost_mut(vhost).policies[tier as usize].remove(name);
-        self.match_policies_anew(vhost, touched);
+        self.match_policies_anew(&before, tier, name, touched);
     }
 
     /// With the last partition of a deleted stream, however that went. It would override the next stream of that name.
@@ -157,12 +163,15 @@ impl Topology {
         }
     }
 
-    fn match_policies_anew(&mut self, vhost: &str, touched: &mut Touched) {
-        self.vhost_mut(vhost).revise_exchanges();
-        let vhost = self.vhosts[vhost].clone();
+    /// Only for the names that the changed policy matches or matched, so the other policies cost nothing.
+    fn match_policies_anew(&mut self, before: &Vhost, tier: Tier, policy: &str, touched: &mut Touched) {
+        let after = self.vhosts[&before.name].clone();
+        let patterns = [before, &after].map(|vhost| vhost.pattern_of(tier, policy));
+        let concerns = |name: &str| patterns.iter().flatten().any(|pattern| pattern.matches(name));
+        self.vhost_mut(&before.name).revise_exchanges(concerns);
         self.revise_queues(touched, |queue| {
-            if queue.vhost == vhost.name {
-                vhost.give_policies(queue);
+            if queue.vhost == after.name && concerns(&queue.name) {
+                after.give_policies(queue);
             }
         });
     }

@@ -33,6 +33,7 @@ impl Usage {
         thread::Builder::new().name("usage".into()).spawn(move || {
             for round in 0.. {
                 thread::sleep(INTERVAL);
+                crate::spares::drop_old();
                 let Some(usage) = weak.upgrade() else { return };
                 usage.measure(&mut probe, round % ROUNDS_PER_SURVEY == 0);
             }

@@ -120,7 +120,10 @@ impl Subject {
         let (old, new) = before.vhost(&self.vhost).zip(after.vhost(&self.vhost)).ok_or(ApiError::VhostNotFound)?;
         let queues = before.queues().filter(|queue| queue.vhost == self.vhost && !queue.is_hidden());
         let mut objects: Vec<_> = queues.filter_map(|it| self.of_queue(it, after.queue_by_id(it.id)?)).collect();
-        for name in old.exchanges().map(|exchange| &exchange.def.name).filter(|_| self.tier == Tier::User) {
+        let patterns = [old, new].map(|vhost| vhost.pattern_of(self.tier, &self.name));
+        let is_concerned =
+            |name: &&Name| self.tier == Tier::User && patterns.iter().flatten().any(|it| it.matches(name));
+        for name in old.exchanges().map(|exchange| &exchange.def.name).filter(is_concerned) {
             let is_meant = |apply_to| matches!(apply_to, ApplyTo::All | ApplyTo::Exchanges);
             objects.extend(self.describe(name, [old, new].map(|vhost| vhost.policy_for_exchange(name)), is_meant));
         }

@@ -27,7 +27,9 @@ pub fn open_file_limit() -> Option<u64> {
 pub fn raise_open_file_limit() {}
 
 pub fn is_alive(id: u32) -> bool {
-    System::new().refresh_processes(ProcessesToUpdate::Some(&[Pid::from_u32(id)]), true) > 0
+    let Ok(mut system) = System::new() else { return true };
+    system.refresh_processes(ProcessesToUpdate::Some(&[Pid::from_u32(id)]), true);
+    system.process(Pid::from_u32(id)).is_some()
 }
 
 /// What a program starts could not be ended with it.

@@ -47,7 +47,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
     let log = Log::start(&config.log)?;
     leveret_os::process::raise_open_file_limit();
-    let runtime = process::runtime()?;
+    let runtime = process::runtime(config.workers)?;
     let outcome = match mode {
         Mode::Trial(count) => runtime.block_on(trial::run(&config, count)),
         _ => runtime.block_on(server::run(config, log.clone(), mode)),

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
-pub fn runtime() -> io::Result<Runtime> {
-    // One core is left to the journal and the kernel. On two cores a second worker costs more in wake-ups than it does.
-    let mut builder = match std::thread::available_parallelism()?.get() {
-        ..=2 => Builder::new_current_thread(),
-        cores => {
+/// One core is left to the journal and the kernel. On two cores a second worker mostly costs more in wake-ups than it does.
+pub fn runtime(workers: Option<usize>) -> io::Result<Runtime> {
+    let mut builder = match workers.unwrap_or(std::thread::available_parallelism()?.get() - 1) {
+        ..=1 => Builder::new_current_thread(),
+        workers => {
             let mut builder = Builder::new_multi_thread();
-            builder.worker_threads(cores - 1);
+            builder.worker_threads(workers);
             builder
         }
     };

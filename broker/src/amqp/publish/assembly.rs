@@ -8,6 +8,7 @@ use leveret_protocol::{ContentHeader, Frame, FrameKind, ReplyCode};
 use crate::amqp::fault::Fault;
 use crate::amqp::limits::PARTIAL_BODIES;
 use crate::message::Head;
+use crate::spares;
 
 /// The most that is set aside on a header's word alone. Beyond it, the buffer grows as the body arrives.
 const FIRST_ALLOCATION: usize = 2 << 20;
@@ -70,7 +71,8 @@ impl Assembly {
         let route = std::mem::take(&mut self.bytes);
         let head = Head { route: &route, envelope: &[], properties };
         let stored = head.stored_len(body_len);
-        self.bytes.reserve_exact(stored.min(FIRST_ALLOCATION) + frame::OVERHEAD);
+        self.bytes = spares::take(stored + frame::OVERHEAD)
+            .unwrap_or_else(|| Vec::with_capacity(stored.min(FIRST_ALLOCATION) + frame::OVERHEAD));
         head.write(body_len, &mut self.bytes);
         self.lengths = Some(Lengths { body: body_len, stored });
     }
@@ -93,6 +95,6 @@ impl Assembly {
     }
 
     pub fn into_stored(self) -> Bytes {
-        self.bytes.into()
+        spares::share(self.bytes)
     }
 }

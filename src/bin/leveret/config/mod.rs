@@ -51,6 +51,7 @@ pub struct Config {
     pub allowed: Allowed,
     pub log: log::Settings,
     pub pid_file: Option<PathBuf>,
+    pub workers: Option<usize>,
     /// Whether the data folder was chosen, and is not the one that goes with the node's name.
     pub has_data_dir: bool,
     pub files: Vec<PathBuf>,
@@ -110,6 +111,7 @@ impl Config {
             login: sheet.get("prometheus.authentication.enabled", values::flag)?,
             per_object: sheet.get_or("prometheus.return_per_object_metrics", false, values::flag)?,
         };
+        let workers = sheet.get("workers", values::number(1..=1024))?;
         let pid_file = sheet.take("pid_file").map(|entry| entry.path()).transpose()?;
         let mut private = sheet.take_private();
         private.extend(log.file.iter().map(|(path, ..)| path.clone()).chain(pid_file.clone()));
@@ -120,6 +122,17 @@ impl Config {
         let allowed = flows::allowed(&mut sheet, &settings, private)?;
         let (effective, remarks) = sheet.finish()?;
         let has_data_dir = chosen_dir.is_some();
-        Ok(Self { settings, exposure, allowed, log, pid_file, has_data_dir, files: Vec::new(), effective, remarks })
+        Ok(Self {
+            settings,
+            exposure,
+            allowed,
+            log,
+            pid_file,
+            workers,
+            has_data_dir,
+            files: Vec::new(),
+            effective,
+            remarks,
+        })
     }
 }
