@@ -172,7 +172,10 @@ impl Reader {
             {
                 match error {
                     ResponseError::OffsetOutOfRange => self.reset(leader, partition, &mut offsets).await?,
-                    _ if has_moved(error) => return Ok(sleep(LONGEST_WAIT).await),
+                    _ if has_moved(error) => {
+                        sleep(LONGEST_WAIT).await;
+                        return Ok(());
+                    }
                     _ => bail!("partition {partition}: {error}"),
                 }
             }

@@ -90,7 +90,7 @@ fn prepare<'a>(connection: &'a rusqlite::Connection, sql: &str, values: usize) -
 impl ToSql for Parameter {
     fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
         // A number that a float cannot hold is left to its column, which may keep it as text.
-        let is_exact = |text: &str, float: &f64| serde_json::json!(float).to_string() == text;
+        let is_exact = |text: &str, float: &f64| serde_json::to_string(float).is_ok_and(|written| written == text);
         let value = match self {
             Self::Null => ValueRef::Null,
             Self::Bool(flag) => ValueRef::Integer((*flag).into()),

@@ -62,7 +62,7 @@ impl Listing {
                 _ if name.contains(['/', '\0']) => {
                     page.push((directory.clone(), Err(anyhow::anyhow!("the store lists the name {name:?}"))))
                 }
-                Entry::Directory => below.extend(selection.is_recursive.then(|| (path, None))),
+                Entry::Directory => below.extend(selection.is_recursive.then_some((path, None))),
                 _ if !selection.includes(&path) => {}
                 Entry::File(version) => page.push((path, Ok(version))),
                 Entry::Unusable(cause) => {
