@@ -27,7 +27,10 @@ def free_port() -> int:
     cluster port, which is 20000 above."""
     while True:
         port = random.SystemRandom().randrange(10_000, 12_700)
-        with suppress(OSError), socket.create_server((HOST, port)):
+        with suppress(OSError), socket.create_server((HOST, port)), socket.socket(socket.AF_UNIX) as claim:
+            # Until this process ends, so that nobody picks it again before its server has started.
+            claim.bind(f"\0leveret-port-{port}")
+            claim.detach()
             return port
 
 
