@@ -92,11 +92,23 @@ impl Vhost {
             [Tier::User, Tier::Operator].map(|tier| self.best_policy(tier, &queue.name, applies).cloned());
     }
 
-    /// Definitions are not merged: the highest priority wins, and among equals the first name.
+    /// After a change of one policy. The others are tried only if that one was the queue's.
+    fn revise_policy(&self, queue: &mut QueueDef, tier: Tier, changed: &str) {
+        let best = match queue.policy_of(tier) {
+            Some(own) if *own.name == *changed => self.best_policy(tier, &queue.name, |policy| policy.is_for(queue)),
+            own => {
+                let rival = self.policies[tier as usize].get(changed);
+                let rival = rival.filter(|it| it.policy.is_for(queue) && it.pattern.matches(&queue.name));
+                winner(own.into_iter().chain(rival.map(|it| &it.policy)))
+            }
+        }
+        .cloned();
+        *if tier == Tier::User { &mut queue.policy } else { &mut queue.operator_policy } = best;
+    }
+
     fn best_policy(&self, tier: Tier, name: &str, applies: impl Fn(&Policy) -> bool) -> Option<&Arc<Policy>> {
         let in_scope = self.policies[tier as usize].values().filter(|matcher| applies(&matcher.policy));
-        let matching = in_scope.filter(|matcher| matcher.pattern.matches(name));
-        matching.map(|matcher| &matcher.policy).min_by_key(|policy| Reverse(policy.priority))
+        winner(in_scope.filter(|matcher| matcher.pattern.matches(name)).map(|matcher| &matcher.policy))
     }
 
     pub(super) fn judge_set_policy(&self, tier: Tier, policy: &Policy) -> Verdict {
@@ -112,6 +124,11 @@ impl Vhost {
         let (name, pattern) = (policy.name.clone(), Pattern::new(&policy.pattern)?);
         Ok(Applied::replacing(self.policies[tier as usize].insert(name, Arc::new(Matcher { policy, pattern }))))
     }
+}
+
+/// Definitions are not merged: the highest priority wins, and among equals the first name.
+fn winner<'a>(matching: impl Iterator<Item = &'a Arc<Policy>>) -> Option<&'a Arc<Policy>> {
+    matching.min_by_key(|&policy| (Reverse(policy.priority), &policy.name))
 }
 
 impl Change {
@@ -171,7 +188,7 @@ impl Topology {
         self.vhost_mut(&before.name).revise_exchanges(concerns);
         self.revise_queues(touched, |queue| {
             if queue.vhost == after.name && concerns(&queue.name) {
-                after.give_policies(queue);
+                after.revise_policy(queue, tier, policy);
             }
         });
     }

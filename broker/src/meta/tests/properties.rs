@@ -35,7 +35,10 @@ fn change() -> impl Strategy<Value = Change> {
         1 => (1..4).prop_map(|count| mirror("exactly", count)),
         1 => select(vec!["n1", "n2", "n3"]).prop_map(|node| mirror_on(&[node])),
         1 => exchanges().prop_map(|name| policy("ae", "x1", FieldTable::new().with(ALTERNATE_EXCHANGE, name), |_| {})),
-        1 => select(vec!["ha", "ae"]).prop_map(clear),
+        4 => (select(vec!["a", "z"]), select(vec!["q", "q1", "q[23]"]), -1..2i64).prop_map(|(name, pattern, priority)| {
+            policy(name, pattern, FieldTable::new().with("max-length", 5), |policy| policy.priority = priority)
+        }),
+        2 => select(vec!["ha", "ae", "a", "z"]).prop_map(clear),
         3 => access_change(),
         1 => (2..4u32).prop_map(|node| add_member(node, 0)),
         1 => (1..4u32, 1..3u32).prop_map(|(node, boot)| started(node, boot)),
