@@ -37,6 +37,7 @@ use anyhow::{Context, Result};
 pub use leveret_broker::meta::FLOW_COMPONENT as COMPONENT;
 use leveret_broker::node::Node;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
 
 use self::allow::Allowed;
 pub use self::component::catalog::Kind;
@@ -62,18 +63,20 @@ pub struct Extension {
 }
 
 /// Runs this node's share of the flows and shovels whenever it serves. To be called before any flow is looked at.
-pub fn start(node: Node, allowed: Allowed, extension: Option<Extension>) -> Result<()> {
+/// Its answer tells whether any component runs here.
+pub fn start(node: Node, allowed: Allowed, extension: Option<Extension>) -> Result<watch::Receiver<bool>> {
     ALLOWED.get_or_init(|| allowed);
     extension.map(|extension| EXTENSION.set(extension));
     let workers = std::thread::available_parallelism()?.get().div_ceil(2);
     let runtime = Builder::new_multi_thread().worker_threads(workers).thread_name("flows").enable_all().build()?;
+    let (runs_flows, answer) = watch::channel(false);
     RUNTIME.get_or_init(|| runtime).spawn(async move {
         loop {
             let (broker, stop) = node.next_run().await;
-            engine::supervisor::supervise(broker, stop).await;
+            engine::supervisor::supervise(broker, stop, &runs_flows).await;
         }
     });
-    Ok(())
+    Ok(answer)
 }
 
 /// The types of components, in the order in which they are listed.

@@ -43,7 +43,7 @@ struct Supervisor {
 }
 
 /// Returns once `stop` is true and every job has ended.
-pub async fn supervise(broker: Broker, mut stop: watch::Receiver<bool>) {
+pub async fn supervise(broker: Broker, mut stop: watch::Receiver<bool>, runs_flows: &watch::Sender<bool>) {
     let (mut changes, mut conditions) = (broker.topology_changes(), broker.conditions());
     let (running, stopping, elsewhere, sweeper) = Default::default();
     let mut supervisor = Supervisor { broker, running, stopping, joined: None, elsewhere, sweeper };
@@ -52,6 +52,7 @@ pub async fn supervise(broker: Broker, mut stop: watch::Receiver<bool>) {
         let flows = Flow::all(&topology).await;
         let now = conditions.borrow_and_update().clone();
         supervisor.reconcile(&topology, &flows, &now);
+        runs_flows.send_replace(supervisor.running.keys().any(|key| key.component.is_some()));
         let change = async {
             sleep(REST).await;
             tokio::select! { changed = changes.changed() => changed, changed = conditions.changed() => changed }

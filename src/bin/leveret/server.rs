@@ -95,10 +95,10 @@ pub async fn run(config: Config, log: Log, mode: Mode) -> anyhow::Result<()> {
     let _pid_file = pid_file.map(PidFile::write).transpose()?;
     let (version, data) = (env!("CARGO_PKG_VERSION"), node.data_dir().display());
     info!("Leveret {version}, node {}, cluster port {cluster_address}, data in {data}", node.name());
-    tokio::spawn(return_freed_memory());
     leveret_mgmt_api::discard_indexes(&node).await;
     leveret_mgmt_api::start_sampling(node.clone());
-    leveret_flow::start(node.clone(), allowed, CONNECTORS)?;
+    let runs_flows = leveret_flow::start(node.clone(), allowed, CONNECTORS)?;
+    tokio::spawn(return_freed_memory(runs_flows));
     answer_at(doors, &node, exposure);
 
     let life = async {
