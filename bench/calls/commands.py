@@ -53,7 +53,7 @@ def call_all(watch: Stopwatch) -> None:
         watch.command(call, tool="diagnostics")
     watch.command("list_unresponsive_queues", sweeping=True)
     watch.command("export_definitions {folder}/export.json", sweeping=True)
-    for call in ("set_vm_memory_high_watermark 0.6", "set_log_level info", "rotate_logs", "set_cluster_name bench"):
+    for call in ("set_vm_memory_high_watermark 0.6", "set_log_level info", "set_cluster_name bench"):
         watch.command(call)
     _change_access(watch)
     _change_parameters(watch)
@@ -137,7 +137,6 @@ def _tend_queues(watch: Stopwatch) -> None:
     watch.command("await_online_quorum_plus_one", tool="upgrade", sweeping=True)
     for call in ("add_super_stream extra", "delete_super_stream extra", "stream_status stream-0"):
         watch.command(call, tool="streams")
-    watch.command("set_stream_retention_policy stream-1 7D", tool="streams")
     count = routes.IMPORTED * watch.scale
     watch.cluster.request("PUT", "vhosts/imported", {})
     (watch.folder / "import.json").write_text(json.dumps(population.topology("imported", count, count)))
@@ -148,8 +147,8 @@ def _tend_queues(watch: Stopwatch) -> None:
 
 
 def _call_own(watch: Stopwatch) -> None:
-    """Those that RabbitMQ lacks."""
-    for call in _OWN_READS:
+    """Those that RabbitMQ 4 lacks."""
+    for call in (*_OWN_READS, "rotate_logs", "set_stream_retention_policy stream-1 7D"):
         watch.command(call)
     for call in ("top", "check_failure_tolerance 0"):
         watch.command(call, sweeping=True)

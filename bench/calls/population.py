@@ -3,7 +3,7 @@
 import signal
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 from bench import BenchError, system
@@ -103,7 +103,16 @@ def visitor(cluster: Cluster, perf: Sequence[str]) -> Iterator[str]:
     system.wait_until(lambda: not listed(), "the last visitor to go")
     with _connections(perf, f"amqp://extra:secret@127.0.0.1:{cluster.nodes[0].port}/extra", 1):
         system.wait_until(lambda: len(listed()) == 1, "the visitor")
-        yield listed()[0]
+        [name] = listed()
+        # RabbitMQ finds one by its name only once its statistics have come in.
+        system.wait_until(lambda: _exists(cluster, f"connections/{quote(name, safe='')}"), "the visitor's page")
+        yield name
+
+
+def _exists(cluster: Cluster, path: str) -> bool:
+    with suppress(BenchError):
+        return bool(cluster.request("GET", path))
+    return False
 
 
 @contextmanager
