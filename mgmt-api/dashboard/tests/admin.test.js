@@ -79,9 +79,11 @@ test("a connection is found by its client's name, and closed with a reason", asy
   await tab.link("Consumers").click();
   await tab.link("bills", tab.row("bill-reader")).waitFor();
   await tab.link("Connections").click();
-  await tab.page.getByRole("searchbox").fill("nobody");
+  // By its label, since the view that is being left has a filter too.
+  const filter = tab.page.getByRole("searchbox", { name: "Filter by name, user or address" });
+  await filter.fill("nobody");
   await tab.see("Nothing matches");
-  await tab.page.getByRole("searchbox").fill("BILLING");
+  await filter.fill("BILLING");
 
   const closed = once(connection, "close");
   await tab.act("Close", { within: tab.row("<b>billing</b>"), Reason: "Wartung läuft" });
