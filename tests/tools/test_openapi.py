@@ -91,6 +91,8 @@ class Document(ManagementCase):
         wait_for(lambda: [it for it in api("GET", "shovels", vhost) if it["state"] == "running"])
         event = self.run_failing_flow("jobs")
         api("PUT", "flow-templates", vhost, "jobs", body=FAILING_FLOW)
+        endpoint = {"type": "postgres", "host": "127.0.0.1", "port": AMQP_PORT, "database": "shop", "user": "app"}
+        api("PUT", "flow-endpoints", vhost, "jobs", body=endpoint)
         values = {
             "vhost": vhost, "user": user, "node": self.node, "name": "jobs", "password": "p", "component": "shovel",
             "source": "amq.topic", "kind": "q", "destination": "jobs", "properties_key": "jobs", "pattern": "jo",
@@ -113,6 +115,7 @@ class Document(ManagementCase):
             "grow": {"strategy": "all"},
             "recovery": {"lost_nodes": []},
             "restore": {},
+            "test": {},
             "copy": {"count": 1, "to": "watched"},
             "replay": {"count": 1},
             "delete": {"count": 1},
