@@ -46,6 +46,7 @@ pub use self::document::Document;
 use self::endpoint::ServiceKind;
 pub use self::engine::board::{Bulletin, Counts, Level, Phase, Report, reports};
 pub use self::engine::plan::EXPIRY;
+pub use self::engine::worker::STOP_TIME;
 pub use self::flow::{Change, Flow, Problems, Refusal, Saved, Saving};
 pub use self::form::Form;
 pub use self::message::Id;

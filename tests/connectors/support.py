@@ -164,9 +164,6 @@ class Flow:
     def stop(self, *components):
         self.api("POST", "/stop", {"components": components} if components else {})
 
-    def await_stopped(self):
-        until(lambda: all(it["state"] == "stopped" for it in self.api("GET", "/status")["components"].values()))
-
     def start(self):
         self.api("POST", "/start", {})
 

@@ -126,7 +126,6 @@ def test_records_that_were_dropped_unread_are_told_of(cluster, vhost):
     produce(cluster, [{"value": b"read", "partition": 0}])
     vhost.take(1)
     flow.stop()
-    flow.await_stopped()
     for value in (b"dropped", b"kept"):
         produce(cluster, [{"value": value, "partition": 0}])
     cluster.call("partition_delete_records", "orders", 0, ctypes.c_int64(2))

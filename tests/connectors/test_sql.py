@@ -142,7 +142,6 @@ def test_upserts_and_updates_keep_their_order_and_leave_other_columns(database, 
     flow = vhost.sink("sql", table=place, write="upsert", keys=["id"], **database.settings)
     flow.has_sent(1)
     flow.stop()
-    flow.await_stopped()
     assert database.ask(f"SELECT * FROM {place} ORDER BY id") == [(1, "c"), (2, "b"), (3, "nobody")]
     vhost.sink("sql", table=place, write="update", keys=["id"], **database.settings)
     vhost.put('{"id": 1, "name": "c"}', '{"id": 3, "name": null}', '{"id": 4, "name": "d"}')
@@ -156,7 +155,6 @@ def test_placeholders_are_bound_in_a_statement_and_a_lookup(database, vhost, pla
     vhost.put(("", {"id": 1, "name": name}), ("", {"id": "2", "name": "plain"}), ("no headers", {}))
     assert vhost.bodies(1, "failed") == [b"no headers"]
     flow.stop()
-    flow.await_stopped()
     query = f"SELECT id FROM {place} WHERE name = ${{name}}"
     flow = vhost.step("sql", query=query, terminate=["empty"], **database.settings)
     vhost.put(("", {"name": "' OR ''='"}), ("", {"name": name}))

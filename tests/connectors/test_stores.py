@@ -96,7 +96,6 @@ def test_each_message_becomes_a_file_and_none_is_overwritten_or_leaves_the_direc
     assert [server.read(f"{place}/{name}") for name in NAMES] == [*(name.encode() for name in NAMES[:-1]), b""]
     for conflict, name in [("replace", NAMES[0]), ("number", "a b  c_1.txt")]:
         flow.stop()
-        flow.await_stopped()
         flow = file_out(vhost, server, place, mode="each", path="${name}", on_conflict=conflict)
         vhost.put((conflict, {"name": NAMES[0]}))
         flow.has_sent(1)

@@ -311,6 +311,21 @@ fn a_component_that_loses_its_input_does_not_run_on_as_a_source() {
 }
 
 #[test]
+fn a_flow_takes_nothing_once_its_stop_is_answered() {
+    let node = Node::start();
+    let flow = Flow::apply(&node, &relay("brief", "max_messages = 100"));
+    let message = json!({ "routing_key": "brief.in", "payload": "x", "payload_encoding": "string", "properties": {} });
+    for sent in 0..10 {
+        flow.start(&[]);
+        flow.wait_for("read", |read| read["state"] == "running" && read["messages_out"] == sent);
+        flow.stop(&[]);
+        assert_eq!(node.http("POST", "/api/exchanges/%2f/amq.default/publish", Some(&message)).1["routed"], true);
+        let queue = get(&node, "queues/%2f/brief.in");
+        assert_eq!((&queue["consumers"], &queue["messages"]), (&json!(0), &json!(1)));
+    }
+}
+
+#[test]
 fn a_start_right_after_a_stop_begins_anew() {
     let node = Node::start();
     let once = r#"name = "once"

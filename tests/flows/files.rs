@@ -170,7 +170,6 @@ async fn file_in_deletes_or_moves_only_after_the_confirm_and_splits_at_line_ends
     flow.wait_for("files", |status| status["is_paused"] == true);
     site.deliver("delete/second", "one\ntwo\nthree\na long line");
     flow.stop(&["files"]);
-    flow.wait_for("files", |status| status["state"] == "stopped");
     assert_eq!((site.files("delete").len(), flow.queued("files.success")), (1, 1));
     flow.start(&[]);
     let parts = client.take("delete", 5).await;

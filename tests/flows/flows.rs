@@ -69,7 +69,7 @@ impl<'a> Flow<'a> {
         self.order("/start", components);
     }
 
-    /// Without names, all. It does not wait for them to end.
+    /// Without names, all.
     #[track_caller]
     pub fn stop(&self, components: &[&str]) {
         self.order("/stop", components);

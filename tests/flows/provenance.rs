@@ -162,7 +162,6 @@ fn the_index_follows_the_stream_and_goes_with_it() {
         flow.start(&[]);
         flow.wait_for("make", |it| it["messages_out"] == made);
         flow.stop(&[]);
-        flow.wait_for("make", |it| it["state"] == "stopped");
         let newest = events(&flow, "count=1")[0].take();
         assert_eq!(count(&newest), 2);
         newest

@@ -251,9 +251,6 @@ async fn a_throttle_paces_and_keys_and_silences_outlast_a_crash() {
     // A clean stop leaves nothing to be repeated.
     for flow in [&once.flow, &dog.flow] {
         flow.stop(&[]);
-        wait_until("the flow to stop", || {
-            flow.get("/status")["components"].as_object().unwrap().values().all(|it| it["state"] == "stopped")
-        });
     }
     drop((slow, once, dog));
     node.kill();

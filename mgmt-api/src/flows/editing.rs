@@ -1,5 +1,7 @@
 //! Reading, saving, starting, stopping and deleting a flow. The checks are [`Flow`]'s own.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
@@ -7,10 +9,12 @@ use axum::response::{IntoResponse, Response};
 use leveret_broker::meta::Name;
 use leveret_broker::ops::Role;
 use leveret_flow::document::names;
-use leveret_flow::{Change, Document, Flow, Problems, Saved, Saving};
+use leveret_flow::{Change, Document, Flow, Phase, Problems, STOP_TIME, Saved, Saving};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
+use super::reports::{Detail, Reports};
 use super::upload::Upload;
 use super::{Addressed, FlowPath, owner_of, require_in};
 use crate::answer::Serialized;
@@ -19,7 +23,12 @@ use crate::body::JsonBody;
 use crate::caller::Caller;
 use crate::error::{ApiError, ApiResult};
 use crate::input::{Count, Flag, Parameters};
+use crate::members::Inquiry;
 use crate::openapi::{Operation, Output};
+
+/// For the other nodes to learn of a stop.
+const LEEWAY: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Serialize, JsonSchema)]
 pub struct StoredFlow {
@@ -119,18 +128,31 @@ pub async fn delete(
 }
 
 pub async fn start(addressed: Addressed, JsonBody(chosen): JsonBody<Chosen>) -> ApiResult<StatusCode> {
-    set_running(addressed, chosen, true).await
+    set_running(&addressed, chosen, true).await.map(|_| StatusCode::NO_CONTENT)
 }
 
+/// It answers once they have ended, since its caller may go on to use their queues or files.
 pub async fn stop(addressed: Addressed, JsonBody(chosen): JsonBody<Chosen>) -> ApiResult<StatusCode> {
-    set_running(addressed, chosen, false).await
+    let components = set_running(&addressed, chosen, false).await?;
+    let is_meant = |name: &str| components.as_ref().is_none_or(|names| names.iter().any(|it| it == name));
+    let (inquiry, flows) = (Inquiry::of(&addressed.caller)?, [addressed.flow]);
+    let since = Instant::now();
+    while since.elapsed() < STOP_TIME + LEEWAY {
+        let reports = Reports::of(&inquiry, &flows, Detail::Brief).await?;
+        if !reports.of_flow(&flows[0]).any(|(_, it)| it.phase != Phase::Stopped && is_meant(&it.component)) {
+            break;
+        }
+        sleep((since.elapsed() / 4).max(FIRST_PAUSE)).await;
+    }
+    Ok(StatusCode::NO_CONTENT)
 }
 
-async fn set_running(addressed: Addressed, chosen: Chosen, is_running: bool) -> ApiResult<StatusCode> {
+/// Returns the names of the components, unless all are meant.
+async fn set_running(addressed: &Addressed, chosen: Chosen, is_running: bool) -> ApiResult<Option<Vec<String>>> {
     let Addressed { caller, broker, flow } = addressed;
     let components = chosen.among(&flow.document)?;
-    Flow::set_running(&broker, &caller.login, &flow.vhost, &flow.name, components.as_deref(), is_running).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Flow::set_running(broker, &caller.login, &flow.vhost, &flow.name, components.as_deref(), is_running).await?;
+    Ok(components)
 }
 
 pub async fn history(Addressed { broker, flow, .. }: Addressed) -> ApiResult<Serialized<Vec<FlowChange>>> {
