@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::interval;
 
 /// Freed memory goes back after 8 ms, not 4 s. A flow's batches pass through many threads, which would otherwise keep
-/// twice what is in use. The page faults cost up to a seventh of the AMQP rates, so other nodes do without.
+/// twice what is in use. The page faults cost up to a fifth of the AMQP rates, so other nodes do without.
 const THRIFTY: [(mi_option_t, c_long); 3] =
     [(mi_option_purge_delay, 8), (mi_option_arena_purge_mult, 1), (mi_option_generic_collect, 1000)];
 
