@@ -58,7 +58,7 @@ fn a_tenant_is_provisioned_listed_and_removed() {
     ] {
         assert_eq!(ctl(&node, line).success(), expected, "{line}");
     }
-    assert!(!node.log().contains("second"));
+    assert!(!node.settled_log().contains("second"));
 }
 
 #[test]

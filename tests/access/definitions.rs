@@ -63,7 +63,7 @@ async fn an_export_rebuilds_another_broker() {
     let one_vhost = get(&first, "definitions/shop");
     assert_eq!(second.http("POST", "/api/definitions/%2f", Some(&one_vhost)).0, 204);
     assert_eq!(get(&second, "definitions/%2f"), one_vhost);
-    assert!(!first.log().contains(PASSWORD));
+    assert!(!first.settled_log().contains(PASSWORD));
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn a_client_that_is_frozen_with_unread_replies_loses_its_messages() {
     frozen.send(Method::BasicGet { queue: "q", no_ack: false });
     expect_method!(frozen, Method::BasicGetOk { .. });
     other.wait_until_ready("q", 1);
-    assert!(node.log().contains("it does not read its replies"));
+    node.wait_for_log("it does not read its replies");
 }
 
 #[test]

@@ -92,6 +92,7 @@ async fn a_leader_that_was_forgotten_while_it_slept_confirms_and_disturbs_nothin
     unnoticed(&second, &["q"], || {
         sleeper.thaw();
         wait_until("it to stop serving", || !sleeper.is_serving());
+        sleeper.wait_for_log("has been removed");
         sleeper.kill();
         sleeper.spawn(&mut sleeper.command());
         wait_until("it to learn again", || sleeper.log().matches("has been removed").count() == 2);

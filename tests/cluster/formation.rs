@@ -26,7 +26,10 @@ fn wait_for_one_cluster(nodes: &mut [Node]) {
 }
 
 fn founders(nodes: &[Node]) -> Vec<&str> {
-    nodes.iter().flat_map(|node| vec![&node.name[..]; node.log().matches("founding a cluster").count()]).collect()
+    nodes
+        .iter()
+        .flat_map(|node| vec![&node.name[..]; node.settled_log().matches("founding a cluster").count()])
+        .collect()
 }
 
 #[test]
@@ -50,17 +53,18 @@ fn nothing_is_founded_until_the_last_peer_answers_and_a_later_node_joins() {
     let (mut nodes, all) = peers::<4>();
     let three: String = all.split_inclusive('\n').take(3).collect();
     nodes[..2].iter_mut().for_each(|node| node.spawn(&mut node.command_with(&three)));
-    wait_until("node1 to say whom it misses", || nodes[0].log().contains("cannot reach node3"));
+    nodes[0].wait_for_log("cannot reach node3");
     assert!(!nodes[0].is_serving() && !nodes[1].is_serving());
     nodes[1].terminate();
 
     nodes[1..3].iter_mut().for_each(|node| node.spawn(&mut node.command_with(&three)));
     wait_for_one_cluster(&mut nodes[..3]);
+    assert_eq!(founders(&nodes[..3]), ["node1"]);
     nodes[0].set_ha_policy();
     nodes[0].kill();
     nodes[3].up_with(&all);
     assert!(nodes[3].ctl(&["list_policies"]).success().contains("ha-all"));
-    assert_eq!(founders(&nodes), ["node1"]);
+    assert!(founders(&nodes[1..]).is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -92,7 +96,7 @@ fn a_node_that_has_run_alone_keeps_its_cluster_and_joins_its_peers_after_a_reset
     second.up();
     second.terminate();
     second.up_with(&config);
-    wait_until("the warning", || second.log().contains("looks for no peers"));
+    second.wait_for_log("looks for no peers");
     for command in ["stop_app", "reset", "start_app"] {
         second.ctl(&[command]).success();
     }
@@ -123,7 +127,7 @@ fn a_node_that_finds_only_itself_in_dns_waits_unless_one_is_enough_and_another_j
     Finished::run(&mut first.command_with(dns)).fails_with("target_cluster_size_hint = N");
     let sized = |size: usize| format!("{dns}cluster_formation.target_cluster_size_hint = {size}\n");
     first.spawn(&mut first.command_with(&sized(2)));
-    wait_until("node1 to wait", || first.log().contains("1 of the 2 nodes"));
+    first.wait_for_log("1 of the 2 nodes");
     first.terminate();
 
     let port = first.cluster_port();

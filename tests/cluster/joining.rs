@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Home, Node, cluster, wait_until};
+use crate::support::{Home, Node, cluster};
 
 fn assert_lists_all(asked: &Node, nodes: &[Node]) {
     let status = asked.ctl(&["cluster_status"]).success();
@@ -39,7 +39,7 @@ fn a_wrong_cookie_is_refused_and_both_sides_say_why() {
     stranger.ctl(&["stop_app"]).success();
     let address = format!("node1@127.0.0.1:{}", seed.cluster_port());
     stranger.ctl(&["join_cluster", &address]).fails_with("different cookie");
-    wait_until("the seed's warning", || seed.log().contains("its cookie differs"));
+    seed.wait_for_log("its cookie differs");
     assert!(!seed.ctl(&["cluster_status"]).success().contains("node2"));
 }
 
@@ -127,7 +127,7 @@ fn a_node_that_died_after_joining_serves_only_once_it_has_the_metadata() {
     seed.kill();
 
     joiner.spawn(&mut joiner.command());
-    wait_until("the node to wait", || joiner.log().contains("waiting for the cluster's metadata"));
+    joiner.wait_for_log("waiting for the cluster's metadata");
     assert!(!joiner.is_serving());
     joiner.ctl(&["stop_app"]).success();
     seed.up();

@@ -66,7 +66,7 @@ async fn a_wiped_node_is_called_back_and_its_old_folder_can_still_be_salvaged() 
     client.expect("local", 100..105).await;
 
     rescue.spawn(&mut rescue.command());
-    wait_until("the dismissal", || rescue.log().contains("has been removed"));
+    rescue.wait_for_log("has been removed");
     rescue.terminate();
     Finished::run(rescue.command().arg("salvage")).success();
     rescue.up();
@@ -87,7 +87,7 @@ async fn a_wiped_node_that_already_serves_goes_back_only_if_nobody_has_used_it()
         }
         [&second, &third].into_iter().for_each(Node::thaw);
         let awaited = if has_queue { "serves apart from that cluster" } else { "joined the cluster" };
-        wait_until(awaited, || first.log().contains(awaited));
+        first.wait_for_log(awaited);
     }
     first.wait_until_serving();
     expect_own_copy(&first, 3, 100).await;

@@ -36,7 +36,7 @@ async fn one_command_runs_a_cluster_that_outlives_a_node_and_ends_with_its_paren
     let log = parent.log();
     let pid = log.lines().find(|line| line.starts_with("node2  ")).unwrap().rsplit(' ').next().unwrap();
     kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
-    wait_until("the parent to notice", || parent.log().contains("node2 has ended"));
+    parent.wait_for_log("node2 has ended");
     client.publish("work", 0..100, 16).await;
     parent.terminate();
     assert_eq!(serving(&parent), [false; 3]);

@@ -42,7 +42,7 @@ fn the_level_changes_while_the_node_runs() {
     fail_to_log_in(&node, "unseen");
     node.ctl(&["set_log_level", "warning"]).success();
     fail_to_log_in(&node, "noticed");
-    wait_until("the warning", || node.log().contains("noticed"));
+    node.wait_for_log("noticed");
     assert_eq!(node.log().lines().count(), 1);
     assert_ne!(node.ctl(&["set_log_level", "loud"]).code, Some(0));
     node.ctl(&["rotate_logs"]).fails_with("logs to no file");

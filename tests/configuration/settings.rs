@@ -44,8 +44,9 @@ fn a_file_written_for_rabbitmq_loads_and_what_has_no_effect_is_listed() {
     assert_eq!(get("/api/vhosts/later")["default_queue_type"], "quorum");
     let listed = "cluster_partition_handling (line 21), tcp_listen_options.backlog (line 22), mqtt.default_pass (line";
     let shown = node.ctl(&["environment"]).success();
-    assert!(node.log().contains(listed) && shown.contains("heartbeat") && shown.contains("line 10"), "{shown}");
-    assert!(!node.log().contains("s3cret") && !shown.contains("s3cret"));
+    node.wait_for_log(listed);
+    assert!(shown.contains("heartbeat") && shown.contains("line 10"), "{shown}");
+    assert!(!node.settled_log().contains("s3cret") && !shown.contains("s3cret"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -101,7 +102,7 @@ fn every_listener_is_opened_and_connection_max_counts_them_together() {
     };
     let _open = ports.map(|port| wait_for("a greeting", || greeted(port)));
     assert!(greeted(ports[1]).is_none());
-    wait_until("the warning", || node.log().contains("connection_max leaves room for 2"));
+    node.wait_for_log("connection_max leaves room for 2");
 }
 
 #[test]
@@ -122,7 +123,7 @@ fn rabbitmqs_variables_beat_the_file_and_the_others_are_named() {
     assert_eq!(get("/api/vhosts/v")["name"], "v");
     assert!(data_dir.join("identity").exists() && !node.home.path().join("cookie").exists());
     Finished::run(node.home.leveretctl().env("LEVERET_COOKIE", cookie).args(["-n", "rabbit", "ping"])).success();
-    assert!(node.log().contains("no effect on Leveret: RABBITMQ_SERVER_ERL_ARGS\n"));
+    node.wait_for_log("no effect on Leveret: RABBITMQ_SERVER_ERL_ARGS\n");
     Finished::run(node.home.leveret().env("RABBITMQ_NODE_PORT", "x")).fails_with("RABBITMQ_NODE_PORT: expected a port");
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::full_name;
-use crate::support::{Finished, Home, Node, cluster, wait_until};
+use crate::support::{Finished, Home, Node, cluster};
 
 #[test]
 fn policies_are_set_listed_and_cleared() {
@@ -63,7 +63,7 @@ async fn any_node_lists_the_replicas_that_a_policy_names() {
     let nodes: [Node; 3] = cluster();
     let policy = r#"{"ha-mode":"nodes","ha-params":["node1","node3","node9"]}"#;
     nodes[0].ctl(&["set_policy", "ha", "", policy]).success();
-    wait_until("a report of the name that is no member's", || nodes[0].log().contains("node9"));
+    nodes[0].wait_for_log("node9");
     nodes[0].client().await.declare("jobs").await;
     nodes[0].wait_for_members("jobs", 2);
 

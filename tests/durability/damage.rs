@@ -33,7 +33,8 @@ async fn a_damaged_record_costs_its_messages_and_no_others() {
     node.damage_message("journal-", 11, 200);
     assert_damaged(&node, "goes on with what can be read");
     node.up();
-    assert!(node.log().contains("is damaged at byte") && !files(&node.store(), "damaged-").is_empty());
+    node.wait_for_log("is damaged at byte");
+    assert!(!files(&node.store(), "damaged-").is_empty());
     node.kill();
     node.up();
     for (queue, lost) in [("classic", 7), ("quorum", 11)] {

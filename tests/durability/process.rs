@@ -50,8 +50,8 @@ fn start_app_names_a_port_that_was_taken_meanwhile() {
 fn a_node_says_where_to_connect_and_where_its_dashboard_is() {
     let node = Node::start();
     let dashboard = format!("serving the dashboard and HTTP API on http://127.0.0.1:{}\n", node.http_port());
-    wait_until("the dashboard's address", || node.log().contains(&dashboard));
-    assert!(node.log().contains(&format!("serving AMQP on amqp://{}\n", node.amqp_address())));
+    node.wait_for_log(&dashboard);
+    node.wait_for_log(&format!("serving AMQP on amqp://{}\n", node.amqp_address()));
 }
 
 #[test]
@@ -130,7 +130,7 @@ async fn running_out_of_descriptors_only_delays_new_connections() {
 
     let ports = [node.amqp_port(), node.http_port(), node.cluster_port()];
     let crowd: Vec<_> = ports.repeat(40).iter().map(|&port| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect();
-    wait_until("the warning", || node.log().contains("cannot accept"));
+    node.wait_for_log("cannot accept");
     drop(crowd);
 
     // The crowd keeps its places until the node has noticed that it is gone.

@@ -7,7 +7,7 @@ use lapin::{BasicProperties, ExchangeKind};
 
 use crate::support::client::{Client, Received, assert_numbers, body, next_delivery};
 use crate::support::load::{Publisher, Reader, assert_kills_lose_no_confirm, assert_sound};
-use crate::support::{Node, in_time, wait_for, wait_until};
+use crate::support::{Node, in_time, wait_for};
 
 const ENDINGS: [fn(&mut Node); 2] = [Node::terminate, Node::kill];
 
@@ -177,7 +177,7 @@ async fn a_revive_that_finds_its_port_taken_loses_nothing() {
     node.ctl(&["drain"]).success();
     let squatter = wait_for("the port", || TcpListener::bind(node.amqp_address()).ok());
     node.ctl(&["revive"]).success();
-    wait_until("the stop", || node.log().contains("stopped serving"));
+    node.wait_for_log("stopped serving");
     drop(squatter);
     node.ctl(&["start_app"]).success();
     node.client().await.expect("q", 0..5).await;

@@ -287,7 +287,7 @@ fn definitions_carry_flows_and_templates_without_their_secrets() {
         "definitions/%2f",
         import(json!({ "document": { "components": { "a": { "type": "b" } } } })),
     );
-    assert!(!node.log().contains(SECRET));
+    assert!(!node.settled_log().contains(SECRET));
 }
 
 #[test]
@@ -307,7 +307,7 @@ fn a_start_neither_drops_messages_nor_starts_what_was_stopped_for_its_definition
         assert_eq!((column(&flows, "components"), &flows[1]["running"]), (json!([4, 1]), &json!(running)));
         Flow::at(&node, "new").stop(&[]);
     }
-    assert!(node.log().contains("a flow is not loaded from the definitions"));
+    node.wait_for_log("a flow is not loaded from the definitions");
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn a_secret_is_never_shown_and_cannot_be_sent_elsewhere() {
         let reason = refusal(&node, 400, "PUT", PATH, wrong);
         assert!(reason.contains("password") && !reason.contains(SECRET), "{reason}");
     }
-    assert!(!node.log().contains(SECRET));
+    assert!(!node.settled_log().contains(SECRET));
 }
 
 #[test]

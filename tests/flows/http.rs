@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::around::between;
 use crate::flows::{Flow, document, header, text, with_headers};
-use crate::support::{Finished, Home, Node, start_with, unstarted, wait_until};
+use crate::support::{Finished, Home, Node, start_with, unstarted};
 use crate::web::Server;
 
 fn sender(name: &str, port: u16, rest: &str, more: &str) -> String {
@@ -65,7 +65,7 @@ async fn each_message_is_sent_and_its_answer_decides_where_it_goes() {
     let sent = ["x-order", "authorization", "x-key", "content-type"].map(|name| requests[0].header(name).unwrap());
     assert_eq!(sent, ["a/b?c é", "Bearer hunter2", "hunter3", "text/csv"]);
     assert_eq!((requests.len(), proxy.requests().len()), (9, 0));
-    assert!(!format!("{}{}{}", flow.get(""), flow.get("/status"), node.log()).contains("hunter"));
+    assert!(!format!("{}{}{}", flow.get(""), flow.get("/status"), node.settled_log()).contains("hunter"));
     let mut moved = flow.get("")["document"].clone();
     moved["components"]["it"]["url"] = format!("http://localhost:{}/", proxy.port).into();
     assert!(flow.put("", &moved).1["reason"].as_str().unwrap().contains("give the secret"));
@@ -154,7 +154,7 @@ fn every_node_of_a_trial_cluster_has_the_lists_and_guards_its_own_ports() {
     let mut command = parent.home.leveret();
     command.args(["--nodes", "2", "--port", &parent.amqp_port().to_string(), "--config"]);
     parent.spawn(command.arg(parent.write_config("\u{feff}flow.allow.hosts.1 = localhost\r\n")));
-    wait_until("the cluster", || parent.log().contains("The cluster is up"));
+    parent.wait_for_log("The cluster is up");
     for (name, own_port) in [("node1", parent.http_port()), ("node2", parent.http_port() + 1)] {
         let try_out = |port| {
             let file = parent.home.path().join("flow.json");

@@ -138,7 +138,7 @@ fn searches_give_the_same_with_the_index_and_without() {
     fs::create_dir(&index).unwrap();
     ["conf", "db"].into_iter().for_each(|name| fs::write(index.join(name), [0xa5; 4096]).unwrap());
     let damaged = answers(&node);
-    assert!(node.log().contains("discarding the index of events"));
+    node.wait_for_log("discarding the index of events");
     let is_sound = || fs::read(index.join("conf")).is_ok_and(|conf| conf[0] != 0xa5);
     wait_until("a new store", || events(&flow, "type=EXPIRE") == json!([]) && is_sound());
     assert_eq!((answers(&node) == damaged, index.exists()), (true, true));
@@ -170,7 +170,7 @@ fn the_index_follows_the_stream_and_goes_with_it() {
     assert_eq!((count(&first), index.exists()), (2, true));
     let last = wait_for("retention", || Some(round()).filter(|_| count(&first) == 0));
     assert_eq!((flow.http("GET", &format!("/events/{}", text_of(&first, "event")), None).0, count(&last)), (404, 2));
-    assert!(!node.log().contains("index of events"), "{}", node.log());
+    assert!(!node.settled_log().contains("index of events"), "{}", node.log());
     assert_eq!(flow.http("DELETE", "", None).0, 204);
     wait_until("the index to go", || !index.exists() && get(&node, "streams") == json!([]));
 }

@@ -63,7 +63,7 @@ async fn another_broker_is_reached_when_it_is_allowed_and_its_password_stays_hid
     far.up();
     assert_eq!(text(&client.take("back", 1).await[0]), "second");
     for shown in
-        [flow.get("").to_string(), flow.get("/status").to_string(), flow.get("/events").to_string(), near.log()]
+        [flow.get("").to_string(), flow.get("/status").to_string(), flow.get("/events").to_string(), near.settled_log()]
     {
         assert!(!shown.contains("guest:guest"), "{shown}");
     }

@@ -21,7 +21,7 @@ fn every_data_folder_is_whole() {
         Finished::run(node.command().arg("check")).success();
         node.up_with(&outside.allowance());
         answers.compare(&node, &[]);
-        assert!(!node.log().contains(" ERROR ") && !node.log().contains("cannot read the history"));
+        assert!(!node.settled_log().contains(" ERROR ") && !node.log().contains("cannot read the history"));
 
         Vhost::all(&node).into_iter().for_each(|vhost| flows::resume(vhost, &outside));
         for vhost in Vhost::all(&node) {

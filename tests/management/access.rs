@@ -39,7 +39,7 @@ fn guest_needs_the_password_and_a_loopback_host_name() {
         let response = whoami(&refused);
         assert!(response.starts_with("HTTP/1.1 401") && response.contains("not_authorized"), "{response}");
     }
-    let log = node.log();
+    let log = node.settled_log();
     assert!(
         log.contains("invalid credentials") && log.contains("only connect via localhost") && !log.contains("secret")
     );

@@ -117,7 +117,7 @@ async fn a_damaged_store_costs_only_the_history_and_is_made_anew() {
         node.up();
         assert!(get(&node, "queues/%2f/q")["message_stats"]["ack"].as_u64() >= Some(5));
     }
-    assert!(node.log().contains("cannot read the history"));
+    node.wait_for_log("cannot read the history");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -126,7 +126,7 @@ async fn a_store_that_cannot_be_written_harms_nothing() {
     fs::write(node.data_dir().join("history"), "in the way").unwrap();
     node.client().await.declare("q").await;
     node.terminate();
-    assert!(node.log().contains("cannot save the history"));
+    node.wait_for_log("cannot save the history");
 }
 
 #[tokio::test(flavor = "multi_thread")]

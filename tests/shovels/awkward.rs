@@ -54,7 +54,8 @@ async fn a_message_that_breaks_the_sink_is_delivered_once_and_logged_once() {
     let stopped = wait_for_reason(&near, "s", "no exchange");
     wait_until("more tries", || far.log().matches("no exchange").count() > 10);
     assert_eq!(status(&near, "s"), stopped);
-    assert_eq!(["a shovel is running", "a shovel has stopped"].map(|line| near.log().matches(line).count()), [1, 1]);
+    let log = near.settled_log();
+    assert_eq!(["a shovel is running", "a shovel has stopped"].map(|line| log.matches(line).count()), [1, 1]);
 
     let client = client_with(&far, &["out"]).await;
     far.http("PUT", "/api/exchanges/%2f/late", Some(&json!({ "type": "fanout" })));

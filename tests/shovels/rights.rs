@@ -66,7 +66,7 @@ async fn a_local_end_has_the_rights_of_whoever_set_the_shovel() {
         http_as(&node, "ann", "PUT", "/api/parameters/shovel/%2f/s", Some(value)).1
     };
     assert_eq!(refusal("amqp://guest:guest@"), refusal("amqp://guest:wrong@"));
-    assert!(node.log().contains("user 'guest' - invalid credentials"));
+    node.wait_for_log("user 'guest' - invalid credentials");
 
     client.publish("secret", 0..1, 16).await;
     assert_eq!(put("ann", (LOCAL, "secret")), 201);
@@ -118,7 +118,7 @@ fn a_password_shows_in_no_status_log_or_history() {
     let uri = format!("amqp://ann:wr0ng-s3cret@{}", node.amqp_address());
     define(&node, "s", between((LOCAL, "in"), (&uri, "out"), json!({})));
     let status = wait_for_reason(&node, "s", "ACCESS_REFUSED").to_string();
-    for text in [status, node.ctl(&["shovel_status"]).success(), node.ctl(&["history"]).success(), node.log()] {
+    for text in [status, node.ctl(&["shovel_status"]).success(), node.ctl(&["history"]).success(), node.settled_log()] {
         assert!(text.contains("shovel") || text.contains("dynamic"), "{text}");
         assert!(!text.contains("s3cret"), "{text}");
     }

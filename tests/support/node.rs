@@ -14,6 +14,8 @@ use tempfile::TempDir;
 use super::{PATIENCE, Ports, wait_for, wait_until};
 
 const GUEST: &str = "Basic Z3Vlc3Q6Z3Vlc3Q=";
+/// `mark:mark`, who is no user.
+const MARK: &str = "Basic bWFyazptYXJr";
 
 /// A `LEVERET_HOME` that is removed with its last user.
 #[derive(Clone)]
@@ -228,9 +230,26 @@ impl Node {
         self.home.path().join("nodes").join(&self.name)
     }
 
-    /// All that the node has printed, over all its runs.
+    /// What the node has printed so far, over all its runs. A thread of its own writes the log, so a line may come
+    /// after the answer that it explains: wait for it, or take [`Self::settled_log`].
     pub fn log(&self) -> String {
         fs::read_to_string(self.log_path()).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        wait_until(&format!("{text:?} in the log of {}", self.name), || self.log().contains(text));
+    }
+
+    /// The log with every line up to now, to count lines or to show that one is absent. Lines keep their order, so
+    /// this causes one and waits for it.
+    #[track_caller]
+    pub fn settled_log(&self) -> String {
+        let marks = || self.log().matches("user 'mark' - invalid credentials").count();
+        let before = marks();
+        assert_eq!(self.http_with(MARK, "GET", "/api/whoami", None).0, 401);
+        wait_until("the log to settle", || marks() > before);
+        self.log()
     }
 
     fn log_path(&self) -> PathBuf {

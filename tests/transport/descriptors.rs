@@ -31,12 +31,12 @@ fn has_segments(node: &Node) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn too_many_clients_are_refused_and_the_node_goes_on_working() {
-    let node = start_with_few_descriptors();
+    let mut node = start_with_few_descriptors();
     let client = node.client().await;
     let mut crowd: Vec<_> =
         (0..2 * LIMIT).filter_map(|_| Link::greet(dial(node.amqp_port())).ok()?.plain("guest", "guest").ok()).collect();
     assert!((50..56).contains(&crowd.len()), "{} got in", crowd.len());
-    assert_eq!(node.log().matches("refusing AMQP connections").count(), 1);
+    assert_eq!(node.settled_log().matches("refusing AMQP connections").count(), 1);
     assert_eq!(node.http("GET", "/api/overview", None).0, 200);
     let _http_crowd: Vec<_> = (0..2 * LIMIT).map(|_| dial(node.http_port())).collect();
     let _callers_without_the_cookie: Vec<_> = (0..LIMIT / 2).map(|_| dial(node.cluster_port())).collect();
@@ -52,8 +52,9 @@ async fn too_many_clients_are_refused_and_the_node_goes_on_working() {
     peer.join(&node);
     peer.client().await.expect("backlog", 0..count).await;
     assert!(crowd.iter_mut().all(|link| link.declare("q") == 0));
-    assert!(!node.log().contains("Too many open files"));
 
     crowd.truncate(40);
     wait_until("room for a client", || Link::greet(dial(node.amqp_port())).is_ok());
+    node.terminate();
+    assert!(!node.log().contains("Too many open files"));
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use crate::add_user;
 use crate::authority::{start_with_tls, tls_port};
 use crate::link::{Link, dial};
-use crate::support::{Node, wait_until};
+use crate::support::Node;
 
 const FROM_AFAR: &[u8] = b"PROXY TCP4 192.0.2.1 192.0.2.2 258 5672\r\n";
 const FROM_AFAR_V2: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0f\xc0\0\x02\x01\xc0\0\x02\x02\x01\x02\x16\x28\x04\0\0";
@@ -52,7 +52,7 @@ fn a_header_that_is_missing_endless_or_unfinished_ends_the_connection() {
     assert!(Link::greet(proxied(node.amqp_port(), &b"PROXY ".repeat(50))).is_err());
     assert_eq!(unfinished.read(&mut [0]).unwrap(), 0);
     for reason in ["does not begin with a PROXY header", "PROXY header is too long", "took too long"] {
-        wait_until(reason, || node.log().contains(reason));
+        node.wait_for_log(reason);
     }
 }
 

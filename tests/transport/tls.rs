@@ -84,7 +84,7 @@ fn a_required_certificate_must_come_from_the_authority() {
     let greet = |identity| Link::greet(authority.secure(dial(tls_port(&node)), identity));
     let (ours, forged) = (authority.issue("ann", &[]), Authority::new("root", None).issue("ann", &[]));
     assert!(greet(None).is_err() && greet(Some(&forged)).is_err());
-    wait_until("the reason in the log", || node.log().contains("peer sent no certificates"));
+    node.wait_for_log("peer sent no certificates");
     add_user(&node, r"CN=ann,O=Hares\, Ltd");
     assert_eq!(greet(Some(&ours)).unwrap().log_in("EXTERNAL", "", "/").err(), Some(503), "it was not offered");
     greet(Some(&ours)).unwrap().plain("guest", "guest").unwrap();
@@ -137,13 +137,13 @@ fn new_files_are_taken_up_and_bad_ones_are_not() {
     let mut from_before = Link::guest(old.secure(dial(port), None));
 
     write(&node, "cert.pem", &new.issue("server", &["127.0.0.1"]).certificate.pem());
-    wait_until("the complaint", || node.log().contains("key.pem: it is not the certificate's key"));
+    node.wait_for_log("key.pem: it is not the certificate's key");
     std::fs::remove_file(node.home.path().join("ca.pem")).unwrap();
-    wait_until("the complaint", || node.log().contains("ca.pem: No such file"));
+    node.wait_for_log("ca.pem: No such file");
     Link::guest(old.secure(dial(port), None));
 
     new.equip(&node);
-    wait_until("the reload", || node.log().contains("reloaded the TLS certificates"));
+    node.wait_for_log("reloaded the TLS certificates");
     Link::guest(new.secure(dial(port), Some(&new.issue("ann", &[]))));
     assert!(Link::greet(new.secure(dial(port), Some(&old.issue("ann", &[])))).is_err());
     assert_eq!(from_before.declare("q"), 0);

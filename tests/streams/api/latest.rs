@@ -47,7 +47,7 @@ fn the_index_follows_the_stream_and_goes_with_it() {
     declare(&node, "s", json!({}));
     fill(&node, "c");
     assert_eq!(found(&node), json!([null, null, "c", null]));
-    assert!(!node.log().contains("index of keys"), "{}", node.log());
+    assert!(!node.settled_log().contains("index of keys"), "{}", node.log());
     expect(&node, 204, "DELETE", "s", Value::Null);
     wait_until("the index to go", || !index(&node).exists());
 }
