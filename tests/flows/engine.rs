@@ -1,6 +1,7 @@
 //! What the engine does for every component.
 
 use std::collections::BTreeSet;
+use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
@@ -297,6 +298,30 @@ async fn a_nack_repeats_no_other_message_and_an_alarm_holds_up_no_sink() {
 }
 
 #[test]
+fn a_component_is_not_shown_as_stopped_while_it_is_still_at_work() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let node = start_with(unstarted(), &format!("flow.allow.hosts.1 = {address}"));
+    let toml = format!(
+        "name = 'slow'
+        components.make = {{ type = 'generate', limit = 1 }}
+        components.send = {{ type = 'http', url = 'http://{address}/', terminate = ['success'] }}
+        connections = [{{ from = 'make', to = 'send' }}]"
+    );
+    let flow = Flow::apply(&node, &toml);
+    // It lasts two seconds, which a busy machine may let pass.
+    wait_until("the state between", || {
+        flow.start(&[]);
+        let _unanswered = server.accept().unwrap();
+        std::thread::scope(|threads| {
+            threads.spawn(|| flow.stop(&["send"]));
+            flow.wait_for("send", |send| send["state"] != "running")["state"] == "stopping"
+        })
+    });
+    flow.wait_for("send", |send| send["state"] == "stopped");
+}
+
+#[test]
 fn a_component_that_loses_its_input_does_not_run_on_as_a_source() {
     let node = start_with(unstarted(), "flow.allow.commands.1 = /bin/cat");
     let whole = r#"name = "cut"
@@ -306,7 +331,7 @@ fn a_component_that_loses_its_input_does_not_run_on_as_a_source() {
     let flow = Flow::run(&node, whole);
     flow.wait_for("run", |run| run["state"] == "running");
     Flow::apply(&node, &whole.replace(r#"{ from = "read", to = "run" }"#, ""));
-    assert_eq!(flow.component("run")["state"], "stopped");
+    flow.wait_for("run", |run| run["state"] == "stopped");
     flow.wait_for("read", |read| read["state"] == "running");
 }
 

@@ -25,7 +25,7 @@ pub struct FlowSummary {
     owner: Name,
     revision: u64,
     components: usize,
-    /// With those that are starting.
+    /// With those that are starting or stopping.
     running: usize,
     stopped: usize,
     invalid: usize,
@@ -58,7 +58,7 @@ fn describe(flow: &Flow, problems: &Problems, reports: &Reports, depths: &Depths
         owner: owner_of(flow),
         revision: flow.revision(),
         components: states.len(),
-        running: count(ComponentState::Running) + count(ComponentState::Starting),
+        running: count(ComponentState::Running) + count(ComponentState::Starting) + count(ComponentState::Stopping),
         stopped: count(ComponentState::Stopped),
         invalid: count(ComponentState::Invalid),
         disabled: count(ComponentState::Disabled),

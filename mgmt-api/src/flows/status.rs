@@ -29,6 +29,8 @@ pub enum ComponentState {
     Running,
     /// It has been started, and no node runs it yet.
     Starting,
+    /// It has been stopped, and a node is still seeing its last messages through.
+    Stopping,
     Stopped,
     Invalid,
     Disabled,
@@ -92,6 +94,9 @@ pub fn state_of(flow: &Flow, name: &str, problems: &Problems, reports: &Reports)
         Some((_, report)) if report.phase != Phase::Starting => ComponentState::Running,
         _ if problems.contains_key(name) => ComponentState::Invalid,
         _ if flow.running().contains(name) => ComponentState::Starting,
+        _ if reports.of_component(flow, name).iter().any(|(_, it)| it.phase != Phase::Stopped) => {
+            ComponentState::Stopping
+        }
         _ => ComponentState::Stopped,
     }
 }

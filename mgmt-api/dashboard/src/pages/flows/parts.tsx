@@ -84,6 +84,7 @@ export function TypeIcon({ type }: { type: string }) {
 const STATE_ICONS: Record<State, LucideIcon> = {
   running: Play,
   starting: LoaderCircle,
+  stopping: LoaderCircle,
   stopped: Square,
   invalid: TriangleExclamationPoint,
   disabled: Ban,
@@ -93,7 +94,7 @@ export function StateMark({ state, amount }: { state: State; amount?: number }) 
   const Icon = STATE_ICONS[state];
   return (
     <span className={`state ${state}`} data-none={amount === 0 || undefined}>
-      <Icon className={state === "starting" ? "spin" : undefined} />
+      <Icon className={Icon === LoaderCircle ? "spin" : undefined} />
       {amount === undefined ? words(state) : `${count(amount)} ${state}`}
     </span>
   );

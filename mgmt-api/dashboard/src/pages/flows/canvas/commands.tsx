@@ -138,7 +138,7 @@ function forRunning(desk: Desk): Commands {
     start: command(
       "Start",
       Play,
-      activities.some((it) => it?.state === "stopped"),
+      activities.some((it) => it?.state === "stopped" || it?.state === "stopping"),
       () => deeds.start(desk),
       `Start ${reach}`,
     ),

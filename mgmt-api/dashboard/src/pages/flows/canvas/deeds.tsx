@@ -125,7 +125,7 @@ export function switchTo({ flow: { editor, path } }: Desk, action: "start" | "st
 export function start(desk: Desk): void {
   const inState = (state: string) =>
     componentsOf(desk).filter((name) => desk.flow.status.components.get(name)?.state === state);
-  switchTo(desk, "start", inState("stopped"));
+  switchTo(desk, "start", [...inState("stopped"), ...inState("stopping")]);
   if (inState("invalid").length > 0) toast(`Invalid, and so not started: ${inState("invalid").join(", ")}.`, "warn");
 }
 
