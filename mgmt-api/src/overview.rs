@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::num::NonZero;
 
-use leveret_broker::engine::api::QueueStatus;
 use leveret_broker::meta::{ExchangeKind, Topology};
 use leveret_broker::ops::Role;
 use schemars::JsonSchema;
@@ -18,7 +17,7 @@ use crate::nodes::ListListeners;
 use crate::openapi::Routes;
 use crate::scope::Watched;
 use crate::stats::{Churn, Figure, Figures, LengthDetails, MessageStats, RETENTION, Ranges, Retention, Subject};
-use crate::survey::{Report, messages, survey};
+use crate::survey::{Report, survey};
 use crate::tables::Object;
 use crate::{RABBITMQ_VERSION, VERSION};
 
@@ -95,14 +94,21 @@ pub struct QueueTotals {
 
 impl QueueTotals {
     /// `None` if there are queues, and none of them answered.
-    pub fn of(reports: &[Report], figure: &Figure) -> Option<Self> {
-        let statuses = || reports.iter().filter_map(Report::status);
-        let total = |count: fn(&QueueStatus) -> u64| statuses().filter(|it| it.stream.is_none()).map(count).sum();
-        (reports.is_empty() || statuses().next().is_some()).then(|| Self {
-            messages: total(messages),
-            messages_ready: total(|status| status.ready),
-            messages_unacknowledged: total(|status| status.unacknowledged),
-            messages_delayed: total(|status| status.delayed),
+    pub fn of<'a>(reports: impl ExactSizeIterator<Item = &'a Report>, figure: &Figure) -> Option<Self> {
+        let (mut is_known, [mut ready, mut unacknowledged, mut delayed]) = (reports.len() == 0, [0; 3]);
+        for status in reports.filter_map(Report::status) {
+            is_known = true;
+            if status.stream.is_none() {
+                ready += status.ready;
+                unacknowledged += status.unacknowledged;
+                delayed += status.delayed;
+            }
+        }
+        is_known.then(|| Self {
+            messages: ready + unacknowledged + delayed,
+            messages_ready: ready,
+            messages_unacknowledged: unacknowledged,
+            messages_delayed: delayed,
             lengths: figure.lengths(),
         })
     }
@@ -146,7 +152,7 @@ async fn overview(Watched(scope): Watched, listing: Listing, ranges: Ranges) -> 
     let (figures, missing_nodes) = (figures?, inquiry.missing());
     off_the_runtime(move || {
         let (figure, statuses) = (figures.sum(), || reports.iter().filter_map(Report::status));
-        let queue_totals = QueueTotals::of(&reports, &figure);
+        let queue_totals = QueueTotals::of(reports.iter(), &figure);
         let overview = Overview {
             product_name: "Leveret",
             product_version: VERSION,

@@ -1,10 +1,8 @@
 //! How the queues are just now. Each node tells of those that it leads, which wakes none of them.
 
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use leveret_broker::Broker;
 use leveret_broker::engine::api::QueueStatus;
 use leveret_broker::ids::QueueId;
@@ -50,12 +48,11 @@ pub async fn survey(inquiry: &Inquiry, queues: Vec<Arc<QueueDef>>) -> Vec<Report
     let mut reports: Vec<_> = queues.into_iter().map(|queue| Report { queue, status: None }).collect();
     let mut wanted: Vec<_> = reports.iter().map(|report| report.queue.id).collect();
     while !wanted.is_empty() {
-        let mut claims = best_claims(inquiry.ask_all(Census(wanted)).await.into_iter().flat_map(|(_, led)| led));
+        for (_, claims) in inquiry.ask_all(Census(wanted)).await {
+            weigh_claims(reports.iter_mut().map(|report| (report.queue.id, &mut report.status)), claims);
+        }
         let (topology, present) = (inquiry.broker().topology(), inquiry.present());
-        reports.retain_mut(|report| {
-            report.status = report.status.take().or_else(|| claims.remove(&report.queue.id));
-            report.status.is_some() || !topology.was_deleted(report.queue.id)
-        });
+        reports.retain(|report| report.status.is_some() || !topology.was_deleted(report.queue.id));
         let has_quorum = |queue: &QueueDef| {
             let nodes = queue.placement.nodes();
             is_majority(nodes.clone().filter(|node| present.contains(node)).count(), nodes.count())
@@ -70,16 +67,20 @@ pub async fn survey(inquiry: &Inquiry, queues: Vec<Arc<QueueDef>>) -> Vec<Report
     reports
 }
 
-/// A leader that has lost its majority or been replaced may not have noticed, and its counts are old.
-fn best_claims(claims: impl Iterator<Item = (QueueId, QueueStatus)>) -> HashMap<QueueId, QueueStatus> {
-    let mut best = HashMap::<_, QueueStatus>::default();
-    for (queue, status) in claims.filter(|(_, status)| is_majority(status.online.len(), status.members.len())) {
-        match best.entry(queue) {
-            Entry::Occupied(other) if other.get().term >= status.term => {}
-            entry => drop(entry.insert_entry(status)),
+/// One node's `claims` are in the order of `believed`. A leader that has lost its majority or been replaced may not have
+/// noticed, and its counts are old.
+fn weigh_claims<'a>(
+    mut believed: impl Iterator<Item = (QueueId, &'a mut Option<QueueStatus>)>,
+    claims: Vec<(QueueId, QueueStatus)>,
+) {
+    for (queue, claim) in claims {
+        if let Some((_, best)) = believed.find(|(id, _)| *id == queue)
+            && is_majority(claim.online.len(), claim.members.len())
+            && best.as_ref().is_none_or(|best| best.term < claim.term)
+        {
+            *best = Some(claim);
         }
     }
-    best
 }
 
 pub fn has_several_copies(queue: &QueueDef) -> bool {
@@ -119,8 +120,12 @@ pub mod tests {
     #[test]
     fn the_newest_leader_with_a_majority_is_believed() {
         for (claims, expected) in [([(4, 3), (5, 2)], Some(5)), ([(5, 2), (4, 3)], Some(5)), ([(4, 1), (3, 1)], None)] {
-            let best = best_claims(claims.into_iter().map(|(term, online)| claim(term, online)));
-            assert_eq!(best.get(&QueueId(1)).map(|status| status.term), expected);
+            let (mut other, mut best) = (None, None);
+            for (term, online) in claims {
+                let believed = [(QueueId(2), &mut other), (QueueId(1), &mut best)];
+                weigh_claims(believed.into_iter(), vec![claim(term, online)]);
+            }
+            assert_eq!([other, best].map(|it| it.map(|status| status.term)), [None, expected]);
         }
     }
 }

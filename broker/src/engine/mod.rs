@@ -136,8 +136,8 @@ impl Engine {
     }
 
     /// Those of the queues that this node leads. It wakes none of them.
-    pub fn census(&self, queues: Vec<QueueId>) -> Vec<(QueueId, QueueStatus)> {
-        queues.into_iter().filter_map(|id| Some((id, self.queues.look_at(id)?.status(&self.context)?))).collect()
+    pub fn census(&self, queues: &[QueueId]) -> impl Iterator<Item = (QueueId, QueueStatus)> {
+        queues.iter().filter_map(|&id| Some((id, self.queues.look_at(id)?.status(&self.context)?)))
     }
 
     /// The durable queues of which this node has a copy, as they are now.

@@ -238,14 +238,18 @@ impl Broker {
         self.census_of(queues).await
     }
 
-    /// Those of the queues that this node leads. It wakes none of them, and finds none once the engine has stopped.
+    /// Those of the queues that this node leads, in their order. It wakes none, and finds none once the engine has stopped.
     pub async fn census_of(&self, queues: Vec<QueueId>) -> Vec<(QueueId, QueueStatus)> {
         // So that messages get their turn in between.
         const AT_ONCE: usize = 500;
-        let mut census = Vec::new();
+        let mut census = Vec::with_capacity(queues.len());
         for some in queues.chunks(AT_ONCE) {
             let some = some.to_vec();
-            census.extend(self.look(|engine| engine.census(some)).await.unwrap_or_default());
+            let add = move |engine: &Engine| {
+                census.extend(engine.census(&some));
+                census
+            };
+            census = self.look(add).await.unwrap_or_default();
         }
         census
     }

@@ -197,7 +197,7 @@ async fn describe(inquiry: &Inquiry, names: Vec<Name>, ranges: &Ranges) -> ApiRe
     let (figures, present) = (figures?, inquiry.present());
     off_the_runtime(move || {
         let mut by_vhost = BTreeMap::<_, Vec<_>>::new();
-        reports.into_iter().for_each(|report| by_vhost.entry(report.queue.vhost.clone()).or_default().push(report));
+        reports.iter().for_each(|report| by_vhost.entry(&report.queue.vhost).or_default().push(report));
         let state = |node| if present.contains(node) { "running" } else { "nodedown" };
         let described = names.iter().filter_map(|name| topology.vhost(name)).map(|vhost| {
             let figure = figures.get(&Subject::vhost(vhost));
@@ -205,7 +205,7 @@ async fn describe(inquiry: &Inquiry, names: Vec<Name>, ranges: &Ranges) -> ApiRe
                 definition: VhostDefinition::of(vhost),
                 tracing: false,
                 cluster_state: topology.members().map(|member| (member.name.clone(), state(&member.id))).collect(),
-                totals: QueueTotals::of(&by_vhost.remove(&vhost.name).unwrap_or_default(), &figure),
+                totals: QueueTotals::of(by_vhost.remove(&vhost.name).unwrap_or_default().into_iter(), &figure),
                 data_rates: figure.data_rates(),
                 message_stats: figure.message_stats(),
             }
