@@ -102,6 +102,12 @@ fn a_folder_that_takes_no_new_file_is_refused_at_the_start() {
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
         assert!(line.starts_with(&format!("cannot write to the data folder {}: ", folder.display())), "{line}");
     }
+
+    fs::remove_file(node.home.path().join("cookie")).unwrap();
+    fs::set_permissions(node.home.path(), fs::Permissions::from_mode(0o500)).unwrap();
+    let line = std::thread::scope(|scope| scope.spawn(start).join().unwrap());
+    fs::set_permissions(node.home.path(), fs::Permissions::from_mode(0o700)).unwrap();
+    assert!(line.starts_with("cannot create the cookie") && line.contains("cookie: permission denied; set"), "{line}");
 }
 
 #[test]

@@ -88,7 +88,8 @@ impl Home {
 /// A complete file that only this user can read, to be moved into place so that nobody sees half of it.
 fn draft(dir: &Path, text: &str) -> io::Result<NamedTempFile> {
     fs::create_dir_all(dir)?;
-    let mut file = NamedTempFile::new_in(dir)?;
+    // Its error would name the temporary file, which means nothing to the reader.
+    let mut file = NamedTempFile::new_in(dir).map_err(|error| io::Error::from(error.kind()))?;
     file.write_all(text.as_bytes())?;
     Ok(file)
 }
