@@ -88,15 +88,15 @@ def store(cluster: Cluster, _perf: Sequence[str], kind: Callable[[], FileServer]
     """One file goes from the server into a connection, and then from there back to the server."""
     with kind() as server, scratch_folder() as folder:
         _write_file(original := folder / "file", FILE_MB)
-        client_up = _time(lambda: server.upload(original, "in/file"))
-        client_down = _time(lambda: server.download("in/file", folder / "copy"))
+        client_up = _time_transfer(lambda: server.upload(original, "in/file"))
+        client_down = _time_transfer(lambda: server.download("in/file", folder / "copy"))
         _define_copy(cluster, server, server, "10GB")
 
         def move(name: str) -> None:
             cluster.api("POST", "flows/%2f/copy/start", {"components": [name]})
             system.wait_until(lambda: _count(cluster, "copy", name, "bytes_out") >= FILE_MB * 10**6, "the file")
 
-        down, up = _time(lambda: move("read")), _time(lambda: move("write"))
+        down, up = _time_transfer(lambda: move("read")), _time_transfer(lambda: move("write"))
         _check_copy(server, original, folder)
     shares = {Metric.DOWNLOAD_SHARE: 100 * client_down / down, Metric.UPLOAD_SHARE: 100 * client_up / up}
     return Run({Metric.DOWNLOAD: FILE_MB / down, Metric.UPLOAD: FILE_MB / up, **shares})
@@ -152,6 +152,16 @@ def _time(work: Callable[[], None]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def _time_transfer(work: Callable[[], None]) -> float:
+    """A virtual machine may hand free pages back to its host, and their next use then costs several times the transfer.
+
+    So enough of them are touched just before, for the client and for Leveret alike.
+    """
+    os.sync()
+    bytearray(b"x") * (3 * FILE_MB * 10**6)
+    return _time(work)
 
 
 def _watch(cluster: Cluster, flow: str, progress: Callable[[], float]) -> tuple[float, dict[Metric, float]]:
