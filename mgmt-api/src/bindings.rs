@@ -172,7 +172,7 @@ async fn list_from_exchange(
     listing: Listing,
 ) -> ApiResult<Listed<Binding>> {
     list_of_one(caller, path, listing, |topology, vhost, name| match real_name(name) {
-        "" => topology.queues().filter(|it| it.vhost == vhost.name && !it.is_hidden()).map(|it| implicit(it)).collect(),
+        "" => topology.queues_in(&vhost.name).filter(|it| !it.is_hidden()).map(|it| implicit(it)).collect(),
         source => vhost.bindings_from(&source.into()).filter_map(|binding| named(topology, binding)).collect(),
     })
     .await

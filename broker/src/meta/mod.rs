@@ -129,6 +129,13 @@ impl Topology {
         self.queues.values()
     }
 
+    /// In ascending order of id. Those of the other vhosts cost nothing.
+    pub fn queues_in(&self, vhost: &str) -> impl Iterator<Item = &Arc<QueueDef>> + use<'_> {
+        let mut ids = Vec::from_iter(self.vhost(vhost).into_iter().flat_map(|vhost| vhost.queue_ids.values()));
+        ids.sort_unstable();
+        ids.into_iter().filter_map(|id| self.queues.get(id))
+    }
+
     /// In ascending order.
     pub fn queue_ids(&self) -> impl Iterator<Item = QueueId> {
         self.queues.keys().copied()

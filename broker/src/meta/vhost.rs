@@ -130,7 +130,7 @@ impl Topology {
     }
 
     pub(super) fn delete_vhost(&mut self, name: &Name, touched: &mut Touched) {
-        let doomed: Vec<_> = self.queues().filter(|queue| queue.vhost == *name).map(|queue| queue.id).collect();
+        let doomed: Vec<_> = self.queues_in(name).map(|queue| queue.id).collect();
         doomed.into_iter().for_each(|id| self.delete_queue(id, touched));
         self.vhosts.remove(name);
         self.access_version += 1;

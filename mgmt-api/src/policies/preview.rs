@@ -118,7 +118,7 @@ async fn preview(
 impl Subject {
     fn compare(&self, before: &Topology, after: &Topology) -> ApiResult<PolicyPreview> {
         let (old, new) = before.vhost(&self.vhost).zip(after.vhost(&self.vhost)).ok_or(ApiError::VhostNotFound)?;
-        let queues = before.queues().filter(|queue| queue.vhost == self.vhost && !queue.is_hidden());
+        let queues = before.queues_in(&self.vhost).filter(|queue| !queue.is_hidden());
         let mut objects: Vec<_> = queues.filter_map(|it| self.of_queue(it, after.queue_by_id(it.id)?)).collect();
         let patterns = [old, new].map(|vhost| vhost.pattern_of(self.tier, &self.name));
         let is_concerned =

@@ -103,6 +103,9 @@ proptest! {
             for id in snapshot.queue_ids().chain(after.queue_ids()) {
                 prop_assert_eq!(touched.contains(&id), snapshot.queue_by_id(id) != after.queue_by_id(id));
             }
+            for vhost in after.vhosts() {
+                prop_assert!(after.queues_in(&vhost.name).eq(after.queues().filter(|it| it.vhost == vhost.name)));
+            }
 
             prop_assert_eq!(apply(&mut topology, &change).1, []);
             prop_assert_eq!(observe(&topology), observe(&after));
