@@ -35,3 +35,17 @@ fn deleting_a_user_or_a_vhost_on_any_node_closes_just_its_connections() {
     assert!(code == 320 && text.contains("'v'"), "{code} {text}");
     assert_eq!(spared.declare("q"), 0);
 }
+
+#[test]
+fn a_new_user_of_the_same_name_does_not_keep_the_old_ones_connection_open() {
+    let [first, _second, third] = cluster();
+    add_user(&third, "ann");
+    let mut of_ann = Link::greet(dial(third.amqp_port())).unwrap().plain("ann", "secret").unwrap();
+    // So that it hears of both changes together.
+    third.freeze();
+    first.ctl(&["delete_user", "ann"]).success();
+    add_user(&first, "ann");
+    third.thaw();
+    let (code, text) = of_ann.closure();
+    assert!(code == 320 && text.contains("'ann'"), "{code} {text}");
+}

@@ -31,6 +31,8 @@ use self::publish::Shelter;
 use self::socket::{Arrival, Surroundings};
 use crate::Broker;
 use crate::ids::ClientId;
+use crate::meta::Topology;
+use crate::registry::Registry;
 use crate::transport::{Gate, LoginFrom, Tls};
 
 /// How clients get in, on every listener.
@@ -72,17 +74,17 @@ pub async fn serve(mut listeners: Listeners, admission: Admission, broker: Broke
     let mut stopping = std::pin::pin!(socket::stopped(stop.clone()));
     let (announcer, dispossessed) = watch::channel(BTreeSet::new());
     let mut changes = broker.topology_changes();
-    let (access_announcer, access_version) = watch::channel(broker.topology().access_version());
+    let mut topology = broker.topology();
     let (admission, shelter) = (Arc::new(admission), Shelter::new(limits::SHELTER));
-    let surroundings = Surroundings { broker, admission, shelter, stop, dispossessed, access_version };
+    let surroundings = Surroundings { broker, admission, shelter, stop, dispossessed };
     loop {
         tokio::select! {
             () = &mut stopping => break,
             Some(_) = connections.join_next() => {}
             Ok(()) = changes.changed() => {
                 announce_dispossessed(&surroundings.broker, &announcer);
-                let version = surroundings.broker.topology().access_version();
-                access_announcer.send_if_modified(|known| std::mem::replace(known, version) != version);
+                let before = std::mem::replace(&mut topology, surroundings.broker.topology());
+                announce_deletions(surroundings.broker.registry(), &before, &topology);
             }
             (arrival, place) = listeners.accept() => {
                 connections.spawn(socket::serve(arrival, place, surroundings.clone()));
@@ -93,6 +95,21 @@ pub async fn serve(mut listeners: Listeners, admission: Admission, broker: Broke
     let settled = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(limits::SHUTDOWN_WAIT, settled).await.is_err() {
         connections.shutdown().await;
+    }
+}
+
+/// Wakes only the connections whose user or vhost is gone, or is not the one that it was.
+fn announce_deletions(registry: &Registry, before: &Topology, after: &Topology) {
+    if before.access_version() == after.access_version() {
+        return;
+    }
+    for entry in registry.connections() {
+        let [then, now] = [before, after].map(|topology| {
+            Some((topology.user(&entry.info.user)?.incarnation, topology.vhost(&entry.info.vhost)?.details.incarnation))
+        });
+        if now.is_none() || now != then {
+            entry.doubt();
+        }
     }
 }
 

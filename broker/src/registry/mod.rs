@@ -14,7 +14,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 use leveret_protocol::{FieldTable, FieldValue};
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use self::activity::Unread;
 pub use self::activity::{About, Activity, ChannelCounts, Counter, HeldCounts, Meter, News, Routed};
@@ -65,6 +65,7 @@ pub struct ConnectionEntry {
     is_blocked: AtomicBool,
     channels: Mutex<BTreeMap<u16, Arc<ChannelEntry>>>,
     close_reason: watch::Sender<Option<String>>,
+    doubt: Notify,
 }
 
 impl ConnectionEntry {
@@ -91,6 +92,16 @@ impl ConnectionEntry {
     pub fn close(&self, reason: &str) {
         self.close_reason.send_replace(Some(reason.to_owned()));
     }
+
+    /// Asks it to check that it still has its user and its vhost.
+    pub(crate) fn doubt(&self) {
+        self.doubt.notify_one();
+    }
+
+    /// At once, if that was asked since the last time.
+    pub(crate) async fn doubted(&self) {
+        self.doubt.notified().await;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,8 +124,8 @@ struct Index {
 impl Registry {
     /// Lists a connection until the result is dropped.
     pub fn enter(&self, info: ConnectionInfo) -> Registration {
-        let (is_blocked, channels, close_reason) = Default::default();
-        let entry = Arc::new(ConnectionEntry { info, is_blocked, channels, close_reason });
+        let (is_blocked, channels, close_reason, doubt) = Default::default();
+        let entry = Arc::new(ConnectionEntry { info, is_blocked, channels, close_reason, doubt });
         self.count_churn(Counter::ConnectionCreated, 1);
         let mut index = lock(&self.0);
         index.count(&entry.info, |counts| counts.connections += 1);
@@ -161,6 +172,10 @@ pub struct Registration {
 }
 
 impl Registration {
+    pub(crate) fn entry(&self) -> Arc<ConnectionEntry> {
+        self.entry.clone()
+    }
+
     /// Gives the reason once somebody has asked for the connection to be closed.
     pub fn close_requested(&self) -> impl Future<Output = String> + Send + use<> {
         let mut reasons = self.entry.close_reason.subscribe();

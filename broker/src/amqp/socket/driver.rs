@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
@@ -23,6 +24,7 @@ use crate::amqp::limits::READ_SIZE;
 use crate::amqp::operation::Answer;
 use crate::amqp::publish::Orphans;
 use crate::ops::Session;
+use crate::registry::ConnectionEntry;
 use crate::runtime::{Client, Conditions};
 use crate::transport::Stream;
 use crate::{Broker, Error};
@@ -74,10 +76,10 @@ impl Driver {
         client: Client,
         agreement: Agreement,
         input: Vec<u8>,
-        Surroundings { broker, shelter, stop, mut dispossessed, access_version, .. }: Surroundings,
+        Surroundings { broker, shelter, stop, mut dispossessed, .. }: Surroundings,
     ) -> Self {
         let close_requested = agreement.registration.close_requested();
-        let disallowed = until_disallowed(agreement.session.clone(), broker.clone(), access_version);
+        let disallowed = until_disallowed(agreement.session.clone(), broker.clone(), agreement.registration.entry());
         let connection = Connection::new(peer, agreement, shelter, Instant::now());
         let notices = FuturesUnordered::new();
         let mut driver = Self {
@@ -96,7 +98,7 @@ impl Driver {
                 () = super::stopped(stop) => Notice::Stop,
                 Ok(_) = dispossessed.wait_for(|clients| clients.contains(&id)) => Notice::Dispossessed,
                 reason = close_requested => Notice::CloseRequested(reason),
-                Some(error) = disallowed => Notice::Disallowed(error),
+                error = disallowed => Notice::Disallowed(error),
             }
         }));
         driver.follow(driver.broker.conditions());
@@ -259,11 +261,11 @@ impl Driver {
 }
 
 /// Looks at once too, since the user may have been deleted during the handshake.
-async fn until_disallowed(session: Session, broker: Broker, mut access_version: watch::Receiver<u64>) -> Option<Error> {
+async fn until_disallowed(session: Session, broker: Broker, entry: Arc<ConnectionEntry>) -> Error {
     loop {
         if let Err(error) = session.check_still_allowed(&broker.topology()) {
-            return Some(error);
+            return error;
         }
-        access_version.changed().await.ok()?;
+        entry.doubted().await;
     }
 }

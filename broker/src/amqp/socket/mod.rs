@@ -35,8 +35,6 @@ pub struct Surroundings {
     pub stop: watch::Receiver<bool>,
     /// The connections whose exclusive queues the cluster has deleted.
     pub dispossessed: watch::Receiver<BTreeSet<ClientId>>,
-    /// Changes when a connection may have lost its user or its vhost.
-    pub access_version: watch::Receiver<u64>,
 }
 
 pub async fn stopped(mut stop: watch::Receiver<bool>) {
